@@ -6,7 +6,9 @@ import json
 import os
 import resource
 import signal
+import threading
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -172,6 +174,31 @@ def test_sigterm_saves_and_the_run_resumes_exactly(data, unbroken, tmp_path):
     np.testing.assert_array_equal(
         train(data, tmp_path)[0].params["weight"], unbroken[0].params["weight"]
     )
+
+
+def test_sigterm_during_a_dispatch_of_several_steps_lets_no_other_begin(data, tmp_path):
+    """The signal arrives while steps 0 and 1 run, when step 2 could have been queued."""
+
+    def slow_loss(params, extras, batch, noise):
+        def turn(_, matrix):
+            return jnp.tanh(matrix @ matrix)
+
+        busy = jax.lax.fori_loop(0, 30, turn, jnp.ones((1024, 1024)) + params["weight"][0])
+        return loss(params, {"target": extras["target"] * busy.mean()}, batch, noise)[0], extras
+
+    def terminating(step):
+        if step == 2:
+            threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGTERM)).start()
+        return slots(step)
+
+    with pytest.raises(SystemExit, match="143"):
+        train(
+            data,
+            tmp_path,
+            dataclasses.replace(TASK, slots=terminating, loss=slow_loss),
+            steps_per_dispatch=2,
+        )
+    assert saved_steps(tmp_path) == [2]
 
 
 def test_a_directory_holds_one_run_and_one_job(data, unbroken):

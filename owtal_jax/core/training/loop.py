@@ -46,15 +46,16 @@ def fit(task: Task, state: State, feed: Feed, run: Run) -> State:
         bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
         bar.update(count)
 
+    def must_stop() -> bool:
+        return devices.any(terminated.is_set())
+
     with bar, _catching_sigterm() as terminated:
         for pause in _pauses(task, step, run.train.checkpoint_every):
-            dispatches = feed.dispatches(plan, range(step, pause))
-            wanted = itertools.takewhile(lambda _: not devices.any(terminated.is_set()), dispatches)
-            state = stepper(state, itertools.chain([next(dispatches)], wanted), report)
+            state = stepper(state, feed.dispatches(plan, range(step, pause)), report, must_stop)
             if task.refresh and task.refresh_every and step % task.refresh_every == 0:
                 extras = task.refresh(step, *devices.fetch((state.params, state.extras)))
                 state = state._replace(extras=devices.replicate(extras))
-            stopping = devices.any(terminated.is_set())
+            stopping = must_stop()
             if stopping or step == task.steps.stop or step % run.train.checkpoint_every == 0:
                 _save(devices.fetch(state), run)
             if stopping:

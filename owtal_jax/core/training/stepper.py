@@ -1,9 +1,9 @@
 """Hands dispatches to the devices so that they never wait for the host."""
 
-import collections
 import functools
 from collections.abc import Callable, Iterable
 
+import jax
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -22,24 +22,29 @@ class Stepper:
         self._step = devices.map(functools.partial(train_steps, task, precision), True)
 
     def __call__(
-        self, state: State, dispatches: Iterable[Dispatch], report: Callable[[Scalars, int], None]
+        self,
+        state: State,
+        dispatches: Iterable[Dispatch],
+        report: Callable[[Scalars, int], None],
+        must_stop: Callable[[], bool] = lambda: False,
     ) -> State:
-        """Runs the dispatches, and reports each one's scalars and number of steps.
+        """Runs the dispatches, at least one, and reports each one's scalars and number of steps.
 
-        A dispatch is prepared and queued while the one before it runs.
+        While one runs, the one before it is reported and the next is prepared. Queued work cannot
+        be taken back, so only single steps, which a pause would slow, are queued behind each other.
         """
-        queued: collections.deque[tuple[dict[str, Array], int]] = collections.deque()
-
-        def report_all_but(left: int) -> None:
-            while len(queued) > left:
-                scalars, steps = queued.popleft()
-                report(self._devices.fetch(scalars), steps)  # type: ignore[arg-type]
-
-        for dispatch in dispatches:
-            state, scalars = self.launch(state, dispatch)
-            queued.append((scalars, dispatch.steps))
-            report_all_but(1)
-        report_all_but(0)
+        upcoming = iter(dispatches)
+        running = next(upcoming)
+        state, scalars = self.launch(state, running)
+        for dispatch in upcoming:
+            if max(running.steps, dispatch.steps) > 1:
+                jax.block_until_ready(scalars)
+            if must_stop():
+                break
+            state, queued = self.launch(state, dispatch)
+            report(self._devices.fetch(scalars), running.steps)  # type: ignore[arg-type]
+            running, scalars = dispatch, queued
+        report(self._devices.fetch(scalars), running.steps)  # type: ignore[arg-type]
         return state
 
     def launch(self, state: State, dispatch: Dispatch) -> tuple[State, dict[str, Array]]:
