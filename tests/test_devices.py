@@ -19,32 +19,34 @@ SHORT = {
     "train.batch_size": 10,
 }
 RECIPES = {
-    "owtal_jax": [
-        "--config=demo",
+    "cell": [
+        *("owtal_jax.train", "--config=demo"),
         *as_flags({"method": "cell", "cell.refresh_every": 10, "co2net.learning_rate": 5e-5}),
     ],
-    "grounding_jax": [
-        "--config=demo_grounding",
+    "denet": [
+        *("grounding_jax.train", "--config=demo_grounding"),
         *as_flags({"method": "denet", "denet.samples": 5, "denet.learning_rate": 4e-4}),
     ],
+    "cell_segment": ["owtal_jax.train", "--config=demo"],
+    "denet_span": ["grounding_jax.train", "--config=demo_grounding"],
 }
 
 
-def flags(task, folder, **runtime):
+def flags(method, folder, **runtime):
     changes = SHORT | {f"runtime.{key}": value for key, value in runtime.items()}
-    return [f"{task}.train", *RECIPES[task], *as_flags(changes), f"--workdir={folder}"]
+    return [*RECIPES[method], *as_flags(changes), f"--workdir={folder}"]
 
 
 def cpus(count):
     return {"JAX_NUM_CPU_DEVICES": str(count), "JAX_PLATFORMS": "cpu"}
 
 
-def start_pair(task, folder):
+def start_pair(method, folder):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         cluster = {"coordinator": f"127.0.0.1:{probe.getsockname()[1]}", "processes": 2}
     return [
-        start(*flags(task, folder, input="streamed", process_id=i, **cluster), env=cpus(2))
+        start(*flags(method, folder, input="streamed", process_id=i, **cluster), env=cpus(2))
         for i in (0, 1)
     ]
 
@@ -92,46 +94,46 @@ def alone(request, tmp_path_factory):
 
 
 def test_four_devices_with_several_steps_a_dispatch(alone, tmp_path):
-    task, wanted = alone
-    command(*flags(task, tmp_path, steps_per_dispatch=3), env=cpus(4))
+    method, wanted = alone
+    command(*flags(method, tmp_path, steps_per_dispatch=3), env=cpus(4))
     assert_same(tmp_path, wanted)
 
 
-@pytest.mark.parametrize("alone", ["grounding_jax"], indirect=True)
+@pytest.mark.parametrize("alone", ["denet"], indirect=True)
 def test_two_streaming_processes(alone, tmp_path):
-    task, wanted = alone
-    finish(start_pair(task, tmp_path), 0)
+    method, wanted = alone
+    finish(start_pair(method, tmp_path), 0)
     assert_same(tmp_path, wanted)
 
 
-@pytest.mark.parametrize("alone", ["owtal_jax"], indirect=True)
+@pytest.mark.parametrize("alone", ["cell"], indirect=True)
 def test_two_streaming_processes_through_a_kill_and_a_sigterm(alone, tmp_path):
-    task, wanted = alone
-    pair = start_pair(task, tmp_path)
+    method, wanted = alone
+    pair = start_pair(method, tmp_path)
     wait_for(tmp_path / "checkpoints/5/complete.json", pair)
     pair[1].kill()
     pair[0].communicate(timeout=200)
     assert pair[0].returncode != 0
 
-    pair = start_pair(task, tmp_path)
+    pair = start_pair(method, tmp_path)
     wait_for(tmp_path / "checkpoints/10/complete.json", pair)
     pair[1].send_signal(signal.SIGTERM)
     errors = finish(pair, 143)
     assert all("Resuming from step 5" in error and "on SIGTERM" in error for error in errors)
 
-    finish(start_pair(task, tmp_path), 0)
+    finish(start_pair(method, tmp_path), 0)
     assert_same(tmp_path, wanted)
 
 
-@pytest.mark.parametrize("alone", ["owtal_jax"], indirect=True)
+@pytest.mark.parametrize("alone", ["cell"], indirect=True)
 def test_resuming_on_eight_devices(alone, tmp_path):
-    task, wanted = alone
-    command(*flags(task, tmp_path), "--config.train.steps=5", env=cpus(1))
-    _, err = command(*flags(task, tmp_path), env=cpus(8))
+    method, wanted = alone
+    command(*flags(method, tmp_path), "--config.train.steps=5", env=cpus(1))
+    _, err = command(*flags(method, tmp_path), env=cpus(8))
     assert "Resuming from step 5" in err
     assert_same(tmp_path, wanted)
 
 
 def test_an_absent_accelerator_is_an_error(tmp_path):
-    _, err = command(*flags("owtal_jax", tmp_path, platform="tpu"), env=cpus(1), status=2)
+    _, err = command(*flags("cell", tmp_path, platform="tpu"), env=cpus(1), status=2)
     assert "finds no such device" in err
