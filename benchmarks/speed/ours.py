@@ -30,9 +30,10 @@ from owtal_jax.core.recipes import Recipe
 from owtal_jax.core.records import Query
 from owtal_jax.core.training.devices import Devices
 from owtal_jax.core.training.feeds import Dispatch, Feed
-from owtal_jax.core.training.step import State, Task
+from owtal_jax.core.training.step import State, Streamed, Task
 from owtal_jax.core.training.stepper import Scalars, Stepper
 
+STEPS_FROM_A_COLD_STREAM = 5
 LANGUAGE: Any = types.SimpleNamespace(given=functools.cache(data.sentence))  # Sentences are seeds.
 
 
@@ -97,11 +98,15 @@ class Training(OnDevice):
         self._initial, self._steps = state, steps
         feed = Feed(corpus, self.devices, RuntimeOptions())
         plan = functools.partial(task.plan, size=task.batch_size)
-        self._first_turn = list(feed.dispatches(plan, range(steps)))
-        self._dispatches = feed.dispatches(plan, range(1 << 30))
+        self._feed = functools.partial(feed.dispatches, plan)
+        self._first_turn = list(self._feed(range(steps)))
+        self._seconds_by_rows = collections.defaultdict(list)
+        self._open_input()
+
+    def _open_input(self) -> None:
+        self._dispatches = self._feed(range(1 << 30))
         self._ahead = next(self._dispatches)
         self._waited_s = self._worked_s = 0.0
-        self._seconds_by_rows = collections.defaultdict(list)
 
     def warm_up(self) -> int:
         def run(dispatches: Iterable[Dispatch]) -> State:
@@ -142,6 +147,11 @@ class Training(OnDevice):
         return done
 
     def facts(self) -> dict[str, Any]:
+        if isinstance(self._ahead.source, Streamed):
+            # tf.data reads ahead while the others take their turns, which would hide a slow reader.
+            self._steps = max(self._steps, STEPS_FROM_A_COLD_STREAM)
+            self._open_input()
+            self.turn()
         by_rows = dict(sorted(self._seconds_by_rows.items()))
         flop = [[self.flop(rows)] * len(steps) for rows, steps in by_rows.items()]
         return super().facts() | {
