@@ -10,6 +10,7 @@ import jax
 from etils import epath
 
 from owtal_jax.core import cli, files, settings
+from owtal_jax.core.allocator import keep_freed_memory
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.options import DataOptions
 from owtal_jax.core.recipes import Recipe
@@ -67,6 +68,7 @@ def run(
             print(shlex.join(_job_command(task, number)))
         return
     keep_compiled_programs()
+    keep_freed_memory()
     if flags.job is not None:
         if not 0 <= flags.job < len(jobs):
             raise InputError(f"--job must be from 0 to {len(jobs) - 1}.")
