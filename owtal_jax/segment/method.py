@@ -18,9 +18,14 @@ from owtal_jax.detections import Detections, VideoPrediction
 from owtal_jax.interfaces import Analysis, Arrays, Backbone, Classifier, HeadState, Method, Snippets
 from owtal_jax.options import LanguageOptions
 from owtal_jax.segment import thresholds
-from owtal_jax.segment.bank import Bank
-from owtal_jax.segment.candidates import appearance, candidates, fit_background
-from owtal_jax.segment.novelty import NEW_VIDEO, VIEWS, Seen, fit_novelty, segment_novelty
+from owtal_jax.segment.candidates import candidates, fit_background
+from owtal_jax.segment.novelty import (
+    NEW_VIDEO,
+    can_fit,
+    embed_segments,
+    fit_novelty,
+    segment_novelty,
+)
 from owtal_jax.shortlist import apart
 from owtal_jax.suppression import hard_nms, soft_nms
 
@@ -81,12 +86,12 @@ class CellSegment(Method):
         new = [(analysis, candidates(analysis, background), NEW_VIDEO) for analysis in held_out]
         tagged = [video for video, tags in zip(new, held_out_labels, strict=True) if tags.any()]
         stand_ins = [video for video in seen if labels[video[2]].any()]
-        if not _has_runs(stand_ins):
+        if not can_fit(stand_ins):
             raise InputError(
                 "The model finds nothing in its own training videos. Check the tags and the "
                 "features, or train in a new workdir with a lower snippet.learning_rate."
             )
-        tagged = tagged if _has_runs(tagged) else stand_ins
+        tagged = tagged if can_fit(tagged) else stand_ins
         empty = _without_tags(held_out, held_out_labels) or _without_tags(trained, labels)
 
         fitted: Arrays = {"background": background, "novelty": fit_novelty(seen, tagged)}
@@ -147,8 +152,7 @@ class CellSegment(Method):
     def describe(
         self, analysis: Analysis, bounds: Float[np.ndarray, "N 2"], calibration: Arrays
     ) -> Float[np.ndarray, "N E"]:
-        banks = {view: Bank(**calibration["novelty"][view]) for view in VIEWS}
-        return np.hstack([b.embed(appearance(analysis, view, bounds)) for view, b in banks.items()])
+        return embed_segments(analysis, bounds, calibration["novelty"])
 
     def _candidates(self, analysis: Analysis, calibration: Arrays) -> Detections:
         found = candidates(analysis, calibration["background"])
@@ -161,11 +165,6 @@ class CellSegment(Method):
         explained = _covered(found.bounds, found.bounds[familiar], analysis.rows) > 0.5
         kept = (found.label <= classes) | (is_novel & ~explained)
         return dataclasses.replace(found, novelty=novelty, known_label=known_label)[kept]
-
-
-def _has_runs(videos: Sequence[Seen]) -> bool:
-    """Whether any has a run of a class or of background, which novelty is fitted to."""
-    return any((found.label <= len(one.class_scores)).any() for one, found, _ in videos)
 
 
 def _without_tags(analyses: Sequence[Analysis], labels: Float[np.ndarray, "N C"]) -> list[Analysis]:

@@ -64,18 +64,17 @@ def test_an_unknown_action_is_listed_once(localizer):
 
 
 def test_touching_actions_stay_apart(localizer):
-    """Two brief ones can both look novel, and then the short list has them as one unknown."""
-    world, listed_apart = World("abcxy"), []
-    for _ in range(20):
+    """A brief one can still look novel. Measured to their very ends, half of the pairs do."""
+    world, listed_as_known = World("abcxy"), []
+    for _ in range(60):
         rows, (first, second) = world.video("ac")
         gap = slice(round(first.end_s / STRIDE_S), round(second.start_s / STRIDE_S))
         rows, end_s = np.delete(rows, gap, axis=0), first.end_s + second.end_s - second.start_s
         truth = [("a", first.start_s, first.end_s), ("c", first.end_s, end_s)]
         ranking = localizer.predict(rows, all=True)
         assert_finds([next(one for one in ranking if one.label == name) for name in "ac"], truth)
-        listed = [(one.start_s, one.end_s) for one in localizer.predict(rows)]
-        listed_apart.append(len(listed) == 2)
-    assert np.mean(listed_apart) >= 0.75
+        listed_as_known.append(sorted(one.label for one in localizer.predict(rows)) == ["a", "c"])
+    assert np.mean(listed_as_known) >= 0.65
 
 
 def test_a_video_with_no_action_gets_nothing(localizer):
