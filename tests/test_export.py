@@ -65,6 +65,8 @@ def check(model, command, cases, folder, monkeypatch):
             ["export", f"--model={folder}", f"--output={folder / name}", f"--format={name}"],
         )
         command.main()
+        for path in filter(pathlib.Path.is_file, (folder / name).rglob("*")):
+            assert command.__file__.encode() not in path.read_bytes(), path
     for index, (inputs, _) in enumerate(cases):
         np.savez(folder / f"case{index}.npz", **inputs)
     manual = (pathlib.Path(__file__).parents[1] / "docs/export.md").read_text()

@@ -69,6 +69,8 @@ def write_export(
     if folder.exists() and any(not entry.name.startswith(ours) for entry in folder.iterdir()):
         raise InputError(f"{folder} holds other files. Give --output a new folder.")
     (folder / "export.json").unlink(missing_ok=True)
+    # Tracebacks would put the paths of this computer into a file that is made to be shared.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
     listed = []
     for index, graph in enumerate(graphs):
         inputs = graph.inputs(features.width)
