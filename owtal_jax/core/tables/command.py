@@ -74,17 +74,16 @@ def run(
             raise InputError(f"--job must be from 0 to {len(jobs) - 1}.")
         run_job(jobs[flags.job], train)
         return
+    name = f"table{flags.table}" if flags.table.isdigit() else flags.table
     logger.info("%d jobs, of which %d are finished.", len(jobs), len(jobs) - len(pending))
     if flags.parallel is not None:
         commands = {number: _job_command(task, number) for number in pending}
-        run_on_devices(commands, flags.parallel, f"table{flags.table}")
+        run_on_devices(commands, flags.parallel, name)
     elif not flags.collect:
         for number in pending:
             run_job(jobs[number], train)
             jax.clear_caches()
-    _collect(
-        table, [run for job in jobs for run in job], flags.seeds, folder / f"table{flags.table}"
-    )
+    _collect(table, [run for job in jobs for run in job], flags.seeds, folder / name)
 
 
 def _job_command(task: str, number: int) -> list[str]:
