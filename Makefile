@@ -10,6 +10,8 @@ TORCH := $(VENV)/torch
 setup:
 	@bash scripts/setup.sh "$(VENV)" "$(EXTRAS)"
 
+# With a cache of its own, the demo is the same run whether or not GloVe has been fetched since.
+demo: export OWTAL_CACHE = $(CURDIR)/runs/demo_cache
 demo: setup
 	$(BIN)/python -m owtal_jax.train --config=configs/demo.py
 	$(BIN)/python -m owtal_jax.predict --model=runs/demo \
