@@ -2,8 +2,12 @@
 
 import json
 import zlib
+from unittest import mock
 
+import jax
 import numpy as np
+
+from owtal_jax.core import convolution
 
 
 def replay(name, shape, centre=0.0, bound=1.0):
@@ -23,6 +27,22 @@ def weights(reference, network):
 
 def bank(reference):
     return np.load(reference / "oracle/features.npz")["bank"].astype(np.float32)
+
+
+def gradients(loss, *arguments):
+    """Of a loss with an auxiliary result. Tiled convolutions differentiate at plain ones' values.
+
+    One input to a ReLU in CO2-Net's pack is 3e-7, which is within the tiles' rounding. On some
+    CPUs they put it below zero, and the slope on that side moves a gradient by 0.55%.
+    """
+    tiled = convolution.tiled
+
+    def with_plain_value(x, kernel):
+        y = tiled(x, kernel)
+        return y + jax.lax.stop_gradient(convolution.plain(x, kernel) - y)
+
+    with mock.patch.object(convolution, "tiled", with_plain_value):
+        return jax.jit(jax.grad(loss, has_aux=True))(*arguments)[0]
 
 
 def assert_gradients(gradients, names, norms, probes):

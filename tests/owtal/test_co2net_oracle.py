@@ -96,18 +96,19 @@ def test_losses_gradients_and_three_steps(reference, pack, params, network, forw
     assert_allclose(head["novelty"], pack["batch/u_casc"], rtol=0, atol=1e-5)
     optimizer = network.backbone.optimizer()
 
+    def loss(params, batch):
+        terms, _ = network.loss(params, {}, batch, Noise())
+        total = sum(term.weight * term.value for term in terms.values())
+        return total, {name: term.value for name, term in terms.items()} | {"total": total}
+
     @jax.jit
     def step(params, state, batch):
-        def loss(params):
-            terms, _ = network.loss(params, {}, batch, Noise())
-            total = sum(term.weight * term.value for term in terms.values())
-            return total, {name: term.value for name, term in terms.items()} | {"total": total}
-
-        grads, terms = jax.grad(loss, has_aux=True)(params)
+        grads = oracle.gradients(loss, params, batch)
         updates, state = optimizer.update(grads, state, params)
-        return optax.apply_updates(params, updates), state, terms, grads
+        return optax.apply_updates(params, updates), state, grads
 
-    moved, state, terms, grads = step(params, optimizer.init(params), batch)
+    moved, state, grads = step(params, optimizer.init(params), batch)
+    _, terms = jax.jit(loss)(params, batch)
     assert len(terms) == 10
     for name, value in terms.items():
         assert_allclose(value, pack[f"batch/loss/{name}"], rtol=0, atol=2e-5, err_msg=name)
@@ -117,8 +118,8 @@ def test_losses_gradients_and_three_steps(reference, pack, params, network, forw
     )
     for total in pack["batch/total_after_step"]:
         before = moved
-        moved, state, terms, _ = step(before, state, batch)
-        assert_allclose(terms["total"], total, rtol=0, atol=3e-4)
+        assert_allclose(jax.jit(loss)(before, batch)[0], total, rtol=0, atol=3e-4)
+        moved, state, _ = step(before, state, batch)
     change = by_oracle_name(jax.tree.map(lambda a, b: np.linalg.norm(a - b), before, params))
     assert_allclose([change[name] for name in names], pack["batch/change_norm"], rtol=2e-2)
 
