@@ -36,6 +36,7 @@ def main() -> None:
     rows = {
         "hapt open": [hapt | {"data.unknown": unknown} for unknown in runs.HAPT_SPLITS],
         "hapt closed": [hapt],
+        "hapt closed cell": [hapt | {"method": "cell"}],
         "ucf_crime closed": [ucf_crime],
         "ucf_crime with normal": [ucf_crime | normal],
         "ucf_crime open": [ucf_open],
