@@ -45,10 +45,14 @@ def parse_flags() -> argparse.Namespace:
     return flags
 
 
+def ask(module: str, function: str) -> str:
+    """Calls a function in another process, so that this one holds no device or library."""
+    command = [sys.executable, "-c", f"from {module} import {function}; print({function}())"]
+    return subprocess.check_output(command, text=True).split()[-1]
+
+
 def find_platform() -> str:
-    """Asks in another process, so that this one holds no device."""
-    command = [sys.executable, "-c", "import jax; print(jax.default_backend())"]
-    platform = subprocess.check_output(command, text=True).split()[-1]
+    platform = ask("jax", "default_backend")
     if platform not in ("cpu", "gpu"):
         sys.exit(f"The baselines do not run on a {platform}. Set JAX_PLATFORMS=cpu.")
     return platform
@@ -57,11 +61,15 @@ def find_platform() -> str:
 def run(flags: argparse.Namespace, platform: str, folder: pathlib.Path) -> Iterator[tuple]:
     """Each case with its results. A GPU has memory and host cores for all to compile at once."""
     chosen = [case for case in cases.CASES if case in flags.only]
+    torch_fastest = "bfloat16"
     if set(chosen) & set(cases.STEP_CASES):
+        if platform == "cpu" and ask(f"{__package__}.baselines", "emulates_bfloat16") == "True":
+            print("This CPU lacks bfloat16 instructions, so PyTorch runs in float32 only.")
+            torch_fastest = "float32"
         data.write_corpora(folder)
         chosen.insert(0, "products")
     entries = {
-        case: cases.entries(case, folder, platform, flags.compile, flags.thorough)
+        case: cases.entries(case, folder, platform, flags.compile, flags.thorough, torch_fastest)
         for case in chosen
     }
     early = [
@@ -100,7 +108,8 @@ def main() -> None:
     print("", *summary.target_lines(results), sep="\n")
     print(f"\nRan on the {platform.upper()} for {time.monotonic() - began:.0f} s: {flags.output}")
     # Without a C++ compiler, torch.compile is simply not a setting that runs.
-    needed = (r for case in results.values() for n, r in case.items() if n != cases.TORCH_COMPILED)
+    optional = cases.TORCH_COMPILED.values()
+    needed = (r for case in results.values() for n, r in case.items() if n not in optional)
     sys.exit(any("failed" in result for result in needed))
 
 

@@ -5,6 +5,7 @@ multiply float32 as TF32, as it does for JAX.
 """
 
 import pathlib
+import timeit
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,16 @@ from benchmarks.speed import data, torch_cell, torch_denet
 from benchmarks.speed.contest import Contender
 
 PUBLISHED_ROWS = 128
+
+
+def emulates_bfloat16() -> bool:
+    """Whether this CPU lacks the instructions, so that a bfloat16 step would take an hour."""
+
+    def seconds(dtype: torch.dtype) -> float:
+        matrix = torch.rand(512, 512, dtype=dtype)
+        return min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
+
+    return seconds(torch.bfloat16) > 5 * seconds(torch.float32)
 
 
 class OnDevice(Contender):

@@ -7,7 +7,7 @@ from benchmarks.speed.contest import Entry
 
 OURS, OURS_BF16 = "ours, float32", "ours, bfloat16"
 TORCH, TORCH_BF16 = "PyTorch, float32", "PyTorch, bfloat16"
-TORCH_COMPILED = "PyTorch, bfloat16, compiled"
+TORCH_COMPILED = {"float32": "PyTorch, compiled float32", "bfloat16": "PyTorch, compiled bfloat16"}
 ONCE, TENFOLD = "1×", "10×"
 
 STEP_CASES = ("cell", "denet_train", "denet_predict")
@@ -16,8 +16,15 @@ CASES = (*STEP_CASES, "predict", *SCALING_CASES)
 
 
 def entries(
-    case: str, folder: pathlib.Path, platform: str, compiled: Collection[str], thorough: bool
+    case: str,
+    folder: pathlib.Path,
+    platform: str,
+    compiled: Collection[str],
+    thorough: bool,
+    torch_fastest: str,
 ) -> list[Entry]:
+    """`torch_fastest` is the precision in which PyTorch runs best here."""
+    eager = {TORCH: "float32"} | ({TORCH_BF16: "bfloat16"} if torch_fastest == "bfloat16" else {})
     if platform == "cpu" and case.startswith("denet"):  # A turn takes up to a minute or two.
         turns = 2 if thorough else 1
     else:
@@ -27,8 +34,9 @@ def entries(
         return Entry(name, contender, arguments, turns)
 
     def baselines(contender: str) -> list[Entry]:
-        settings = {TORCH: ("float32", False), TORCH_BF16: ("bfloat16", False)}
-        settings |= {TORCH_COMPILED: ("bfloat16", True)} if case in compiled else {}
+        settings = {name: (precision, False) for name, precision in eager.items()}
+        if case in compiled:
+            settings[TORCH_COMPILED[torch_fastest]] = (torch_fastest, True)
         shared = {"contender": f"baselines:{contender}", "folder": folder, "platform": platform}
         return [entry(name, precision=p, compiled=c, **shared) for name, (p, c) in settings.items()]
 
@@ -41,8 +49,10 @@ def entries(
             return [
                 entry(OURS, "ours:Product", precision="float32"),
                 entry(OURS_BF16, "ours:Product", precision="bfloat16"),
-                entry(TORCH, "baselines:Product", precision="float32", platform=platform),
-                entry(TORCH_BF16, "baselines:Product", precision="bfloat16", platform=platform),
+                *(
+                    entry(name, "baselines:Product", precision=precision, platform=platform)
+                    for name, precision in eager.items()
+                ),
             ]
         case "cell":
             return [
