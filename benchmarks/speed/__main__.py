@@ -64,7 +64,7 @@ def run(flags: argparse.Namespace, platform: str, folder: pathlib.Path) -> Itera
     torch_fastest = "bfloat16"
     if set(chosen) & set(cases.STEP_CASES):
         if platform == "cpu" and ask(f"{__package__}.baselines", "emulates_bfloat16") == "True":
-            print("This CPU lacks bfloat16 instructions, so PyTorch runs in float32 only.")
+            print("PyTorch's bfloat16 is very slow on this CPU, so it runs in float32 only.")
             torch_fastest = "float32"
         data.write_corpora(folder)
         chosen.insert(0, "products")

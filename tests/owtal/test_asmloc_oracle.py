@@ -161,12 +161,13 @@ def test_a_training_batch_with_a_filler(reference, variables, case, name, stage)
             {key: term.value for key, term in terms.items()} | {"total": total},
         )
 
-    _, (snippets, state, terms) = jax.jit(loss)(variables["params"], batch)
+    grads, (snippets, state, terms) = jax.jit(jax.grad(loss, has_aux=True))(
+        variables["params"], batch
+    )
     check_outputs(snippets, want, (slice(4),))
     assert {f"loss/{key}" for key in terms} == {key for key in want if key.startswith("loss/")}
     for key, value in terms.items():
         close(value, want[f"loss/{key}"], atol=2e-5, err_msg=key)
-    grads = oracle.gradients(loss, variables["params"], batch)
     names, flat = want["parameter_names"].tolist(), flatten_dict(grads, sep=".")
     oracle.assert_gradients(
         {n: flat[our_name(n)] for n in names}, names, want["grad_norm"], want["grad_probe"]
