@@ -42,7 +42,7 @@ def gradients(loss, *arguments):
         return y + jax.lax.stop_gradient(convolution.plain(x, kernel) - y)
 
     with mock.patch.object(convolution, "tiled", with_plain_value):
-        return jax.jit(jax.grad(loss, has_aux=True))(*arguments)[0]
+        return jax.grad(loss, has_aux=True)(*arguments)[0]
 
 
 def assert_gradients(gradients, names, norms, probes):

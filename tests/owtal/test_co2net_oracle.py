@@ -108,7 +108,8 @@ def test_losses_gradients_and_three_steps(reference, pack, params, network, forw
         return optax.apply_updates(params, updates), state, grads
 
     moved, state, grads = step(params, optimizer.init(params), batch)
-    _, terms = jax.jit(loss)(params, batch)
+    loss_with_tiles = jax.jit(loss)
+    _, terms = loss_with_tiles(params, batch)
     assert len(terms) == 10
     for name, value in terms.items():
         assert_allclose(value, pack[f"batch/loss/{name}"], rtol=0, atol=2e-5, err_msg=name)
@@ -118,7 +119,7 @@ def test_losses_gradients_and_three_steps(reference, pack, params, network, forw
     )
     for total in pack["batch/total_after_step"]:
         before = moved
-        assert_allclose(jax.jit(loss)(before, batch)[0], total, rtol=0, atol=3e-4)
+        assert_allclose(loss_with_tiles(before, batch)[0], total, rtol=0, atol=3e-4)
         moved, state, _ = step(before, state, batch)
     change = by_oracle_name(jax.tree.map(lambda a, b: np.linalg.norm(a - b), before, params))
     assert_allclose([change[name] for name in names], pack["batch/change_norm"], rtol=2e-2)
