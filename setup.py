@@ -1,5 +1,5 @@
-"""For tools that still call setup.py; the metadata lives in pyproject.toml."""
+"""Finds the packages; the metadata lives in pyproject.toml."""
 
-from setuptools import setup
+from setuptools import find_packages, setup
 
-setup()
+setup(packages=[*find_packages(include=["owtal_jax*", "grounding_jax*"]), "owtal_jax.configs"])

@@ -15,8 +15,8 @@ import numpy as np
 from jax.experimental import topologies
 
 from benchmarks import workloads
-from owtal_jax.core.training.devices import Devices
-from owtal_jax.core.training.step import Cached, Streamed, train_steps
+from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.training.step import Cached, train_steps
 
 STEPS = ("training", "inference")
 STEPS_PER_DISPATCH = 25
@@ -49,7 +49,7 @@ def programs(work: workloads.Workload, devices: Devices) -> Iterator[Program]:
 
     inference, plan, width = work.inference(devices)
     variables = {"params": state.params, "state": state.extras.get("state", state.extras)}
-    inputs = (variables, plan, Streamed(np.zeros((*plan.valid.shape, width), "f4")))
+    inputs = (variables, plan, np.zeros((*plan.valid.shape, width), "f4"))
     yield Program("inference", inference.step, replicated(inputs))
 
 

@@ -9,8 +9,9 @@ import pathlib
 import numpy as np
 
 from benchmarks import runs
-from owtal_jax.core import annotations, synthetic
-from owtal_jax.core.segments import iou
+from owtal_jax.core import annotations
+from owtal_jax.core.features import synthetic
+from owtal_jax.core.intervals import iou
 
 VARIANTS = {
     "denet": {"method": "denet"},

@@ -10,11 +10,15 @@ from typing import TypeVar
 import numpy as np
 
 from owtal_jax.core import annotations
-from owtal_jax.core.records import Segment, Video
-from owtal_jax.detections import Predictions, VideoPrediction
-from owtal_jax.metrics import Scoring, score
-from owtal_jax.proposals import CO2NET_THRESHOLDS, co2net_proposals, threshold_runs
-from owtal_jax.suppression import hard_nms, soft_nms
+from owtal_jax.core.annotations.records import Segment, Video
+from owtal_jax.localization.decoding.proposals import (
+    CO2NET_THRESHOLDS,
+    co2net_proposals,
+    threshold_runs,
+)
+from owtal_jax.localization.decoding.suppression import hard_nms, soft_nms
+from owtal_jax.localization.metrics import Scoring, score
+from owtal_jax.localization.types import Predictions, VideoPrediction
 
 STRIDE_S = 0.64
 KNOWN_CLASSES = 15

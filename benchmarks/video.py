@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 
-from owtal_jax.core.video import cost, decoding
-from owtal_jax.core.video.extractor import DEFAULT_STRIDE_S, Extractor
+from owtal_jax.core.encoders import cost, decoding
+from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, Extractor
 from tests import videos
 
 

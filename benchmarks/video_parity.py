@@ -11,7 +11,7 @@ import torch
 import transformers
 from PIL import Image
 
-from owtal_jax.core.video import decoding, encoders, pretrained, resizing
+from owtal_jax.core.encoders import decoding, encoders, pretrained, resizing
 
 SENTENCES = (
     "a woman walks to the table",

@@ -8,20 +8,20 @@ from typing import Any
 import jax
 import numpy as np
 
-from grounding_jax import config as grounding_config
-from grounding_jax import model as grounding_model
-from grounding_jax.search import Search
-from grounding_jax.training import initial_variables, method_loss
-from owtal_jax.config import Settings
-from owtal_jax.core.recipes import Recipe
-from owtal_jax.core.training.devices import Devices
-from owtal_jax.core.training.inference import Inference
-from owtal_jax.core.training.plan import Plan, Slot, bucket
-from owtal_jax.core.training.step import State, Task, example_batch
-from owtal_jax.interfaces import Examples, Shape
-from owtal_jax.model import build_method
-from owtal_jax.network import Analyser, Network
-from owtal_jax.stages import batch_size, stage_task
+from grounding_jax.grounding import config as grounding_config
+from grounding_jax.grounding import model as grounding_model
+from grounding_jax.grounding.models.network import Search
+from grounding_jax.grounding.task import initial_variables, method_loss
+from owtal_jax.core.config.recipes import Recipe
+from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.runtime.inference import Inference
+from owtal_jax.core.runtime.plan import Example, Plan, bucket
+from owtal_jax.core.training.step import Stage, State, example_batch
+from owtal_jax.localization.config import Settings
+from owtal_jax.localization.model import Analyser, build_method
+from owtal_jax.localization.models.base import Shape, TrainingSet
+from owtal_jax.localization.models.network import Network
+from owtal_jax.localization.task import batch_size, stage_task
 
 LONGEST_THUMOS_VIDEO = 2614
 GRAPH_NODES = 165  # 15 classes, each with 10 neighbours.
@@ -32,7 +32,7 @@ class Workload:
     """`inference` gives the step for some devices, one device's plan, and its rows' width."""
 
     method: Any
-    task: Task
+    task: Stage
     init: Callable[[jax.Array], Any]
     width: int
     corpus_rows: int
@@ -61,13 +61,13 @@ def localization(
     method = build_method(
         settings.backbone, settings.method, Shape(tuple("abcdefghijklmno"), (1024, 1024), 235)
     )
-    network, handed = Network(method, stage), np.array([[0, 10, 14, 1.0]]) if stage else None
+    network, proposals = Network(method, stage), np.array([[0, 10, 14, 1.0]]) if stage else None
     labels = np.eye(15, dtype="f4")[np.arange(len(lengths)) % 15]
-    examples = Examples(np.array(lengths), labels, [handed] * len(lengths))
+    examples = TrainingSet(np.array(lengths), labels, [proposals] * len(lengths))
     task = stage_task(network, examples, batch_size(settings, method), 0, stage, range(5000))
 
     def inference(devices: Devices) -> tuple[Inference, Plan, int]:
-        slot = method.backbone.view(0, LONGEST_THUMOS_VIDEO, handed, calibrating=False)
+        slot = method.backbone.view(0, LONGEST_THUMOS_VIDEO, proposals, calibrating=False)
         return (
             Analyser(network, devices, 0).inference,
             Plan.of([slot], 1, bucket(len(slot.rows))),
@@ -82,17 +82,23 @@ def localization(
 def grounding(recipe: str, width: int, corpus_rows: int, **overrides: str) -> Workload:
     settings = grounding_config.Settings.of(Recipe.parse(recipe, overrides).config("grounding_jax"))
     method, words = grounding_model.build_method(settings.method), settings.language.max_words
-    given = {
+    sentence = {
         "words": np.ones((words, 300), "f4"),
-        "spoken": np.ones(words, bool),
+        "word_mask": np.ones(words, bool),
         "relation": np.arange(words) % 2 == 0,
     }
-    slot = Slot(0, np.arange(128), given | {"moment": np.array([0.2, 0.5], "f4")})
-    task = Task(range(5000), 32, lambda _: [slot] * 32, method_loss(method), method.optimizer(5000))
+    slot = Example(0, np.arange(128), {"moment": np.array([0.2, 0.5], "f4")}, inputs=sentence)
+    task = Stage(
+        range(5000), 32, lambda _: [slot] * 32, method_loss(method), method.optimizer(5000)
+    )
 
     def inference(devices: Devices) -> tuple[Inference, Plan, int]:
         search = Search(method, None, devices)
-        return search.ask, Plan.of([Slot(0, slot.rows, given)], 1, 128), method.options.width
+        return (
+            search.ask,
+            Plan.of([Example(0, slot.rows, inputs=sentence)], 1, 128),
+            method.options.width,
+        )
 
     init = functools.partial(initial_variables, method, batch=example_batch(task, width))
     return Workload(method, task, init, width, corpus_rows, settings.train.precision, inference)

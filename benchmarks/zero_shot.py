@@ -7,7 +7,7 @@ import pathlib
 import numpy as np
 
 from grounding_jax import Grounder
-from owtal_jax.core.segments import iou
+from owtal_jax.core.intervals import iou
 
 MOMENTS = pathlib.Path(__file__).with_name("zero_shot_moments.jsonl")
 

@@ -6,9 +6,7 @@ The paper's mAP over tIoU 0.5-0.95 is 18.9, as the mean of `split0`, `split1` an
 """
 
 from ml_collections import ConfigDict
-from owtal_jax.configs import thumos
-
-from owtal_jax.core.recipes import check_variant
+from owtal_jax.configs import check_variant, thumos
 
 SPLITS = thumos.SPLITS
 

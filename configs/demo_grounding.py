@@ -4,9 +4,9 @@ python -m grounding_jax.train --config=configs/demo_grounding.py
 """
 
 from ml_collections import ConfigDict
+from owtal_jax.configs import ByMethod
 
 from grounding_jax import default_config
-from grounding_jax.config import ByMethod
 
 
 def get_config() -> ConfigDict:

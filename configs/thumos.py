@@ -7,9 +7,9 @@ mAP at tIoU 0.1-0.7 over the three splits is 32.3, with checkpoints chosen on th
 """
 
 from ml_collections import ConfigDict
+from owtal_jax.configs import check_variant
 
 from owtal_jax import default_config
-from owtal_jax.core.recipes import check_variant
 
 # OpenTAL's first three splits, which CELL uses.
 UNKNOWN = {

@@ -5,20 +5,33 @@ from typing import TYPE_CHECKING
 from owtal_jax.core import lazy
 
 if TYPE_CHECKING:
-    from grounding_jax.config import default_config
-    from grounding_jax.experiment import train_and_evaluate
-    from grounding_jax.grounder import Grounder, Moment
+    from grounding_jax.grounding.config import default_config
+    from grounding_jax.grounding.evaluation import evaluate
+    from grounding_jax.grounding.predictor import Grounder, Moment
+    from grounding_jax.grounding.task import train_and_evaluate
     from owtal_jax.core.errors import InputError
 
-__all__ = ["Grounder", "InputError", "Moment", "default_config", "train_and_evaluate"]
+__all__ = [
+    "Grounder",
+    "InputError",
+    "Moment",
+    "default_config",
+    "evaluate",
+    "nn",
+    "train_and_evaluate",
+]
 
-__getattr__ = lazy.exports(
+lazy.export(
     __name__,
     {
-        "Grounder": "grounding_jax.grounder",
-        "InputError": "owtal_jax.core.errors",
-        "Moment": "grounding_jax.grounder",
-        "default_config": "grounding_jax.config",
-        "train_and_evaluate": "grounding_jax.experiment",
+        "Grounder": "grounding_jax.grounding.predictor:Grounder",
+        "InputError": "owtal_jax.core.errors:InputError",
+        "Moment": "grounding_jax.grounding.predictor:Moment",
+        "default_config": "grounding_jax.grounding.config:default_config",
+        "evaluate": "grounding_jax.grounding.evaluation:evaluate",
+        "nn": "grounding_jax.nn:",
+        "train_and_evaluate": "grounding_jax.grounding.task:train_and_evaluate",
     },
 )
+# Users' copies of the released recipes import this.
+lazy.export("grounding_jax.config", {"ByMethod": "owtal_jax.configs:ByMethod"})

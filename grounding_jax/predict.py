@@ -4,13 +4,13 @@ import itertools
 import pathlib
 from collections.abc import Callable
 
-from grounding_jax.answers import Answer
-from grounding_jax.grounder import load_predictor
-from grounding_jax.outputs import WRITERS, format_answers
+from grounding_jax.grounding.predictor import load_predictor
+from grounding_jax.grounding.reporting.outputs import WRITERS, format_answers
+from grounding_jax.grounding.types import Answer
 from owtal_jax.core import cli
+from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.features import clips
-from owtal_jax.core.records import Query
-from owtal_jax.core.training.devices import keep_compiled_programs
+from owtal_jax.core.runtime.process import keep_compiled_programs
 
 
 def main() -> None:

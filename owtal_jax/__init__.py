@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 from owtal_jax.core import lazy
 
 if TYPE_CHECKING:
-    from owtal_jax.config import default_config
     from owtal_jax.core.errors import InputError
-    from owtal_jax.core.training.step import Term
-    from owtal_jax.experiment import train_and_evaluate
-    from owtal_jax.interfaces import Method
-    from owtal_jax.localizer import Detection, Localizer
+    from owtal_jax.core.layers.batch import Term
+    from owtal_jax.localization.config import default_config
+    from owtal_jax.localization.evaluation import evaluate
+    from owtal_jax.localization.models.base import Method
+    from owtal_jax.localization.predictor import Detection, Localizer
+    from owtal_jax.localization.task import train_and_evaluate
 
 __all__ = [
     "Detection",
@@ -19,18 +20,24 @@ __all__ = [
     "Method",
     "Term",
     "default_config",
+    "evaluate",
+    "nn",
     "train_and_evaluate",
 ]
 
-__getattr__ = lazy.exports(
+lazy.export(
     __name__,
     {
-        "Detection": "owtal_jax.localizer",
-        "InputError": "owtal_jax.core.errors",
-        "Localizer": "owtal_jax.localizer",
-        "Method": "owtal_jax.interfaces",
-        "Term": "owtal_jax.core.training.step",
-        "default_config": "owtal_jax.config",
-        "train_and_evaluate": "owtal_jax.experiment",
+        "Detection": "owtal_jax.localization.predictor:Detection",
+        "InputError": "owtal_jax.core.errors:InputError",
+        "Localizer": "owtal_jax.localization.predictor:Localizer",
+        "Method": "owtal_jax.localization.models.base:Method",
+        "Term": "owtal_jax.core.layers.batch:Term",
+        "default_config": "owtal_jax.localization.config:default_config",
+        "evaluate": "owtal_jax.localization.evaluation:evaluate",
+        "nn": "owtal_jax.nn:",
+        "train_and_evaluate": "owtal_jax.localization.task:train_and_evaluate",
     },
 )
+# Users' copies of the released recipes import this.
+lazy.export("owtal_jax.core.recipes", {"check_variant": "owtal_jax.configs:check_variant"})

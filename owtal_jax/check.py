@@ -1,68 +1,18 @@
 """Validates and summarises a recipe's data without training."""
 
-import collections
 import dataclasses
-from collections.abc import Iterator, Sequence
 
-from owtal_jax import catalog, generated
-from owtal_jax.config import Settings
-from owtal_jax.core import cli, inventory, recipes
-from owtal_jax.core.features.summary import describe, pending_extraction
-from owtal_jax.core.records import Video
-from owtal_jax.dataset import load_dataset, read_labels
-from owtal_jax.model import build_method
-
-
-def summarise(settings: Settings) -> Iterator[str]:
-    """The annotations come first, as they may explain a failure to load the features."""
-    labelled = read_labels(settings)
-    videos = [*labelled.train, *labelled.test]
-    yield from inventory.describe_files(settings.data, labelled)
-    yield from inventory.describe_near_duplicates(_videos_by_tag(videos))
-    if empty := sum(video.is_empty for video in videos):
-        yield f"Videos with no action: {empty}"
-    if pending := pending_extraction(settings.data, labelled.videos()):
-        known = sorted(_videos_by_tag(labelled.train).keys() - set(settings.data.unknown))
-        yield from pending
-        yield from _class_table(known, labelled.train, labelled.test)
-        return
-
-    dataset = load_dataset(settings, use_shards=False, labelled=labelled)
-    spec = dataset.train.corpus.spec
-    streams = " + ".join(map(str, spec.source_widths))
-    yield f"Features: {streams} channels" + ", and their change over time" * spec.with_change
-    splits = {"Training": dataset.train, "Held out": dataset.held_out, "Test": dataset.test}
-    for name, split in splits.items():
-        yield from describe(name, split.corpus, [video.duration_s for video in split.videos])
-    yield from _class_table(dataset.classes, dataset.train.videos, dataset.test.videos)
-    method = build_method(settings.backbone, settings.method, dataset.shape)
-    for note in method.initial_state(settings.language, settings.data.unknown).notes:
-        yield f"Note: {note}"
-
-
-def _videos_by_tag(videos: Sequence[Video]) -> collections.Counter[str]:
-    return collections.Counter(label for video in videos for label in video.labels)
-
-
-def _class_table(
-    known: Sequence[str], train: Sequence[Video], test: Sequence[Video]
-) -> Iterator[str]:
-    trained = _videos_by_tag(train)
-    segments = collections.Counter(part.label for video in test for part in video.segments)
-    tested, heading = (
-        (segments, "Test segments") if segments else (_videos_by_tag(test), "Test videos")
-    )
-    yield f"\nTraining videos  {heading}  Class"
-    for name in known:
-        yield f"{trained[name]:15}  {tested[name]:{len(heading)}}  {name}"
-    for name in sorted(tested.keys() - set(known)):
-        yield f"{0:15}  {tested[name]:{len(heading)}}  {name} (unknown)"
+from owtal_jax.core import cli
+from owtal_jax.core.config import recipes
+from owtal_jax.localization import TASK, demo
+from owtal_jax.localization.config import Settings
+from owtal_jax.localization.summary import summarise
 
 
 def main() -> None:
     _, recipe = recipes.parse_flags(cli.parser("owtal_jax.check", __doc__))
-    settings = Settings.of(recipe.config(catalog.TASK))
-    with generated.SET.in_scratch(settings.data) as data:
+    settings = Settings.of(recipe.config(TASK))
+    with demo.SET.in_scratch(settings.data) as data:
         for line in summarise(dataclasses.replace(settings, data=data)):
             print(line, flush=True)
 

@@ -3,60 +3,11 @@
 import argparse
 import dataclasses
 import json
-import logging
-from collections.abc import Sequence
-from typing import Any
 
-from owtal_jax.core import annotations, cli
-from owtal_jax.core.errors import InputError, some
-from owtal_jax.metrics import Scoring, format_metrics, score
-from owtal_jax.metrics.settings import PROTOCOLS, TOP_K_RULES
-from owtal_jax.predictions_file import read_predictions
-
-logger = logging.getLogger("owtal_jax.evaluate")
-
-
-def evaluate(
-    predictions_path: str,
-    annotation_paths: Sequence[str],
-    subsets: Sequence[str] | None = None,
-    **choices: Any,
-) -> dict[str, Any]:
-    """The metrics of a predictions file. `choices` are fields of Scoring, and override the file."""
-    predictions = read_predictions(predictions_path)
-    stored: dict[str, Any] = dict(predictions.scoring or {})
-    run_subsets = stored.get("subsets", ["test"])
-    try:
-        fields = [field.name for field in dataclasses.fields(Scoring)]
-        scoring = Scoring(**{name: stored[name] for name in fields if name in stored})
-        if not isinstance(run_subsets, list) or not all(isinstance(s, str) for s in run_subsets):
-            raise InputError(f"subsets is {run_subsets!r}; give a list of names.")
-    except InputError as error:
-        raise InputError(f"{predictions_path}, under scoring: {error}") from None
-    scoring = dataclasses.replace(scoring, **choices)
-
-    where = ", ".join(annotation_paths)
-    videos = annotations.select(
-        annotations.read_videos(annotation_paths), subsets or run_subsets, where
-    )
-    if isinstance(excluded := stored.get("exclude"), list):
-        videos = annotations.without_classes(videos, list(map(str, excluded)))
-    skipped = stored.get("skipped")
-    if isinstance(skipped, list) and skipped:
-        logger.warning("Not scored, as the run had no features for them: %s.", some(skipped))
-        videos = [video for video in videos if video.id not in skipped]
-    if "subsets" in stored and not any(video.subset for video in videos):
-        # The run may have drawn its test set from these, and it lists every video that it tested.
-        tested = [video for video in videos if video.id in predictions.videos]
-        if 0 < len(tested) < len(videos):
-            logger.info(
-                "Scoring the %d of %d videos that the run tested.", len(tested), len(videos)
-            )
-            videos = tested
-    try:
-        return score(predictions, videos, scoring)
-    except InputError as error:
-        raise InputError(f"{predictions_path} against {where}: {error}") from None
+from owtal_jax.core import cli
+from owtal_jax.localization.evaluation import evaluate
+from owtal_jax.localization.metrics import Scoring, format_metrics
+from owtal_jax.localization.metrics.settings import PROTOCOLS, TOP_K_RULES
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -83,8 +34,7 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> None:
     flags = _parser().parse_args()
     choices = {field.name: getattr(flags, field.name) for field in dataclasses.fields(Scoring)}
-    given = {name: value for name, value in choices.items() if value is not None}
-    metrics = evaluate(flags.predictions, flags.annotations, flags.subset, **given)
+    metrics = evaluate(flags.predictions, flags.annotations, flags.subset, **choices)
     print(json.dumps(metrics, indent=2) if flags.json else format_metrics(metrics))
 
 

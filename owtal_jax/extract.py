@@ -3,12 +3,13 @@
 import pathlib
 from collections.abc import Sequence
 
-from owtal_jax.core import cli, files, pickles
+from owtal_jax.core import cli
+from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, Extractor
+from owtal_jax.core.encoders.pretrained import DINOV2, SIGLIP
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.features import extracted, video_files
-from owtal_jax.core.training.devices import keep_compiled_programs
-from owtal_jax.core.video.extractor import DEFAULT_STRIDE_S, Extractor
-from owtal_jax.core.video.pretrained import DINOV2, SIGLIP
+from owtal_jax.core.features.formats import extracted, video_files
+from owtal_jax.core.runtime.process import keep_compiled_programs
+from owtal_jax.core.storage import files, pickles
 
 
 def find_videos(inputs: Sequence[str]) -> dict[str, pathlib.Path]:

@@ -7,11 +7,11 @@ from owtal_jax.core import annotations, cli
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.errors import InputError, some, suggest
 from owtal_jax.core.features import clips
-from owtal_jax.core.training.devices import keep_compiled_programs
-from owtal_jax.detections import Predictions, VideoPrediction
-from owtal_jax.localizer import Predictor
-from owtal_jax.model import Model
-from owtal_jax.outputs import WRITERS, format_detections
+from owtal_jax.core.runtime.process import keep_compiled_programs
+from owtal_jax.localization.model import Model
+from owtal_jax.localization.predictor import Predictor
+from owtal_jax.localization.reporting.outputs import WRITERS, format_detections
+from owtal_jax.localization.types import Predictions, VideoPrediction
 
 
 def main() -> None:

@@ -2,14 +2,16 @@
 
 import dataclasses
 
-from owtal_jax import catalog, paper_tables
-from owtal_jax.core import cli, recipes
-from owtal_jax.core.tables import command
-from owtal_jax.experiment import train_and_evaluate
+from owtal_jax.core import cli
+from owtal_jax.core.config import recipes
+from owtal_jax.core.paper_tables import command
+from owtal_jax.localization import TASK
+from owtal_jax.localization.reporting import paper_tables
+from owtal_jax.localization.task import train_and_evaluate
 
 
 def main() -> None:
-    parser = command.parser(catalog.TASK, __doc__, paper_tables.NUMBERS)
+    parser = command.parser(TASK, __doc__, paper_tables.NUMBERS)
     parser.add_argument(
         "--split",
         action="append",
@@ -30,7 +32,7 @@ def main() -> None:
             for name in recipe.splits()
         }
     table = paper_tables.table(flags.table, flags.add)
-    command.run(flags, catalog.TASK, table, recipe, splits, train_and_evaluate)
+    command.run(flags, TASK, table, recipe, splits, train_and_evaluate)
 
 
 if __name__ == "__main__":

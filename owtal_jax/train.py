@@ -1,13 +1,13 @@
 """Trains a localization model, evaluates it and writes a report. Run it again to resume."""
 
-from owtal_jax import catalog, metrics
 from owtal_jax.core import cli
 from owtal_jax.core.training.command import train_command
-from owtal_jax.experiment import train_and_evaluate
+from owtal_jax.localization import TASK, metrics
+from owtal_jax.localization.task import train_and_evaluate
 
 
 def main() -> None:
-    train_command(catalog.TASK, __doc__, train_and_evaluate, metrics.format_metrics)
+    train_command(TASK, __doc__, train_and_evaluate, metrics.format_metrics)
 
 
 if __name__ == "__main__":

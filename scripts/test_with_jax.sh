@@ -17,5 +17,6 @@ PYTHONPATH=$(cd "$target" && pwd)
 export PYTHONPATH
 "$venv/bin/python" -c "import jax; assert jax.__version__ == '$1', jax.__version__"
 exec "$venv/bin/python" -m pytest -n 2 --dist=loadfile \
-  tests/core/test_{cluster,layers,loop,noise}.py tests/owtal/test_{co2net_oracle,segment_method}.py \
+  tests/core/training tests/core/layers/test_{layers,noise}.py \
+  tests/localization/test_{co2net_oracle,segment_method}.py \
   tests/test_released.py

@@ -5,7 +5,7 @@ import jax
 import pytest
 from hypothesis import settings
 
-from owtal_jax.core.training.devices import keep_compiled_programs
+from owtal_jax.core.runtime.process import keep_compiled_programs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

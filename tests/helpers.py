@@ -8,17 +8,20 @@ import time
 import jax.numpy as jnp
 import numpy as np
 
-from owtal_jax.core.batch import Batch
-from owtal_jax.core.recipes import Recipe
+from owtal_jax.core.config.recipes import Recipe
+from owtal_jax.core.layers.batch import Batch
+
+INPUTS = ("segments", "words", "word_mask", "relation")
 
 
-def batch_of(features, lengths=None, real=None, **given):
-    slots, rows = np.shape(features)[:2]
+def batch_of(features, lengths=None, example_mask=None, **arrays):
+    size, rows = np.shape(features)[:2]
     valid = np.arange(rows) < np.reshape(
-        np.full(slots, rows) if lengths is None else lengths, (-1, 1)
+        np.full(size, rows) if lengths is None else lengths, (-1, 1)
     )
-    real = np.ones(slots, bool) if real is None else real
-    return Batch(jnp.asarray(features), jnp.asarray(valid), jnp.asarray(real), given)
+    mask = np.ones(size, bool) if example_mask is None else example_mask
+    inputs = {name: arrays.pop(name) for name in INPUTS if name in arrays}
+    return Batch(jnp.asarray(features), jnp.asarray(valid), jnp.asarray(mask), inputs, arrays)
 
 
 def recipe(name, overrides=None, task="owtal_jax"):

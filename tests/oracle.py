@@ -7,7 +7,7 @@ from unittest import mock
 import jax
 import numpy as np
 
-from owtal_jax.core import convolution
+from owtal_jax.core.layers import convolution
 
 
 def replay(name, shape, centre=0.0, bound=1.0):

@@ -11,19 +11,18 @@ import pytest
 
 import grounding_jax.export
 import owtal_jax.export
-from grounding_jax import model as grounding
-from grounding_jax.config import Settings as GroundingSettings
-from grounding_jax.options import LanguageOptions
-from grounding_jax.search import Search
-from grounding_jax.sentences import Language
-from grounding_jax.training import initial_variables
-from owtal_jax import model as localization
-from owtal_jax.config import Settings
+from grounding_jax.grounding import model as grounding
+from grounding_jax.grounding.config import Settings as GroundingSettings
+from grounding_jax.grounding.models.network import Search
+from grounding_jax.grounding.models.sentences import Language, LanguageOptions
+from grounding_jax.grounding.task import initial_variables
 from owtal_jax.core.features.spec import FeatureSpec
-from owtal_jax.core.training.devices import Devices
-from owtal_jax.core.training.plan import Plan
-from owtal_jax.interfaces import Shape
-from owtal_jax.network import Analyser, Network
+from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.runtime.plan import Plan
+from owtal_jax.localization import model as localization
+from owtal_jax.localization.config import Settings
+from owtal_jax.localization.models.base import Shape
+from owtal_jax.localization.models.network import Analyser, Network
 from tests.helpers import batch_of, recipe
 
 RNG = np.random.default_rng(0)
@@ -106,12 +105,12 @@ def test_localization(backbone, method, tmp_path, monkeypatch):
         [],
     )
     # One proposal alone stretches nothing, so the graph's input is the video's own rows.
-    for stage, handed in enumerate(
+    for stage, proposals in enumerate(
         [None, np.array([[0, 0.2, 0.9, 1.0]])][: 1 + (backbone == "asmloc")]
     ):
         network = Network(built, stage)
-        plan = Plan.of([built.backbone.view(0, 8, handed, False)], 1, 8)
-        batch = batch_of(np.zeros((1, 8, 8), "f4"), **plan.given)
+        plan = Plan.of([built.backbone.view(0, 8, proposals, False)], 1, 8)
+        batch = batch_of(np.zeros((1, 8, 8), "f4"), **plan.inputs)
         params, own = random_like(jax.eval_shape(network.init, jax.random.key(0), batch, state))
         stages.append(
             with_positive_variances(
@@ -120,10 +119,10 @@ def test_localization(backbone, method, tmp_path, monkeypatch):
         )
         read = lambda video: spec.prepare(VIDEOS[video], "")  # noqa: E731
         analyses = Analyser(network, devices, 0)(
-            devices.replicate(stages[-1]), [1, 13, 30], read, [handed] * 3, False
+            devices.replicate(stages[-1]), [1, 13, 30], read, [proposals] * 3, False
         )
         for rows, found in zip(VIDEOS, analyses, strict=True):
-            given = built.backbone.view(0, len(rows), handed, False).given
+            given = built.backbone.view(0, len(rows), proposals, False).inputs
             wanted = {
                 name: getattr(found, name) for name in ("attention", "activations", "video_logits")
             }
@@ -161,7 +160,8 @@ def test_grounding(name, tmp_path, monkeypatch):
     language, (sentence,) = Language.fit(
         LanguageOptions(required=False, max_words=6), ["a person jumps high"]
     )
-    given, devices = language.given(sentence), Devices.first()
+    given, devices = language.inputs(sentence), Devices.first()
+    exported_names = {name.replace("word_mask", "spoken"): array for name, array in given.items()}
     batch = batch_of(
         np.zeros((1, 8, 4), "f4"), **{name: array[None] for name, array in given.items()}
     )
@@ -177,7 +177,7 @@ def test_grounding(name, tmp_path, monkeypatch):
         for rows, output in zip(VIDEOS, outputs, strict=True):
             output |= {key: output[key][: len(rows)] for key in ("start", "end", "inside")}
     cases = [
-        ({"network": 0, "rows": rows, **given}, output)
+        ({"network": 0, "rows": rows, **exported_names}, output)
         for rows, output in zip(VIDEOS, outputs, strict=True)
     ]
     check(

@@ -137,7 +137,7 @@ def _inputs(
     return torch_denet.Inputs(
         features=features,
         valid=owner.put(np.arange(PUBLISHED_ROWS) < lengths[:, None]),
-        word_counts=torch.from_numpy(given["spoken"].sum(axis=1)),
+        word_counts=torch.from_numpy(given["word_mask"].sum(axis=1)),
         **{name: owner.put(array) for name, array in given.items()},
     )
 

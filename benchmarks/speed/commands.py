@@ -13,12 +13,12 @@ from benchmarks import workloads
 from benchmarks.speed import data, ours
 from benchmarks.speed.contest import Contender
 from owtal_jax import Localizer
+from owtal_jax.core.config.options import RuntimeOptions
 from owtal_jax.core.features.spec import FeatureSpec
-from owtal_jax.core.options import RuntimeOptions
-from owtal_jax.core.training.devices import Devices
+from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.runtime.plan import Example, Plan
 from owtal_jax.core.training.feeds import Feed
-from owtal_jax.core.training.plan import Plan, Slot
-from owtal_jax.model import Model
+from owtal_jax.localization.model import Model
 
 
 def untrained_localizer(recipe: str) -> Model:
@@ -75,7 +75,7 @@ class LargeCorpus(Contender):
 
     def turn(self) -> int:
         def plan(step: int) -> Plan:
-            return Plan.of([Slot(10 * step + i, np.arange(256)) for i in range(10)], 10, 256)
+            return Plan.of([Example(10 * step + i, np.arange(256)) for i in range(10)], 10, 256)
 
         with tempfile.TemporaryDirectory(dir=self._folder.parent) as shards:
             corpus = ours.open_corpus(self._folder, pathlib.Path(shards))

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
-from owtal_jax.core.allocator import keep_freed_memory
+from owtal_jax.core.runtime.process import keep_freed_memory
 
 
 class Contender(abc.ABC):

@@ -48,9 +48,13 @@ def asked_videos(folder: pathlib.Path) -> list[Float[np.ndarray, "T D"]]:
 
 def sentence(seed: int) -> dict[str, np.ndarray]:
     """What a network is given for a sentence of 5 to 10 words."""
-    spoken = np.arange(WORDS) < 5 + seed % 6
+    word_mask = np.arange(WORDS) < 5 + seed % 6
     words = np.random.default_rng(seed).random((WORDS, 300), np.float32) - 0.5
-    return {"words": words, "spoken": spoken, "relation": spoken & (np.arange(WORDS) % 2 == 0)}
+    return {
+        "words": words,
+        "word_mask": word_mask,
+        "relation": word_mask & (np.arange(WORDS) % 2 == 0),
+    }
 
 
 def cell_step_flop(taps: float = 3) -> float:

@@ -18,23 +18,23 @@ import numpy as np
 from benchmarks import workloads
 from benchmarks.speed import data
 from benchmarks.speed.contest import Contender
-from grounding_jax import config as grounding_config
-from grounding_jax.dataset import Split
-from grounding_jax.model import build_method
-from grounding_jax.search import Search
-from grounding_jax.training import grounding_task
-from owtal_jax.core.convolution import tile_transforms
+from grounding_jax.grounding import config as grounding_config
+from grounding_jax.grounding.data import Split
+from grounding_jax.grounding.model import build_method
+from grounding_jax.grounding.models.network import Search
+from grounding_jax.grounding.task import grounding_task
+from owtal_jax.core.annotations.records import Query
+from owtal_jax.core.config.options import DataOptions, RuntimeOptions
+from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.features.corpus import Corpus, open_corpora
-from owtal_jax.core.options import DataOptions, RuntimeOptions
-from owtal_jax.core.recipes import Recipe
-from owtal_jax.core.records import Query
-from owtal_jax.core.training.devices import Devices
+from owtal_jax.core.layers.convolution import tile_transforms
+from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.training.feeds import Dispatch, Feed
-from owtal_jax.core.training.step import State, Streamed, Task
+from owtal_jax.core.training.step import Stage, State, Streamed
 from owtal_jax.core.training.stepper import Scalars, Stepper
 
 STEPS_FROM_A_COLD_STREAM = 5
-LANGUAGE: Any = types.SimpleNamespace(given=functools.cache(data.sentence))  # Sentences are seeds.
+LANGUAGE: Any = types.SimpleNamespace(inputs=functools.cache(data.sentence))  # Sentences are seeds.
 
 
 def open_corpus(folder: pathlib.Path, shard_dir: pathlib.Path) -> Corpus:
@@ -93,7 +93,7 @@ class WatchedStepper(Stepper):
 class Training(OnDevice):
     """Steps with their input, less the loop's logging and checkpoints."""
 
-    def start(self, task: Task, state: State, precision: str, corpus: Corpus, steps: int) -> None:
+    def start(self, task: Stage, state: State, precision: str, corpus: Corpus, steps: int) -> None:
         self._stepper = WatchedStepper(task, precision, self.devices)
         self._initial, self._steps = state, steps
         feed = Feed(corpus, self.devices, RuntimeOptions())

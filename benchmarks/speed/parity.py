@@ -9,17 +9,17 @@ from flax.traverse_util import flatten_dict
 
 from benchmarks import workloads
 from benchmarks.speed import data, torch_cell, torch_denet
-from grounding_jax.denet.method import DeNet
-from grounding_jax.denet.options import DeNetOptions
-from grounding_jax.training import initial_variables, method_loss
-from owtal_jax.backbones.co2net import Co2NetOptions
-from owtal_jax.cell.method import CellOptions
-from owtal_jax.core.batch import Batch
-from owtal_jax.core.noise import Noise
-from owtal_jax.core.training.step import Loss, Variables
-from owtal_jax.interfaces import Shape
-from owtal_jax.model import build_method
-from owtal_jax.network import Network
+from grounding_jax.grounding.models.denet.method import DeNet
+from grounding_jax.grounding.models.denet.options import DeNetOptions
+from grounding_jax.grounding.task import initial_variables, method_loss
+from owtal_jax.core.layers.batch import Batch, Variables
+from owtal_jax.core.layers.noise import Noise
+from owtal_jax.core.training.step import Loss
+from owtal_jax.localization.model import build_method
+from owtal_jax.localization.models.base import Shape
+from owtal_jax.localization.models.cell.method import CellOptions
+from owtal_jax.localization.models.co2net import Co2NetOptions
+from owtal_jax.localization.models.network import Network
 
 TOLERANCE = 1e-4
 RENAMED = {"kernel": "weight", "scale": "weight", "offset": "bias"}
@@ -75,7 +75,7 @@ def cell() -> float:
     network = Network(build_method(backbone, ("cell", CellOptions(node_width=8)), shape), 0)
     labels = np.eye(data.CLASSES, dtype="f4")[[0, 0, 1, 1, 2, 2, 3, 0, 4, 5]]
     features = 5 * normal(10, 40, 32)
-    batch = Batch(features, np.ones((10, 40), bool), np.ones(10, bool), {"labels": labels})
+    batch = Batch(features, np.ones((10, 40), bool), np.ones(10, bool), targets={"labels": labels})
     state = workloads.class_graph()
     shapes, _ = jax.eval_shape(network.init, jax.random.key(0), batch, state)
     params = jax.tree.map(lambda x: normal(*x.shape), shapes)
@@ -91,14 +91,14 @@ def denet() -> float:
     sentences = jax.tree.map(lambda *parts: np.stack(parts), *map(data.sentence, range(3)))
     moments = np.array([[0.2, 0.7], [0.4, 0.41], [0, 1]], "f4")
     features, valid = normal(3, 24, 12), np.arange(24) < np.array([[24], [9], [17]])
-    batch = Batch(features, valid, np.ones(3, bool), sentences | {"moment": moments})
+    batch = Batch(features, valid, np.ones(3, bool), sentences, {"moment": moments})
     shapes = jax.eval_shape(lambda: initial_variables(method, jax.random.key(0), batch))
     params, extras = jax.tree.map(lambda x: normal(*x.shape), shapes)
     model = torch_denet.DeNet(12, 16)
     model.video.drop.p = 0
     load(model, params)
     arrays = sentences | {"features": features, "valid": valid}
-    arrays["word_counts"] = sentences["spoken"].sum(axis=1)
+    arrays["word_counts"] = sentences["word_mask"].sum(axis=1)
     inputs = torch_denet.Inputs(**jax.tree.map(torch.tensor, arrays))
     draws = np.array(noise.fork("query").normal(5, 2, 16))[:, :, 1].swapaxes(0, 1)
     want = ours(method_loss(method), params, extras, batch, noise)

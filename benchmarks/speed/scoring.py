@@ -10,7 +10,7 @@ from benchmarks import postprocessing
 from benchmarks.speed import data
 from benchmarks.speed.contest import Contender
 from owtal_jax.core import annotations
-from owtal_jax.core.records import Segment, Video
+from owtal_jax.core.annotations.records import Segment, Video
 
 
 def generated_videos() -> list[Video]:

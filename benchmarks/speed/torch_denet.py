@@ -18,7 +18,7 @@ class Inputs(NamedTuple):
     features: Tensor
     valid: Tensor
     words: Tensor
-    spoken: Tensor
+    word_mask: Tensor
     relation: Tensor
     word_counts: Tensor
 
@@ -138,5 +138,5 @@ class DeNet(nn.Module):
         words, _ = rnn.pad_packed_sequence(self.sentence(packed)[0], True, 0, inputs.words.shape[1])
         return [
             (words.float() * group[..., None]).sum(1) / group.sum(1, keepdim=True).clamp(min=1)
-            for group in (inputs.relation, inputs.spoken & ~inputs.relation)
+            for group in (inputs.relation, inputs.word_mask & ~inputs.relation)
         ]

@@ -1,4 +1,4 @@
-"""The one error for a user's mistakes, and helpers for wording it."""
+"""Errors for a user's mistakes, and helpers for wording them."""
 
 import difflib
 from collections.abc import Iterable
@@ -9,6 +9,10 @@ class InputError(ValueError):
 
     The message names the file, the entry and the remedy. Commands print it and exit with 2.
     """
+
+
+class EmptyVideoError(InputError):
+    """A video with no rows, which a caller may skip and count."""
 
 
 def some(names: Iterable[object], limit: int = 5) -> str:

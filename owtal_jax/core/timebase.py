@@ -8,6 +8,8 @@ from jaxtyping import Float
 
 from owtal_jax.core.errors import InputError
 
+MAX_ROWS = 1_000_000
+
 
 @dataclasses.dataclass(frozen=True)
 class Timebase:

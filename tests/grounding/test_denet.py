@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.cluster import KMeans
 
-from grounding_jax.denet import losses
-from grounding_jax.denet.branch import Regression
-from grounding_jax.denet.clustering import k_means
-from grounding_jax.denet.encoders import Phrases
-from grounding_jax.denet.method import DeNet
-from grounding_jax.denet.options import DeNetOptions
-from grounding_jax.search import in_seconds
-from owtal_jax.core.noise import Noise
+from grounding_jax.grounding.models.denet import losses
+from grounding_jax.grounding.models.denet.branch import Regression
+from grounding_jax.grounding.models.denet.clustering import k_means
+from grounding_jax.grounding.models.denet.encoders import Phrases
+from grounding_jax.grounding.models.denet.method import DeNet
+from grounding_jax.grounding.models.denet.options import DeNetOptions
+from grounding_jax.grounding.models.network import in_seconds
+from owtal_jax.core.layers.noise import Noise
 from tests.helpers import batch_of, softmax
 
 pytestmark = pytest.mark.usefixtures("exact_products")
@@ -100,14 +100,14 @@ def plain_loss(output, moment):
 def make(**changes):
     """A method with random weights, and a padded batch whose last slot is a filler."""
     rng = np.random.default_rng(0)
-    spoken = np.arange(5) < np.array([*WORDS, 5])[:, None]
+    word_mask = np.arange(5) < np.array([*WORDS, 5])[:, None]
     batch = batch_of(
         rng.normal(size=(4, 12, 6)).astype("f4"),
         [*LENGTHS, 12],
         np.arange(4) < 3,
         words=rng.normal(size=(4, 5, 7)).astype("f4"),
-        spoken=spoken,
-        relation=spoken & np.array([False, True, True, False, True]),
+        word_mask=word_mask,
+        relation=word_mask & np.array([False, True, True, False, True]),
         moment=np.array([[0.2, 0.7], [0.4, 0.45], [0.1, 0.3], [0, 1]], "f4"),
     )
     method = DeNet(DeNetOptions(**SMALL | {"dropout": 0.0} | changes))

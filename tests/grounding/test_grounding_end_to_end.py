@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from grounding_jax import Grounder, InputError
-from grounding_jax.config import Settings
-from grounding_jax.dataset import load_dataset
-from grounding_jax.experiment import train_and_evaluate
+from grounding_jax.grounding.config import Settings
+from grounding_jax.grounding.data import load_dataset
+from grounding_jax.grounding.task import train_and_evaluate
 from tests.helpers import as_flags, command, kill_when, recipe
 
 QUICK = {"train.checkpoint_every": 50}

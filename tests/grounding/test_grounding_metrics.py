@@ -3,12 +3,12 @@ import json
 import numpy as np
 import pytest
 
-from grounding_jax.answers import Answer
-from grounding_jax.floor import constant_answers, fit_intervals
-from grounding_jax.metrics import agreed, format_metrics, score, summary_tables
+from grounding_jax.grounding.metrics import agreed, format_metrics, score, summary_tables
+from grounding_jax.grounding.models.floor import constant_answers, fit_intervals
+from grounding_jax.grounding.types import Answer
 from owtal_jax.core.annotations import read_annotators, read_queries
+from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.records import Query
 
 CHARADES_FLOOR = np.array([[0, 0.3], [0.65, 0.97], [0.22, 0.55], [0.45, 0.76], [0.89, 1]])
 

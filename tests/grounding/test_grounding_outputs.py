@@ -5,14 +5,14 @@ import json
 import numpy as np
 import pytest
 
-from grounding_jax.answers import Answer
-from grounding_jax.evaluate import evaluate
-from grounding_jax.metrics import score, summary_tables
-from grounding_jax.predictions_file import read_predictions, write_predictions
-from grounding_jax.report import write_report
+from grounding_jax import evaluate
+from grounding_jax.grounding.metrics import score, summary_tables
+from grounding_jax.grounding.predictions_file import read_predictions, write_predictions
+from grounding_jax.grounding.reporting.report import write_report
+from grounding_jax.grounding.types import Answer
 from owtal_jax.core.annotations import read_queries
+from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.records import Query
 from tests.helpers import command
 
 LINE = {"qid": 0, "pred_relevant_windows": [[0, 9, 1]]}

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
-from grounding_jax.span import losses
-from grounding_jax.span.calibration import fit_trust
-from grounding_jax.span.inputs import local_mean
-from grounding_jax.span.method import DeNetSpan
-from grounding_jax.span.options import SpanOptions
-from grounding_jax.span.scores import LENGTHS, Logits, SpanDistribution
+from grounding_jax.grounding.models.span import losses
+from grounding_jax.grounding.models.span.calibration import fit_trust
+from grounding_jax.grounding.models.span.inputs import local_mean
+from grounding_jax.grounding.models.span.method import DeNetSpan
+from grounding_jax.grounding.models.span.options import SpanOptions
+from grounding_jax.grounding.models.span.scores import LENGTHS, Logits, SpanDistribution
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.noise import Noise
+from owtal_jax.core.layers.noise import Noise
 from tests.helpers import batch_of, recipe
 
 pytestmark = pytest.mark.usefixtures("exact_products", "quick_compilation")
@@ -112,8 +112,8 @@ def test_the_local_mean_spans_64_rows_each_way(rows):
 
 def test_padding_and_fillers_change_no_loss_and_the_blind_control_sees_no_video():
     rng = np.random.default_rng(0)
-    features, spoken = rng.normal(size=(3, 70, 5)).astype("f4"), np.arange(3) < np.c_[[3, 1, 2]]
-    words = {"words": rng.normal(size=(3, 3, 4)), "spoken": spoken, "relation": spoken}
+    features, word_mask = rng.normal(size=(3, 70, 5)).astype("f4"), np.arange(3) < np.c_[[3, 1, 2]]
+    words = {"words": rng.normal(size=(3, 3, 4)), "word_mask": word_mask, "relation": word_mask}
     words["moment"] = np.array([[0.2, 0.7], [0, 1], [0.5, 0.6]])
 
     def inputs(features, slots):

@@ -7,9 +7,10 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grounding_jax import Grounder, zero_shot
+from grounding_jax import Grounder
+from grounding_jax.grounding.models import zero_shot
+from owtal_jax.core.encoders import encoders, pretrained, resizing
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.video import encoders, pretrained, resizing
 from tests import videos
 from tests.helpers import command
 

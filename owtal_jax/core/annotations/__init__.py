@@ -3,5 +3,5 @@
 from owtal_jax.core.annotations.annotators import read_annotators
 from owtal_jax.core.annotations.defects import describe_defects
 from owtal_jax.core.annotations.durations import read_durations
-from owtal_jax.core.annotations.formats import read_queries, read_videos
+from owtal_jax.core.annotations.reading import read_queries, read_videos
 from owtal_jax.core.annotations.subsets import select, without_classes

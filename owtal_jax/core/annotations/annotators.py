@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from etils import epath
 
-from owtal_jax.core import files
 from owtal_jax.core.annotations import fields, tables, times
 from owtal_jax.core.annotations.ids import IdIndex, letters
+from owtal_jax.core.annotations.records import Interval, Query
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.records import Interval, Query
+from owtal_jax.core.storage import files
 
 _COLUMNS = {
     "video": ("video_id", "video", "vid"),

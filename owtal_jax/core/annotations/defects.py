@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from owtal_jax.core.annotations.records import Segment, Video
 from owtal_jax.core.errors import some
-from owtal_jax.core.records import Segment, Video
 
 # The wording for one segment and for several, and the test.
 _DEFECTS: tuple[tuple[str, str, Callable[[Segment, Video], bool]], ...] = (

@@ -5,9 +5,9 @@ from typing import Any
 
 from etils import epath
 
-from owtal_jax.core import files
 from owtal_jax.core.annotations import fields, tables, times
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.storage import files
 
 _COLUMNS = {"video": tables.VIDEO, "duration": tables.DURATION}
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from owtal_jax.core.annotations import fields, ids, subsets
+from owtal_jax.core.annotations.records import Interval, Segment, Video
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.records import Interval, Segment, Video
 
 
 @dataclasses.dataclass(frozen=True)

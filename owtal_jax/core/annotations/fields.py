@@ -10,10 +10,10 @@ from typing import Any
 
 from etils import epath
 
-from owtal_jax.core import files
 from owtal_jax.core.annotations import workbooks
+from owtal_jax.core.annotations.records import Interval
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.records import Interval
+from owtal_jax.core.storage import files
 
 NO_ID = ""  # Of a query whose file gives it none.
 

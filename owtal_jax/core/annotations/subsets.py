@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+from owtal_jax.core.annotations.records import Query, Video
 from owtal_jax.core.errors import InputError, suggest
-from owtal_jax.core.records import Query, Video
 
 Record = TypeVar("Record", Video, Query)
 

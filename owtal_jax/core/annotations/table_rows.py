@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from owtal_jax.core.annotations import fields, tables, times
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.ids import letters
+from owtal_jax.core.annotations.records import Interval
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.records import Interval
 
 START = tables.in_seconds("start", "start time", "begin", "begin time", "time start", "t start")
 START += tables.in_seconds("onset", "from")

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from etils import epath
 
-from owtal_jax.core import files
 from owtal_jax.core.annotations import delimited, workbooks
 from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.annotations.workbooks import MAX_BYTES, MAX_CELLS, Line
 from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.storage import files
 
 MAX_TITLE_ROWS = 50
 

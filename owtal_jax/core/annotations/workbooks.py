@@ -10,8 +10,8 @@ from typing import Any
 
 from etils import epath
 
-from owtal_jax.core import files
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.storage import files
 
 MAX_BYTES = 64 << 20  # Both packed and unpacked.
 MAX_CELLS = 5_000_000  # Counting the blank ones before a row's last.

@@ -13,13 +13,13 @@ from jaxtyping import Float
 
 from owtal_jax.core import annotations
 from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.features.arrays import check_features
+from owtal_jax.core.features.formats.arrays import check_features
 from owtal_jax.core.features.sources import FeatureSource, open_features
 from owtal_jax.core.features.spec import FeatureSpec
-from owtal_jax.core.files import PathLike
+from owtal_jax.core.storage.files import PathLike
 from owtal_jax.core.timebase import Timebase
-from owtal_jax.core.video.extractor import Extractor
 
 Features = np.ndarray | PathLike | Sequence[PathLike]
 

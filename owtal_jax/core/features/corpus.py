@@ -9,13 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
+from owtal_jax.core.config.options import DataOptions
+from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features import quiet_tensorflow
 from owtal_jax.core.features.sources import FeatureSource, open_features
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.features.survey import SourceStore, Store, Survey
-from owtal_jax.core.options import DataOptions
-from owtal_jax.core.video.extractor import Extractor
 
 logger = logging.getLogger(__name__)
 

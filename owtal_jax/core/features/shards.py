@@ -15,11 +15,11 @@ import numpy as np
 from etils import epath
 from jaxtyping import Float
 
-from owtal_jax.core import files, locks
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features import builder
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.survey import SourceStore, Survey
+from owtal_jax.core.storage import files, locks
 
 FORMAT_VERSION = 1
 

@@ -9,15 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from owtal_jax.core import pickles
 from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.features import extracted
-from owtal_jax.core.features.arrays import Stored
-from owtal_jax.core.features.stores import ChooseExtractor, Store, open_store
-from owtal_jax.core.features.video_files import VideoFiles
-from owtal_jax.core.files import PathLike
-from owtal_jax.core.video.extractor import Extractor
+from owtal_jax.core.features.formats import ChooseExtractor, Store, extracted, open_store
+from owtal_jax.core.features.formats.arrays import Stored
+from owtal_jax.core.features.formats.video_files import VideoFiles
+from owtal_jax.core.storage import pickles
+from owtal_jax.core.storage.files import PathLike
 
 _log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.video.extractor import Extractor
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,11 +10,10 @@ import numpy as np
 from jaxtyping import Float
 
 from owtal_jax.core import progress
-from owtal_jax.core.errors import InputError
-from owtal_jax.core.features.arrays import EmptyVideoError
+from owtal_jax.core.encoders.decoding import UnreadableVideoError
+from owtal_jax.core.encoders.extractor import Extractor
+from owtal_jax.core.errors import EmptyVideoError, InputError
 from owtal_jax.core.features.sources import FeatureSource
-from owtal_jax.core.video.decoding import UnreadableVideoError
-from owtal_jax.core.video.extractor import Extractor
 
 logger = logging.getLogger(__name__)
 

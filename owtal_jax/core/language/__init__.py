@@ -1,0 +1,1 @@
+"""Words: their vectors, parts of speech and ConceptNet."""

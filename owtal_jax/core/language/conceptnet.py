@@ -12,9 +12,9 @@ import zipfile
 import numpy as np
 from jaxtyping import Float64, Int
 
-from owtal_jax.core import files
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.language.lines import read_lines
+from owtal_jax.core.storage import files
 
 logger = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 
-from owtal_jax.core import files
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.language.lines import GZIP_MAGIC, ZIP_MAGIC, progress_bar, read_lines
+from owtal_jax.core.storage import files
 
 _TIMEOUT_S = 60
 _BLOCK_BYTES = 1 << 16

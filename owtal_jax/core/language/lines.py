@@ -13,7 +13,7 @@ from typing import IO
 import tqdm
 
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.files import PathLike
+from owtal_jax.core.storage.files import PathLike
 
 GZIP_MAGIC = b"\x1f\x8b"
 ZIP_MAGIC = b"PK\x03\x04"

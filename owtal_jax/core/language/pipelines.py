@@ -13,8 +13,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from owtal_jax.core import files
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.storage import files
 
 ENGLISH = "en_core_web_sm"
 FETCH_COMMAND = "python -m owtal_jax.fetch tagger"

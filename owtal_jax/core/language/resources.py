@@ -6,9 +6,9 @@ import pathlib
 from collections.abc import Mapping
 from typing import Literal
 
-from owtal_jax.core import files
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.language.download import download
+from owtal_jax.core.storage import files
 
 logger = logging.getLogger(__name__)
 

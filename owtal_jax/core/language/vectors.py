@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Float32
 
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.files import PathLike
 from owtal_jax.core.language.lines import read_lines
+from owtal_jax.core.storage.files import PathLike
 
 _HEADER = re.compile(rb"\s*\d+\s+(\d+)\s*")
 _DECIMAL = re.compile(rb"-?\d+\.\d+")

@@ -1,1 +1,1 @@
-"""The one training loop, and what it needs: plans, devices, checkpoints and logs."""
+"""Training: the run driver, the one loop, its input, checkpoints and logs."""

@@ -9,8 +9,8 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
-from owtal_jax.core import files
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.storage import files
 from owtal_jax.core.training.step import State
 
 FORMAT_VERSION = 1

@@ -5,9 +5,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from owtal_jax.core import cli, recipes
-from owtal_jax.core.allocator import keep_freed_memory
-from owtal_jax.core.training.devices import keep_compiled_programs
+from owtal_jax.core import cli
+from owtal_jax.core.config import recipes
+from owtal_jax.core.runtime.process import keep_compiled_programs, keep_freed_memory
 
 
 def train_command(

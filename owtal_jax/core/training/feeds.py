@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from owtal_jax.core.config.options import RuntimeOptions
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features import quiet_tensorflow
 from owtal_jax.core.features.corpus import Corpus
-from owtal_jax.core.options import RuntimeOptions
-from owtal_jax.core.training.devices import Devices
-from owtal_jax.core.training.plan import Plan
+from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.runtime.plan import Plan
 from owtal_jax.core.training.step import Cached, Streamed
 
 logger = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class Feed:
         tf = quiet_tensorflow.import_tensorflow()
 
         def load(step: Any) -> np.ndarray:
-            return plan(int(step)).carry_out(self._corpus.read)
+            return plan(int(step)).gather(self._corpus.read)
 
         dataset = (
             tf.data.Dataset.range(steps.start, steps.stop)

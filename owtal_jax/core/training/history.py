@@ -12,7 +12,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.summary import scalar
 
-from owtal_jax.core import files
+from owtal_jax.core.storage import files
 
 Curves = dict[str, list[tuple[int, float]]]
 

@@ -15,28 +15,28 @@ from owtal_jax.core import progress
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.training.feeds import Feed
 from owtal_jax.core.training.run import Run
-from owtal_jax.core.training.step import State, Task
+from owtal_jax.core.training.step import Stage, State
 from owtal_jax.core.training.stepper import Scalars, Stepper
 
 logger = logging.getLogger(__name__)
 
 
-def fit(task: Task, state: State, feed: Feed, run: Run) -> State:
+def fit(stage: Stage, state: State, feed: Feed, run: Run) -> State:
     """Trains from the stage's newest checkpoint, or else from `state`, to the stage's end.
 
     Raises:
         InputError: If a loss is not finite. The last checkpoint is from before that.
         SystemExit: On SIGTERM, after saving a checkpoint.
     """
-    state = _resume(task, state, run)
+    state = _resume(stage, state, run)
     step, devices = int(state.step), run.devices
-    if step == task.steps.stop:
+    if step == stage.steps.stop:
         return state
-    stepper = Stepper(task, run.train.precision, devices)
-    plan = functools.partial(task.plan, size=devices.round_up(task.batch_size))
+    stepper = Stepper(stage, run.train.precision, devices)
+    plan = functools.partial(stage.plan, size=devices.round_up(stage.batch_size))
     state = devices.replicate(state)
     bar = progress.bar(
-        None, "Training", "step", initial=step, total=task.steps.stop, disable=not devices.is_lead
+        None, "Training", "step", initial=step, total=stage.steps.stop, disable=not devices.is_lead
     )
 
     def report(scalars: Scalars, count: int) -> None:
@@ -50,13 +50,13 @@ def fit(task: Task, state: State, feed: Feed, run: Run) -> State:
         return devices.any(terminated.is_set())
 
     with bar, _catching_sigterm() as terminated:
-        for pause in _pauses(task, step, run.train.checkpoint_every):
+        for pause in _pauses(stage, step, run.train.checkpoint_every):
             state = stepper(state, feed.dispatches(plan, range(step, pause)), report, must_stop)
-            if task.refresh and task.refresh_every and step % task.refresh_every == 0:
-                extras = task.refresh(step, *devices.fetch((state.params, state.extras)))
+            if stage.refresh and stage.refresh_every and step % stage.refresh_every == 0:
+                extras = stage.refresh(step, *devices.fetch((state.params, state.extras)))
                 state = state._replace(extras=devices.replicate(extras))
             stopping = must_stop()
-            if stopping or step == task.steps.stop or step % run.train.checkpoint_every == 0:
+            if stopping or step == stage.steps.stop or step % run.train.checkpoint_every == 0:
                 _save(devices.fetch(state), run)
             if stopping:
                 bar.close()
@@ -65,17 +65,17 @@ def fit(task: Task, state: State, feed: Feed, run: Run) -> State:
     return devices.fetch(state)
 
 
-def _pauses(task: Task, step: int, checkpoint_every: int) -> list[int]:
+def _pauses(stage: Stage, step: int, checkpoint_every: int) -> list[int]:
     """The steps after which the host has work to do."""
-    periods = [period for period in (checkpoint_every, task.refresh_every) if period]
-    multiples = (range(step - step % n + n, task.steps.stop, n) for n in periods)
-    return sorted({*itertools.chain(*multiples), task.steps.stop})
+    periods = [period for period in (checkpoint_every, stage.refresh_every) if period]
+    multiples = (range(step - step % n + n, stage.steps.stop, n) for n in periods)
+    return sorted({*itertools.chain(*multiples), stage.steps.stop})
 
 
-def _resume(task: Task, state: State, run: Run) -> State:
+def _resume(stage: Stage, state: State, run: Run) -> State:
     def restore() -> object:
         nonlocal state
-        if found := run.checkpoints.restore(state, task.steps):
+        if found := run.checkpoints.restore(state, stage.steps):
             state = found[0]
             return found[1]
         return None

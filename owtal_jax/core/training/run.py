@@ -12,12 +12,13 @@ import jax
 import numpy as np
 from etils import epath
 
-from owtal_jax.core import files, locks, synthetic
+from owtal_jax.core.config.options import Data, DataOptions, RuntimeOptions, TrainOptions
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.inputs import require_data
-from owtal_jax.core.options import Data, DataOptions, RuntimeOptions, TrainOptions
+from owtal_jax.core.features import synthetic
+from owtal_jax.core.features.splits import require_data
+from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.storage import files, locks
 from owtal_jax.core.training.checkpoints import Checkpoints
-from owtal_jax.core.training.devices import Devices
 from owtal_jax.core.training.history import History
 
 FORMAT_VERSION = 1

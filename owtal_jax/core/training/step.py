@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,22 +11,11 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, UInt32
 
-from owtal_jax.core.batch import Batch
-from owtal_jax.core.noise import Noise, seed_key
-from owtal_jax.core.training.devices import AXIS
-from owtal_jax.core.training.plan import Plan, Slot
+from owtal_jax.core.layers.batch import Batch, Terms, Variables
+from owtal_jax.core.layers.noise import Noise, seed_key
+from owtal_jax.core.runtime.devices import AXIS
+from owtal_jax.core.runtime.plan import Example, Plan
 
-Variables = dict[str, Any]
-
-
-class Term(NamedTuple):
-    """One term of a loss over the global batch. It is logged unweighted."""
-
-    value: Float[Array, ""]
-    weight: float = 1.0
-
-
-Terms = dict[str, Term]
 Init = Callable[[Array], tuple[Variables, Variables]]  # From a key to params and extras.
 Loss = Callable[[Variables, Variables, Batch, Noise], tuple[Terms, Variables]]
 
@@ -42,20 +31,20 @@ class State(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Task:
+class Stage:
     """One stage of training, as the loop sees it.
 
     Attributes:
         steps: Its range of the run's steps.
-        slots: The global batch at a step; a pure function of the step.
-        padded_length: The length to which a batch with this longest slot is padded.
+        examples: The global batch at a step; a pure function of the step.
+        padded_length: The length to which a batch with this longest example is padded.
         loss: (params, extras, batch, noise) to the terms and the new extras.
         refresh: (step, params, extras) to new extras, after every `refresh_every` steps.
     """
 
     steps: range
     batch_size: int
-    slots: Callable[[int], Sequence[Slot]]
+    examples: Callable[[int], Sequence[Example]]
     loss: Loss
     optimizer: optax.GradientTransformation
     padded_length: Callable[[int], int] = lambda rows: rows
@@ -63,8 +52,10 @@ class Task:
     refresh_every: int | None = None
 
     def plan(self, step: int, size: int) -> Plan:
-        slots = self.slots(step)
-        return Plan.of(slots, size, self.padded_length(max(len(slot.rows) for slot in slots)))
+        examples = self.examples(step)
+        return Plan.of(
+            examples, size, self.padded_length(max(len(example.rows) for example in examples))
+        )
 
     def final_extras(self, state: State) -> Variables:
         """The extras after a last refresh, which no checkpoint holds, so the run can go on."""
@@ -107,21 +98,15 @@ class Streamed(NamedTuple):
         return jnp.asarray(self.rows)
 
 
-def make_batch(plan: Plan, source: Cached | Streamed, precision: str) -> Batch:
-    features = source.features(plan).astype(precision)
-    given: Mapping[str, Any] = plan.given
-    return Batch(features, jnp.asarray(plan.valid), jnp.asarray(plan.real), given, AXIS)
-
-
 def train_step(
-    task: Task, precision: str, state: State, plan: Plan, source: Cached | Streamed
+    stage: Stage, precision: str, state: State, plan: Plan, source: Cached | Streamed
 ) -> tuple[State, dict[str, Array]]:
     """One update. Every device computes the global loss, so their gradients are averaged."""
-    noise = Noise.at(state.key, state.step, jnp.asarray(plan.slot))
-    batch = make_batch(plan, source, precision)
+    noise = Noise.at(state.key, state.step, jnp.asarray(plan.position))
+    batch = plan.batch(source.features(plan).astype(precision), AXIS)
 
     def total_loss(params: Variables) -> tuple[Array, tuple[dict[str, Array], Variables]]:
-        terms, extras = task.loss(params, state.extras, batch, noise)
+        terms, extras = stage.loss(params, state.extras, batch, noise)
         total = jnp.asarray(sum(term.weight * term.value for term in terms.values()))
         values = {f"loss/{name}": term.value for name, term in terms.items()}
         return total, (values | {"loss/total": total}, extras)
@@ -129,14 +114,14 @@ def train_step(
     grads, (scalars, extras) = jax.grad(total_loss, has_aux=True)(state.params)
     if jax.lax.axis_size(AXIS) > 1:
         grads = jax.lax.pmean(grads, AXIS)
-    updates, optimizer = task.optimizer.update(grads, state.optimizer, state.params)
+    updates, optimizer = stage.optimizer.update(grads, state.optimizer, state.params)
     params: Any = optax.apply_updates(state.params, updates)
     scalars["gradient_norm"] = optax.tree.norm(grads)
     return State(state.step + 1, state.key, params, optimizer, extras), scalars
 
 
 def train_steps(
-    task: Task,
+    stage: Stage,
     precision: str,
     state: State,
     plans: Plan,
@@ -146,9 +131,9 @@ def train_steps(
     """Runs the first `count` of a stack of plans in one dispatch."""
 
     def step(index: Any, state: State) -> tuple[State, dict[str, Array]]:
-        return train_step(task, precision, state, jax.tree.map(lambda x: x[index], plans), source)
+        return train_step(stage, precision, state, jax.tree.map(lambda x: x[index], plans), source)
 
-    if len(plans.slot) == 1:
+    if len(plans.position) == 1:
         state, scalars = step(0, state)
         return state, {name: value[None] for name, value in scalars.items()}
 
@@ -156,12 +141,12 @@ def train_steps(
         state, scalars = step(index, carry[0])
         return state, {name: log.at[index].set(scalars[name]) for name, log in carry[1].items()}
 
-    logs = {name: jnp.zeros(len(plans.slot)) for name in jax.eval_shape(step, 0, state)[1]}
+    logs = {name: jnp.zeros(len(plans.position)) for name in jax.eval_shape(step, 0, state)[1]}
     return jax.lax.fori_loop(0, count, body, (state, logs))
 
 
-def example_batch(task: Task, width: int) -> Batch:
-    """One blank slot with the shapes of the task's batches, to initialise a network with."""
-    slot = task.slots(task.steps.start)[0]
-    plan: Any = Plan.of([slot], 1, task.padded_length(len(slot.rows)))
-    return Batch(jnp.zeros((*plan.valid.shape, width)), plan.valid, plan.real, plan.given)
+def example_batch(stage: Stage, width: int) -> Batch:
+    """One blank example with the shapes of the stage's batches, to initialise a network with."""
+    example = stage.examples(stage.steps.start)[0]
+    plan: Any = Plan.of([example], 1, stage.padded_length(len(example.rows)))
+    return plan.batch(jnp.zeros((*plan.valid.shape, width)))

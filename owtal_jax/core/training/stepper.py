@@ -7,19 +7,19 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from owtal_jax.core.training.devices import Devices
+from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.training.feeds import Dispatch
-from owtal_jax.core.training.step import State, Task, train_steps
+from owtal_jax.core.training.step import Stage, State, train_steps
 
 Scalars = dict[str, Float[np.ndarray, " steps"]]
 
 
 class Stepper:
-    """A task's compiled step. It consumes the replicated state that it is given."""
+    """A stage's compiled step. It consumes the replicated state that it is given."""
 
-    def __init__(self, task: Task, precision: str, devices: Devices) -> None:
+    def __init__(self, stage: Stage, precision: str, devices: Devices) -> None:
         self._devices = devices
-        self._step = devices.map(functools.partial(train_steps, task, precision), True)
+        self._step = devices.map(functools.partial(train_steps, stage, precision), True)
 
     def __call__(
         self,

@@ -1,0 +1,3 @@
+"""Grounding: the moment that a sentence describes. Private; see `grounding_jax`."""
+
+TASK = "grounding_jax"

@@ -1,0 +1,64 @@
+"""The config: its sections, defaults and checked form. docs/settings.md explains each key."""
+
+import dataclasses
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from grounding_jax.grounding import TASK, models
+from grounding_jax.grounding.models.sentences import LanguageOptions
+from owtal_jax.core.config import options, settings
+from owtal_jax.core.config.options import RuntimeOptions, TrainOptions
+from owtal_jax.core.config.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class DataOptions(options.DataOptions):
+    boundary_noise: float = setting(0.0, at_least=0, below=0.51)
+
+
+@dataclasses.dataclass(frozen=True)
+class SelectionOptions:
+    held_out: float = setting(0.1, at_least=0, below=1)
+    every: int | None = setting(None, at_least=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluationOptions:
+    annotators: str | None = None
+    beta: float = setting(0.5, at_least=0, below=1)
+    strict_iou: bool = False
+
+
+_SECTIONS: dict[str, type] = {
+    "train": TrainOptions,
+    "data": DataOptions,
+    "language": LanguageOptions,
+    "selection": SelectionOptions,
+    "evaluation": EvaluationOptions,
+    "runtime": RuntimeOptions,
+}
+
+
+def default_config() -> ConfigDict:
+    """Every setting, at the DeNet paper's value where it has one. Recipes start from this."""
+    return settings.build_config(TASK, _SECTIONS | models.METHODS.sections(), method="denet")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """A config after checking. `method` is a name with its options."""
+
+    seed: int
+    method: tuple[str, Any]
+    train: TrainOptions
+    data: DataOptions
+    language: LanguageOptions
+    selection: SelectionOptions
+    evaluation: EvaluationOptions
+    runtime: RuntimeOptions
+
+    @classmethod
+    def of(cls, config: ConfigDict) -> "Settings":
+        sections = settings.read_sections(config, _SECTIONS)
+        return cls(settings.read_seed(config), models.METHODS.chosen(config), **sections)

@@ -1,0 +1,180 @@
+"""From a config's files to the training, held-out and test queries with their features."""
+
+import collections
+import dataclasses
+import functools
+import hashlib
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from grounding_jax.grounding.config import Settings
+from grounding_jax.grounding.models.sentences import Language, Sentence
+from owtal_jax.core import annotations
+from owtal_jax.core.annotations.records import Query
+from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.features.corpus import Corpus, open_corpora
+from owtal_jax.core.features.splits import Labelled, hold_out, read_train_and_test
+from owtal_jax.core.features.summary import warn_of_wrong_stride
+from owtal_jax.core.runtime.plan import generator
+from owtal_jax.core.timebase import Timebase
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """Queries, each with its tagged sentence, and the videos that they are about."""
+
+    queries: tuple[Query, ...]
+    sentences: tuple[Sentence, ...]
+    corpus: Corpus
+
+    @classmethod
+    def of(cls, tagged: Sequence[tuple[Query, Sentence]], corpus: Corpus) -> "Split":
+        """Gives each query the duration that its video's rows are taken to span."""
+        corpus = corpus.subset(sorted({query.video for query, _ in tagged}))
+        rows = dict(zip(corpus.keys, corpus.lengths.tolist(), strict=True))
+        recorded = corpus.durations
+        queries = tuple(
+            _timed(query, rows[query.video], corpus.spec.stride_s, recorded.get(query.video))
+            for query, _ in tagged
+        )
+        return cls(queries, tuple(sentence for _, sentence in tagged), corpus)
+
+    @functools.cached_property
+    def videos(self) -> Int[np.ndarray, " Q"]:
+        """Each query's position in the corpus."""
+        positions = {video: position for position, video in enumerate(self.corpus.keys)}
+        return np.array([positions[query.video] for query in self.queries], int)
+
+    @functools.cached_property
+    def timebases(self) -> list[Timebase]:
+        return [
+            Timebase.of(int(rows), self.corpus.spec.stride_s, query.duration_s, query.video)
+            for query, rows in zip(self.queries, self.corpus.lengths[self.videos], strict=True)
+        ]
+
+    @functools.cached_property
+    def examples(self) -> tuple[Int[np.ndarray, " N"], Float[np.ndarray, "N 2"]]:
+        """Each usable moment's query, and the moment as shares of its video, cut to fit."""
+        owners = np.array([i for i, query in enumerate(self.queries) for _ in query.moments], int)
+        seconds = np.array([moment for query in self.queries for moment in query.moments])
+        durations = np.array([timebase.duration_s for timebase in self.timebases])
+        shares = np.clip(seconds.reshape(-1, 2) / durations[owners, None], 0, 1)
+        usable = shares[:, 0] < shares[:, 1]
+        return owners[usable], shares[usable]
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """The splits of a run.
+
+    Attributes:
+        untimed: The videos that have no annotated duration.
+        skipped_tests: Whether the test queries are only part of their subset, or of their file.
+    """
+
+    language: Language
+    train: Split
+    held_out: Split
+    test: Split
+    untimed: frozenset[str]
+    skipped_tests: bool
+
+    def annotated_durations(self, split: Split) -> list[float | None]:
+        timed = {q.video: q.duration_s for q in split.queries if q.video not in self.untimed}
+        return [timed.get(video) for video in split.corpus.keys]
+
+    def identity(self) -> dict[str, object]:
+        """What the weights depend on."""
+        digest = hashlib.sha256()
+        for split in (self.train, self.held_out):
+            digest.update(ascii([split.sentences, split.videos.tolist()]).encode())
+            digest.update(split.examples[1].tobytes())
+        features = self.train.corpus.fingerprint() + self.held_out.corpus.fingerprint()
+        return {"the training features": features, "the training queries": digest.hexdigest()[:16]}
+
+
+def read_labels(settings: Settings) -> Labelled[Query]:
+    return read_train_and_test(settings.data, annotations.read_queries, settings.seed)
+
+
+def load_dataset(
+    settings: Settings, use_shards: bool = True, labelled: Labelled[Query] | None = None
+) -> Dataset:
+    data, labelled = settings.data, labelled or read_labels(settings)
+    train, test = labelled.train, labelled.test
+    untimed = frozenset(query.video for query in (*train, *test) if query.duration_s is None)
+    ids = [sorted({query.video for query in queries}) for queries in (train, test)]
+    train_corpus, test_corpus = open_corpora(
+        data, ids[0], ids[1], settings.runtime.shard_dir, use_shards
+    )
+    train = [query for query in train if query.video in train_corpus.keys]
+    test = [query for query in test if query.video in test_corpus.keys]
+    language, sentences = Language.fit(settings.language, [query.text for query in train])
+    tagged = _with_words(train, sentences)
+
+    held = hold_out(
+        {query.video: () for query, _ in tagged}, settings.selection.held_out, settings.seed
+    )
+    fitted = [pair for pair in tagged if pair[0].video not in held]
+    spec = Split.of(fitted, train_corpus).corpus.fit_spec(train_corpus.spec, data.scale)
+    train_corpus, test_corpus = (
+        dataclasses.replace(c, spec=spec) for c in (train_corpus, test_corpus)
+    )
+    _report_defects(Split.of(tagged, train_corpus))
+    if data.boundary_noise:
+        rng = generator(settings.seed)
+        fitted = [(_perturbed(query, data.boundary_noise, rng), words) for query, words in fitted]
+    tested = _with_words(test, language.tag([query.text for query in test]))
+    dataset = Dataset(
+        language,
+        train=Split.of(fitted, train_corpus),
+        held_out=Split.of([pair for pair in tagged if pair[0].video in held], train_corpus),
+        test=Split.of(tested, test_corpus),
+        untimed=untimed,
+        skipped_tests=labelled.is_drawn or len(tested) < len(labelled.test),
+    )
+    for split in (dataset.train, dataset.test):
+        warn_of_wrong_stride(split.corpus, dataset.annotated_durations(split))
+    if not len(dataset.train.examples[0]):
+        raise InputError("No training moment lies inside its video. Times must be in seconds.")
+    return dataset
+
+
+def _timed(query: Query, rows: int, stride_s: float | None, recorded_s: float | None) -> Query:
+    duration_s = Timebase.of(rows, stride_s, query.duration_s or recorded_s, query.video).duration_s
+    return dataclasses.replace(query, duration_s=query.duration_s or duration_s)
+
+
+def _with_words(
+    queries: Sequence[Query], sentences: Sequence[Sentence]
+) -> list[tuple[Query, Sentence]]:
+    pairs = list(zip(queries, sentences, strict=True))
+    if wordless := [query.video for query, sentence in pairs if not sentence]:
+        if len(wordless) == len(pairs):
+            raise InputError("No query has any words. Check the annotations.")
+        logger.warning("Skipped %d queries with no words, about %s.", len(wordless), some(wordless))
+    return [(query, sentence) for query, sentence in pairs if sentence]
+
+
+def _report_defects(split: Split) -> None:
+    defects: collections.Counter[str] = collections.Counter()
+    for query, timebase in zip(split.queries, split.timebases, strict=True):
+        for start, end in query.moments:
+            if min(end, timebase.duration_s) <= max(start, 0):
+                defects["are empty, reversed or outside the video, and are skipped"] += 1
+            elif end > timebase.duration_s:
+                defects["end past the video, and are cut"] += 1
+    for defect, count in defects.items():
+        logger.warning("%d training moments %s.", count, defect)
+
+
+def _perturbed(query: Query, noise: float, rng: np.random.Generator) -> Query:
+    """The paper's Figure 5: each end moves once, by up to `noise` of the moment's length."""
+    moments = np.array(query.moments)
+    moments += rng.uniform(-noise, noise, moments.shape) * np.diff(moments)
+    return dataclasses.replace(query, moments=tuple(map(tuple, moments.tolist())))

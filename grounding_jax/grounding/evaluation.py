@@ -1,0 +1,119 @@
+"""Scoring a file of predictions against annotation files."""
+
+import collections
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from grounding_jax.grounding.metrics import score
+from grounding_jax.grounding.predictions_file import Predictions, read_predictions
+from grounding_jax.grounding.types import Answer
+from owtal_jax.core.annotations import read_annotators, read_queries, select
+from owtal_jax.core.annotations.ids import IdIndex, letters
+from owtal_jax.core.annotations.records import Query
+from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.storage import files
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate(
+    predictions: files.PathLike,
+    annotations: files.PathLike | Sequence[files.PathLike],
+    subsets: str | Sequence[str] | None = None,
+    *,
+    durations: files.PathLike | None = None,
+    annotators: files.PathLike | None = None,
+    beta: float = 0.5,
+    strict_iou: bool = False,
+    listed: bool = False,
+) -> dict[str, Any]:
+    """Scores a predictions file.
+
+    Args:
+        predictions: A run's `predictions.jsonl`, or any file in Moment-DETR's format.
+        annotations: One or more files of queries, in any supported format.
+        subsets: The subsets to score; by default, those that the file answers.
+        durations: A file of video lengths, where the annotations have none.
+        annotators: Five-annotator tables, for the multi-label metrics.
+        beta: The agreement that an annotation needs to count in R_beta.
+        strict_iou: Whether a hit must exceed the IoU, and not just reach it.
+        listed: Whether to score only the queries that the file answers.
+
+    Returns:
+        The metrics in percent, as in a run's `metrics.json`.
+
+    Example:
+        >>> grounding_jax.evaluate("runs/moments/predictions.jsonl", "moments.csv")["R@1"]["0.5"]
+    """
+    found, paths = read_predictions(predictions), files.as_paths(annotations)
+    subsets = [subsets] if isinstance(subsets, str) else subsets
+    queries = read_queries(paths, durations)
+    where = ", ".join(paths)
+    if subsets:
+        queries = select(queries, subsets, where)
+    if not (answers := match(found, queries)):
+        raise InputError(
+            f"{predictions} answers no query of {where}. "
+            "Check that the two agree on qid, vid and query."
+        )
+    answered = [query for query in queries if query.id in answers]
+    if listed or found.skipped:
+        if len(answered) < len(queries):
+            logger.info(
+                "Scoring the %d of %d queries that are listed.", len(answered), len(queries)
+            )
+        queries = answered
+    elif not subsets:
+        touched = {query.subset for query in answered}
+        queries = [query for query in queries if query.subset in touched]
+
+    lengths = {query.video: s for query in answered if (s := answers[query.id].duration_s)}
+    queries = [
+        dataclasses.replace(query, duration_s=query.duration_s or lengths.get(query.video))
+        for query in queries
+    ]
+    if unclipped := {query.video for query in queries if query.duration_s is None}:
+        logger.warning(
+            "No duration for %s, so moments are not clipped to the video. Give --durations.",
+            some(sorted(unclipped), 3),
+        )
+    others = read_annotators(annotators, queries) if annotators else None
+    return score(answers, queries, others, beta, strict_iou)
+
+
+def match(found: Predictions, queries: Sequence[Query]) -> dict[int | str, Answer]:
+    """The answers by query id. Lines that fit no query are counted and skipped.
+
+    A qid is trusted only if the line's video and sentence agree with it, because ids that are
+    positions shift with the annotation files given. Other lines go by video and sentence.
+    """
+    videos = IdIndex({query.video for query in queries})
+    by_id = {str(query.id): query for query in queries}
+    answers, unplaced = {}, []
+    for qid, (video, text) in found.asked.items():
+        video = video and (videos.find(video) or video)
+        query = by_id.get(str(qid))
+        if query and video in (None, query.video) and text in (None, query.text):
+            answers[query.id] = found[qid]
+        else:
+            unplaced.append((qid, video, text or ""))
+
+    free: dict[tuple[str | None, str], list[Query]] = collections.defaultdict(list)
+    for query in queries:
+        if query.id not in answers:
+            free[query.video, letters(query.text)].append(query)
+    foreign = []
+    for qid, video, text in unplaced:
+        if fits := free[video, letters(text)]:
+            fits.remove(query := next((fit for fit in fits if fit.text == text), fits[0]))
+            answers[query.id] = found[qid]
+        else:
+            foreign.append(qid)
+    if foreign and answers:
+        logger.warning(
+            "Skipped %d of %d predictions, which match no query: qid %s.",
+            *(len(foreign), len(found), some(foreign)),
+        )
+    return answers

@@ -1,0 +1,83 @@
+"""The seam of grounding: a method owns its network, loss, length policy and decoding.
+
+Axis letters besides those of `Batch`: S words of a sentence, E width of a word vector,
+K samples of a query.
+"""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import numpy as np
+import optax
+from jaxtyping import Float, Int
+
+from grounding_jax.grounding.types import Answer
+from owtal_jax.core.intervals import iou
+from owtal_jax.core.layers.batch import Batch, Terms, Variables
+
+_EPOCHS = 100
+
+
+class Method(abc.ABC):
+    """Its settings are the dataclass `Options`, read from the config section named `section`.
+
+    Moments are (start, end) as shares of the video. A batch's inputs are a sentence's `words`,
+    `word_mask` and `relation` arrays.
+    """
+
+    section: ClassVar[str]
+    Options: ClassVar[type]
+    batch_size: ClassVar[int] = 32
+    criterion: ClassVar[str] = "iou"
+
+    def __init__(self, options: Any) -> None:
+        self.options = options
+
+    @abc.abstractmethod
+    def network(self) -> nn.Module:
+        """A module that is called with (batch, noise) in training, and has three more methods.
+
+        `encode(batch)` gives rows for a video, whatever the query. On a batch of such rows,
+        `answer(batch)` gives what `decode` reads, and `best(batch)` what `judge` reads.
+        """
+
+    def default_steps(self, per_epoch: int) -> int:
+        return _EPOCHS * per_epoch
+
+    @abc.abstractmethod
+    def optimizer(self, steps: int) -> optax.GradientTransformation: ...
+
+    @property
+    def follows_schedule(self) -> bool:
+        """Whether the optimiser depends on the number of steps, which then cannot be raised."""
+        return False
+
+    @abc.abstractmethod
+    def view(self, rows: int) -> Int[np.ndarray, " T"]:
+        """The rows of a video that the network sees outside training."""
+
+    @abc.abstractmethod
+    def example(
+        self, rows: int, moment: Float[np.ndarray, " 2"], rng: np.random.Generator
+    ) -> tuple[Int[np.ndarray, " T"], Float[np.ndarray, " 2"]]:
+        """The rows to train on, and the moment as shares of those, which is the target."""
+
+    @abc.abstractmethod
+    def padded_length(self, rows: int) -> int: ...
+
+    @abc.abstractmethod
+    def loss(self, outputs: Any, batch: Batch) -> Terms: ...
+
+    def judge(
+        self, found: Sequence[Any], moments: Float[np.ndarray, "N 2"], rows: Sequence[int]
+    ) -> tuple[float, Variables]:
+        """The mean `criterion` on held-out moments, in [0, 1], and any state fitted to them.
+
+        By default `found` holds each query's first moment.
+        """
+        return iou(np.array(found), moments).mean(), {}
+
+    @abc.abstractmethod
+    def decode(self, outputs: Mapping[str, np.ndarray], rows: int) -> Answer: ...

@@ -1,0 +1,54 @@
+"""What the two experts see of a video: each row's content, and how fast that changes."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Shaped
+
+from owtal_jax.core.layers.masked import masked_mean
+
+_SCENE_RADIUS = 64
+_SCENE_REMOVED = 0.75  # Not all, or the middle of a long, steady moment would be blank.
+_GAPS = (1, 2, 4)
+_FLOOR = 0.01
+
+
+def shifted(x: Shaped[Array, "B T ..."], by: int) -> Shaped[Array, "B T ..."]:
+    """out[t] = x[t + by], with zeros beyond the ends."""
+    padded = jnp.pad(x, [(0, 0), (max(-by, 0), max(by, 0))] + [(0, 0)] * (x.ndim - 2))
+    return padded[:, by:] if by >= 0 else padded[:, : x.shape[1]]
+
+
+def local_mean(x: Float[Array, "B T D"], valid: Bool[Array, "B T"]) -> Float[Array, "B T D"]:
+    """The mean of the valid rows near each row, which in a short video are all of them."""
+    rows = x.shape[1]
+    if isinstance(rows, int) and rows <= _SCENE_RADIUS + 1:
+        return jnp.broadcast_to(masked_mean(x, valid)[:, None], x.shape)
+
+    def nearby(values: Array) -> Array:
+        padded = jnp.pad(values, ((0, 0), (_SCENE_RADIUS + 1, _SCENE_RADIUS), (0, 0)))
+        totals = jnp.cumsum(padded, axis=1, dtype=jnp.float32)
+        return totals[:, 2 * _SCENE_RADIUS + 1 :] - totals[:, :rows]
+
+    counted = valid[..., None]
+    return nearby(jnp.where(counted, x, 0)) / jnp.maximum(nearby(counted), 1)
+
+
+def content_and_change(
+    features: Float[Array, "B T F"], valid: Bool[Array, "B T"]
+) -> tuple[Float[Array, "B T F"], Float[Array, "B T 7"]]:
+    """The rows less most of their scene, and their log distances to it and to nearby rows.
+
+    Distances say where something begins without saying what, so they carry over to new scenes.
+    """
+    x = jnp.where(valid[..., None], features, 0).astype(jnp.float32)
+    scene = local_mean(x, valid)
+
+    def log_distance(other: Array) -> Array:
+        return jnp.log(jnp.square(x - other).mean(axis=-1, keepdims=True) + _FLOOR)
+
+    change = [log_distance(scene) / 2]
+    for gap in _GAPS:
+        distance, paired = log_distance(shifted(x, gap)), valid & shifted(valid, gap)
+        ahead = jnp.where(paired[..., None], distance - local_mean(distance, paired), 0)
+        change += [ahead, shifted(ahead, -gap)]
+    content = x - _SCENE_REMOVED * scene
+    return content.astype(features.dtype), jnp.concatenate(change, -1).astype(features.dtype)

@@ -1,0 +1,104 @@
+"""Span scoring as a grounding method."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import Float, Int
+
+from grounding_jax.grounding.models.base import Method
+from grounding_jax.grounding.models.span import losses
+from grounding_jax.grounding.models.span.calibration import fit_trust
+from grounding_jax.grounding.models.span.decoding import choose_answers, possible_moments
+from grounding_jax.grounding.models.span.network import Network, Outputs
+from grounding_jax.grounding.models.span.options import SpanOptions
+from grounding_jax.grounding.models.span.scores import LENGTHS, Logits
+from grounding_jax.grounding.types import Answer
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.layers.batch import Batch, Term, Terms, Variables
+
+_EPOCHS = 6
+_STEPS = (600, 3000)
+_SHORTEST_BUCKET = 48
+_MATCH_WEIGHT = 2.0
+
+
+class DeNetSpan(Method):
+    section = "span"
+    Options = SpanOptions
+    options: SpanOptions
+    batch_size = 16
+    criterion = "likelihood"
+
+    def network(self) -> Network:
+        return Network(self.options)
+
+    def default_steps(self, per_epoch: int) -> int:
+        return int(np.clip(_EPOCHS * per_epoch, *_STEPS))
+
+    def optimizer(self, steps: int) -> optax.GradientTransformation:
+        rate = optax.warmup_cosine_decay_schedule(0, self.options.learning_rate, steps // 10, steps)
+        return optax.adam(rate, b2=0.99)
+
+    @property
+    def follows_schedule(self) -> bool:
+        return True
+
+    def view(self, rows: int) -> Int[np.ndarray, " T"]:
+        return np.arange(rows)
+
+    def example(
+        self, rows: int, moment: Float[np.ndarray, " 2"], rng: np.random.Generator
+    ) -> tuple[Int[np.ndarray, " T"], Float[np.ndarray, " 2"]]:
+        """The moment at its own rate, placed at random among at most `context_rows` others.
+
+        A moment too long to have a length logit of its own loses its middle.
+        """
+        start, end = moment * rows
+        first, stop = int(start), min(int(np.ceil(end)), rows)
+        context = min(self.options.context_rows, rows - (stop - first))
+        before = np.clip(rng.integers(context + 1), context - (rows - stop), first)
+        kept = np.arange(first - before, stop + context - before)
+        dropped = max(stop - first - LENGTHS, 0)
+        kept = np.delete(kept, before + LENGTHS // 2 + np.arange(dropped))
+        return kept, np.clip((np.array([start, end - dropped]) - kept[0]) / len(kept), 0, 1)
+
+    def padded_length(self, rows: int) -> int:
+        return _SHORTEST_BUCKET << ((rows - 1) // _SHORTEST_BUCKET).bit_length()
+
+    def loss(self, outputs: Outputs, batch: Batch) -> Terms:
+        """Each member learns alone, so that their errors differ."""
+        moment = batch.targets["moment"] * batch.valid.sum(axis=1, keepdims=True)
+
+        def term(loss: Any, *members: Any, last: Any = batch.valid, weight: float = 1.0) -> Term:
+            each = jax.vmap(lambda *own: loss(*own, moment, last))(*members)
+            return Term(batch.mean(each.mean(axis=0)), weight)
+
+        content = (part[: self.options.members] for part in (outputs.video, outputs.query))
+        return {
+            "span": term(losses.span_loss, outputs.logits),
+            "inside": term(losses.inside_loss, outputs.logits),
+            # Only half of the members have this term, so its mean counts for half.
+            "match": term(losses.match_loss, *content, last=batch, weight=_MATCH_WEIGHT / 2),
+        }
+
+    def judge(
+        self, found: Sequence[Logits], moments: Float[np.ndarray, "N 2"], rows: Sequence[int]
+    ) -> tuple[float, Variables]:
+        trust, likelihood = fit_trust(list(map(_unpadded, found, rows)), moments)
+        return likelihood, {"trust": trust}
+
+    def decode(self, outputs: Mapping[str, np.ndarray], rows: int) -> Answer:
+        logits = _unpadded(Logits(**outputs), rows)
+        return Answer(choose_answers(*possible_moments(logits)) / [rows, rows, 1])
+
+
+def _unpadded(logits: Logits, rows: int) -> Logits:
+    cut = logits._replace(
+        **{name: getattr(logits, name)[..., :rows] for name in Logits._fields[:3]}
+    )
+    if not all(np.isfinite(part).all() for part in cut):
+        raise InputError("The model's output is not finite. Check the scale of the features.")
+    return cut

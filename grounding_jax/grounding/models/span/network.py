@@ -1,0 +1,144 @@
+"""Two experts, each a small ensemble: one reads a video's content, the other only its change.
+
+Axis letters: M members of both experts, those of content first.
+"""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from grounding_jax.grounding.models.denet.encoders import SentenceEncoder, VideoEncoder
+from grounding_jax.grounding.models.span.calibration import EVEN_TRUST, combine
+from grounding_jax.grounding.models.span.inputs import content_and_change, shifted
+from grounding_jax.grounding.models.span.losses import INSIDE_SHARE
+from grounding_jax.grounding.models.span.options import SpanOptions
+from grounding_jax.grounding.models.span.scores import LENGTHS, Logits
+from owtal_jax.core.layers.batch import Batch
+from owtal_jax.core.layers.masked import Dense
+from owtal_jax.core.layers.noise import Noise
+
+_LIGHT_DROPOUT = 0.1
+_POSITION_WAVES = np.pi * np.arange(1, 9)
+# Overlapping bumps, half an octave apart, keep the length logits smooth.
+_OCTAVES = np.log2(np.arange(1, LENGTHS + 1))
+_LENGTH_BUMPS = np.exp(-2 * np.square(_OCTAVES - np.arange(0, _OCTAVES[-1] + 0.5, 0.5)[:, None]))
+
+
+class Outputs(NamedTuple):
+    """Each member's logits, and the rows and sentence that it matched to get them."""
+
+    logits: Logits
+    video: Float[Array, "M B T D"]
+    query: Float[Array, "M B D"]
+
+
+def _dense(width: int, scale: float, name: str) -> Dense:
+    init = nn.initializers.variance_scaling(2 * scale**2, "fan_in", "uniform")
+    return Dense(width, kernel_init=init, name=name)
+
+
+def _ensemble(module: type[nn.Module], in_axes: Any) -> Any:
+    return nn.vmap(module, {"params": 0}, {"params": True}, in_axes=in_axes)
+
+
+def _forks(noise: Noise, name: str, count: int) -> Noise:
+    forks = (noise.fork(f"{name}{index}") for index in range(count))
+    return jax.tree.map(lambda *keys: jnp.stack(keys), *forks)
+
+
+class Member(nn.Module):
+    """Fuses encoded rows with a sentence. Each row's logits depend only on the rows near it."""
+
+    options: SpanOptions
+
+    @nn.compact
+    def __call__(
+        self,
+        video: Float[Array, "B T D"],
+        change: Float[Array, "B T C"],
+        batch: Batch,
+        noise: Noise,
+    ) -> Outputs:
+        width, valid = self.options.width, batch.valid
+        sentence = self._sentence(batch, noise).astype(video.dtype)
+        query = _dense(width, 0.7, "query")(sentence)
+        places = (jnp.arange(valid.shape[1]) + 0.5) / valid.sum(axis=1, keepdims=True)
+        waves = jnp.cos(places[..., None] * _POSITION_WAVES).astype(video.dtype)
+        x = Dense(width, name="rows")(jnp.concatenate([video / 2, change, waves], axis=-1))
+        x += video * query[:, None] + _dense(width, 0.3, "bias")(sentence)[:, None]
+        for index in range(self.options.blocks):
+            rows = nn.LayerNorm(dtype=x.dtype, name=f"norm{index}")(x)
+            rows, gap = jnp.where(valid[..., None], rows, 0), 2**index
+            taps = jnp.concatenate([shifted(rows, -gap), rows, shifted(rows, gap)], axis=-1)
+            update = jax.nn.relu(Dense(width, name=f"block{index}")(taps))
+            x += noise.dropout(update, _LIGHT_DROPOUT, f"block{index}")
+        logits = _dense(3, 0.05, "logits")(nn.LayerNorm(name="norm")(x))
+        start, end, inside = jnp.moveaxis(jnp.where(valid[..., None], logits, 0), -1, 0)
+        return Outputs(
+            Logits(start, end, INSIDE_SHARE * inside, self._length(sentence)), video, query
+        )
+
+    def _sentence(self, batch: Batch, noise: Noise) -> Float[Array, "B D2"]:
+        kept = noise.dropout(jnp.ones(batch.inputs["word_mask"].shape), _LIGHT_DROPOUT, "words") > 0
+        inputs = {**batch.inputs, "words": batch.inputs["words"] * kept[..., None]}
+        encoder = SentenceEncoder(self.options.width, decouple=True, name="sentence")
+        sentence = nn.LayerNorm(name="sentence_norm")(
+            encoder(batch.replace(inputs=inputs)).joined()
+        )
+        return noise.dropout(sentence, self.options.dropout, "sentence")
+
+    def _length(self, sentence: Float[Array, "B D2"]) -> Float[Array, "B L"]:
+        """The factors make the lengths of all moments quicker to learn than one sentence's."""
+        shared = self.param("lengths", nn.initializers.zeros, (len(_LENGTH_BUMPS),))
+        own = Dense(len(_LENGTH_BUMPS), False, nn.initializers.zeros, name="length")(sentence)
+        return (5 * shared + 0.3 * own) @ _LENGTH_BUMPS.astype(np.float32)
+
+
+class Content(nn.Module):
+    options: SpanOptions
+
+    @nn.compact
+    def __call__(self, rows: Float[Array, "B T F"], batch: Batch, noise: Noise) -> Array:
+        width, dropout = self.options.width, self.options.dropout
+        encoder = VideoEncoder(width, dropout, position=False, name="video")
+        return encoder(noise.dropout(rows, dropout, "features"), batch.valid, noise) / 2
+
+
+class Network(nn.Module):
+    options: SpanOptions
+
+    def setup(self) -> None:
+        self.content = _ensemble(Content, (None, None, 0))(self.options)
+        self.members = _ensemble(Member, (0, None, None, 0))(self.options)
+        self.trust = self.variable("state", "trust", jnp.asarray, EVEN_TRUST)
+
+    def __call__(self, batch: Batch, noise: Noise) -> Outputs:
+        return self._members(batch, *self._encode(batch, noise), noise)
+
+    def encode(self, batch: Batch) -> Float[Array, "B T D"]:
+        """Every content member's rows side by side, and then the change."""
+        video, change = self._encode(batch, Noise())
+        return jnp.concatenate([*video, change], axis=-1)
+
+    def best(self, batch: Batch) -> Logits:
+        """Each expert's mean logits, on an axis after the batch's, for `fit_trust` to weigh."""
+        width, count = self.options.width, self.options.members
+        *video, change = jnp.split(batch.features, width * np.arange(1, count + 1), axis=-1)
+        logits = self._members(batch, jnp.stack(video), change, Noise()).logits
+        return Logits(*(jnp.stack([x[:count].mean(0), x[count:].mean(0)], 1) for x in logits))
+
+    def answer(self, batch: Batch) -> dict[str, Array]:
+        return combine(self.best(batch), self.trust.value)._asdict()
+
+    def _encode(self, batch: Batch, noise: Noise) -> tuple[Array, Array]:
+        features = jnp.zeros_like(batch.features) if self.options.video_blind else batch.features
+        content, change = content_and_change(features, batch.valid)
+        return self.content(content, batch, _forks(noise, "content", self.options.members)), change
+
+    def _members(self, batch: Batch, video: Array, change: Array, noise: Noise) -> Outputs:
+        video = jnp.concatenate([video, jnp.zeros_like(video)])
+        return self.members(video, change, batch, _forks(noise, "member", len(video)))

@@ -1,0 +1,76 @@
+"""Grounding with no training: where SigLIP finds the frames most like the sentence.
+
+The rule is ours. It is not DeNet, and it sees single frames, not movement.
+"""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from grounding_jax.grounding.types import Answer
+from owtal_jax.core.encoders import encoders, motion
+from owtal_jax.core.encoders.extractor import Extractor
+from owtal_jax.core.encoders.pretrained import SIGLIP
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.features.clips import Clip
+from owtal_jax.core.features.spec import FeatureSpec
+
+NAME = "zero-shot"
+STRIDE_S = 1.0
+MAX_MOMENTS = 5
+
+logger = logging.getLogger(__name__)
+
+
+class ZeroShot:
+    """Stands where a trained model's predictor does."""
+
+    def __init__(self, encoder: str | None = None) -> None:
+        extractor = Extractor.of(encoder or SIGLIP, STRIDE_S)
+        pretrained = extractor.open_encoder()
+        self._sentences = encoders.Sentences(pretrained)
+        self._width = pretrained.tower("vision")["hidden_size"]
+        widths = (self._width, motion.WIDTH)
+        self.features = FeatureSpec(widths, stride_s=STRIDE_S, extractor=extractor)
+        logger.info("Zero-shot: our own rule on %s, not DeNet.", extractor.encoder)
+
+    def __call__(self, clip: Clip, texts: Sequence[str]) -> list[Answer]:
+        for text in texts:
+            if not any(map(str.isalnum, text)):
+                raise InputError(f"The query {text[:60]!r} has no words. Describe the moment.")
+            if len(self._sentences.tokens(text)) > (limit := self._sentences.max_tokens):
+                logger.warning("Only the first %d tokens of %r are read.", limit, text[:60])
+        frames = _unit(clip.rows[:, : self._width])
+        return [_answer(frames @ _unit(self._sentences([text]))[0], clip) for text in texts]
+
+
+def moments(similarity: Float[np.ndarray, " T"]) -> Int[np.ndarray, "N 2"]:
+    """Disjoint spans of rows, by how much similarity each has above a level.
+
+    The level is halfway from the mean to the peak, after a mean over three rows.
+    """
+    smooth = np.convolve(np.pad(similarity.astype(np.float64), 1, "edge"), np.ones(3) / 3, "valid")
+    excess = smooth - (smooth.mean() + smooth.max()) / 2
+    if excess.max() < 1e-9:  # Every row is alike.
+        return np.array([[0, len(similarity)]])
+    spans: list[tuple[int, int]] = []
+    barrier = -1 - np.abs(excess).sum()
+    while len(spans) < MAX_MOMENTS and excess.max() > 1e-9:
+        totals = np.concatenate([[0], np.cumsum(excess)])
+        end = int(np.argmax(totals - np.minimum.accumulate(totals)))
+        spans.append((start := int(np.argmin(totals[:end])), end))
+        excess[start:end] = barrier
+    return np.array(spans)
+
+
+def _answer(similarity: Float[np.ndarray, " T"], clip: Clip) -> Answer:
+    spans = moments(similarity)
+    scores = [round(float(similarity[start:end].mean()), 6) for start, end in spans]
+    ranked = np.column_stack([clip.timebase.seconds(spans.astype(float)), scores])
+    return Answer(ranked, duration_s=clip.timebase.duration_s)
+
+
+def _unit(vectors: Float[np.ndarray, "N D"]) -> Float[np.ndarray, "N D"]:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

@@ -1,1 +1,0 @@
-"""Networks that give each snippet an attention value and class activations."""

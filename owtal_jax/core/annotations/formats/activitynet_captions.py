@@ -1,0 +1,51 @@
+"""ActivityNet Captions' JSON: for each video, parallel lists of sentences and moments."""
+
+from typing import Any
+
+from etils import epath
+
+from owtal_jax.core.annotations import fields
+from owtal_jax.core.annotations.formats import activitynet
+from owtal_jax.core.annotations.records import Query
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.storage import files
+
+NAME = "ActivityNet Captions JSON"
+
+matches = activitynet.matches
+
+
+def read(path: epath.Path) -> list[Query]:
+    document = fields.parse_json_without_repeats(files.read_text(path), str(path))
+    return [
+        query
+        for key, entry in document.items()
+        for query in _queries(key, entry, f"{path}, video {key!r}")
+    ]
+
+
+def _queries(video_id: str, entry: Any, where: str) -> list[Query]:
+    if not isinstance(entry, dict) or not (
+        isinstance(sentences := entry.get("sentences"), list)
+        and isinstance(moments := entry.get("timestamps"), list)
+    ):
+        raise InputError(
+            f'{where} needs the lists "sentences" and "timestamps". The layout is '
+            '{ID: {"duration": SECONDS, "timestamps": [[START, END]], "sentences": [TEXT]}}.'
+        )
+    if len(sentences) != len(moments):
+        raise InputError(
+            f"{where} has {len(sentences)} sentences but {len(moments)} timestamps. "
+            "Give one [start, end] for each sentence."
+        )
+    return [
+        Query(
+            id=fields.NO_ID,
+            video=fields.name(video_id, where),
+            text=fields.sentence(text, f"{where}, sentence {number}"),
+            moments=(fields.interval(moment, f"{where}, timestamp {number}"),),
+            duration_s=fields.duration(entry.get("duration"), f"{where}, duration"),
+            subset=fields.subset(entry.get("subset"), where),
+        )
+        for number, (text, moment) in enumerate(zip(sentences, moments, strict=True), 1)
+    ]

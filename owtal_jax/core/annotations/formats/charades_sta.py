@@ -1,0 +1,25 @@
+"""Charades-STA's text: one `VIDEO START END##SENTENCE` line a query."""
+
+from etils import epath
+
+from owtal_jax.core.annotations import fields
+from owtal_jax.core.annotations.records import Query
+from owtal_jax.core.errors import InputError
+
+NAME = "Charades-STA text"
+
+
+def matches(path: epath.Path) -> bool:
+    return "##" in fields.text_of(path)
+
+
+def read(path: epath.Path) -> list[Query]:
+    return [_query(line, where) for where, line in fields.lines(path)]
+
+
+def _query(line: str, where: str) -> Query:
+    head, mark, text = line.partition("##")
+    if not mark or len(words := head.split()) != 3:
+        raise InputError(f"{where}: {line[:60]!r} is not of the form 'VIDEO START END##SENTENCE'.")
+    moment = fields.interval(words[1:], where)
+    return Query(fields.NO_ID, words[0], fields.sentence(text, where), (moment,))

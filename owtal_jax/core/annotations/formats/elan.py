@@ -1,0 +1,149 @@
+"""ELAN's .eaf files, one for each video: a file, or a folder of them."""
+
+import io
+import logging
+import re
+import urllib.parse
+from collections.abc import Mapping, Sequence
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from etils import epath
+
+from owtal_jax.core.annotations import entries, fields, workbooks
+from owtal_jax.core.annotations.records import Interval, Video
+from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.storage import files
+
+NAME = "ELAN"
+
+MAX_DEPTH = 32  # Of XML elements, and of annotations that refer to others.
+
+_log = logging.getLogger(__name__)
+
+
+def matches(path: epath.Path) -> bool:
+    if path.is_dir():
+        return bool(_documents(path))
+    text = fields.text_of(path)
+    return text.lstrip().startswith("<") and "ANNOTATION_DOCUMENT" in text
+
+
+def read(path: epath.Path) -> list[Video]:
+    videos, skipped = [], set[str]()
+    for file in _documents(path) if path.is_dir() else [path]:
+        root = _parse(file)
+        tiers = _label_tiers(root)
+        videos += entries.join(_entries(root, tiers, file))
+        skipped.update(t.get("TIER_ID", "") for t in root.findall("TIER") if t not in tiers)
+    if skipped:
+        _log.warning(
+            "%s: labels come from the tiers with a controlled vocabulary, or else the top-level "
+            "ones, so not from %s.",
+            *(path, some(sorted(skipped), 10)),
+        )
+    return videos
+
+
+def _documents(folder: epath.Path) -> list[epath.Path]:
+    return [file for file in fields.children(folder) if file.suffix.lower() == ".eaf"]
+
+
+def _parse(file: epath.Path) -> Element:
+    from defusedxml import DefusedXmlException, ElementTree
+
+    text, depth = files.read_text(file, workbooks.MAX_BYTES).lstrip(), 0
+    try:
+        events = ElementTree.iterparse(io.StringIO(text), ("start", "end"))
+        for event, _ in events:
+            if (depth := depth + (1 if event == "start" else -1)) > MAX_DEPTH:
+                raise InputError(f"{file} nests over {MAX_DEPTH} elements. Save it from ELAN.")
+    except DefusedXmlException as error:
+        raise InputError(f"{file} declares XML entities. Save it from ELAN.") from error
+    except ElementTree.ParseError as error:
+        raise InputError(f"{file} is not valid XML: {error}. Save it from ELAN.") from error
+    if events.root.tag != "ANNOTATION_DOCUMENT":
+        raise InputError(f"{file} is XML, but not an ELAN document. Give an .eaf file.")
+    return events.root
+
+
+def _label_tiers(root: Element) -> list[Element]:
+    closed = {
+        kind.get("LINGUISTIC_TYPE_ID")
+        for kind in root.findall("LINGUISTIC_TYPE")
+        if kind.get("CONTROLLED_VOCABULARY_REF")
+    }
+    tiers = root.findall("TIER")
+    with_vocabulary = [tier for tier in tiers if tier.get("LINGUISTIC_TYPE_REF") in closed]
+    return with_vocabulary or [tier for tier in tiers if not tier.get("PARENT_REF")]
+
+
+def _entries(root: Element, tiers: Sequence[Element], file: epath.Path) -> list[entries.Entry]:
+    name, origin_ms = _media(root, file)
+    slots = _slots(root, str(file))
+    by_id = {one.get("ANNOTATION_ID"): one for one in root.findall("TIER/ANNOTATION/*")}
+    rows = [entries.Entry(str(file), name)]
+    for tier in tiers:
+        marks = tier.findall("ANNOTATION/*")
+        texts = [one.findtext("ANNOTATION_VALUE", "").strip() for one in marks]
+        if not any(texts):  # A tier for each behaviour, whose marks need no text.
+            texts = [tier.get("TIER_ID", "")] * len(marks)
+        for one, text in zip(marks, texts, strict=True):
+            if text:
+                where = f"{file}, annotation {one.get('ANNOTATION_ID')!r}"
+                bounds = _bounds(_aligned(one, by_id, where), slots, origin_ms, where)
+                rows.append(entries.Entry(where, name, [fields.label(text, where)], bounds))
+    return rows
+
+
+def _media(root: Element, file: epath.Path) -> tuple[str, float]:
+    """The first video's name, and the time in it at which the annotations' clock starts."""
+    media = root.findall("HEADER/MEDIA_DESCRIPTOR")
+    for one in media:
+        if not one.get("MIME_TYPE", "").startswith("audio") and (url := one.get("MEDIA_URL")):
+            name = re.split(r"[/\\]", urllib.parse.unquote(url))[-1]
+            return name, fields.seconds(one.get("TIME_ORIGIN", 0), f"{file}, TIME_ORIGIN")
+    return file.stem, 0.0
+
+
+def _slots(root: Element, where: str) -> dict[str | None, float]:
+    """Milliseconds by slot. Those with no value divide their tier's gap evenly, as ELAN shows."""
+    times = {
+        slot.get("TIME_SLOT_ID"): fields.seconds(value, f"{where}, {slot.get('TIME_SLOT_ID')}")
+        for slot in root.findall("TIME_ORDER/TIME_SLOT")
+        if (value := slot.get("TIME_VALUE"))
+    }
+    for tier in root.findall("TIER"):
+        following = {
+            one.get("TIME_SLOT_REF1"): one.get("TIME_SLOT_REF2")
+            for one in tier.findall("ANNOTATION/ALIGNABLE_ANNOTATION")
+        }
+        for start in [slot for slot in following if slot in times]:
+            chain = [start, following.pop(start)]
+            while chain[-1] not in times and chain[-1] in following:
+                chain.append(following.pop(chain[-1]))
+            if len(chain) > 2 and chain[-1] in times:
+                spread = np.linspace(times[start], times[chain[-1]], len(chain))
+                times.update(zip(chain, spread.tolist(), strict=True))
+    return times
+
+
+def _aligned(annotation: Element, by_id: Mapping[str | None, Element], where: str) -> Element:
+    """The annotation itself, or the one whose times it borrows."""
+    for _ in range(MAX_DEPTH):
+        if (parent := annotation.get("ANNOTATION_REF")) is None:
+            return annotation
+        if parent not in by_id:
+            raise InputError(f"{where} refers to {parent!r}, which is missing. Save it from ELAN.")
+        annotation = by_id[parent]
+    raise InputError(f"{where} refers through over {MAX_DEPTH} others. Save it from ELAN.")
+
+
+def _bounds(
+    annotation: Element, slots: Mapping[str | None, float], origin_ms: float, where: str
+) -> Interval:
+    refs = [annotation.get(key) for key in ("TIME_SLOT_REF1", "TIME_SLOT_REF2")]
+    if not all(ref in slots for ref in refs):
+        raise InputError(f"{where} has no time. Align it in ELAN, or delete it.")
+    start, end = (round((slots[ref] + origin_ms) / 1000, 6) for ref in refs)
+    return start, end

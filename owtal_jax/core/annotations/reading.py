@@ -1,0 +1,98 @@
+"""Reading any mix of annotation files."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+
+from etils import epath
+
+from owtal_jax.core.annotations import fields, subsets
+from owtal_jax.core.annotations.durations import read_durations
+from owtal_jax.core.annotations.formats import (
+    FORMATS,
+    QUERY_FORMATS,
+    Format,
+)
+from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.annotations.records import Query, Video
+from owtal_jax.core.annotations.subsets import Record
+from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.storage.files import PathLike, as_paths, open_path
+
+Durations = PathLike | Sequence[PathLike] | None
+
+_log = logging.getLogger(__name__)
+
+
+def read_videos(paths: Sequence[PathLike], durations: Durations = None) -> list[Video]:
+    """The videos of all the paths, in order. `durations` fills in the lengths that they lack."""
+    found: dict[str, tuple[Video, PathLike]] = {}
+    for path in paths:
+        for video in _read(open_path(path), FORMATS, "videos"):
+            first, first_path = found.setdefault(video.id, (video, path))
+            _check_repeat(first, video, f"{first_path} and {path}")
+    videos = [video for video, _ in found.values()]
+    return _with_durations(videos, durations, lambda video: video.id)
+
+
+def read_queries(paths: Sequence[PathLike], durations: Durations = None) -> list[Query]:
+    """The queries of all the paths, in order. `durations` fills in the lengths that they lack.
+
+    An id that an earlier query has taken gets a suffix: 7 becomes "7#2".
+    """
+    found: dict[str, Query] = {}
+    for path in dict.fromkeys(map(open_path, paths)):
+        for query in _read(path, QUERY_FORMATS, "queries"):
+            unique = wanted = len(found) if query.id == fields.NO_ID else query.id
+            repeat = 1
+            while str(unique) in found:
+                repeat += 1
+                unique = f"{wanted}#{repeat}"
+            found[str(unique)] = dataclasses.replace(query, id=unique)
+    return _with_durations(list(found.values()), durations, lambda query: query.video)
+
+
+def _read(path: epath.Path, formats: Sequence[Format[Record]], kind: str) -> list[Record]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    try:
+        reader = next((candidate for candidate in formats if candidate.matches(path)), None)
+    except OSError as error:
+        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
+    if reader is None:
+        names = ", ".join(candidate.NAME for candidate in formats)
+        raise InputError(f"{path} holds no annotations of a known format. Give one of: {names}.")
+    _log.info("Reading %s as %s.", path, reader.NAME)
+    if not (records := reader.read(path)):
+        raise InputError(f"{path} lists no {kind}. Check that it is complete.")
+    return records
+
+
+def _check_repeat(first: Video, again: Video, where: str) -> None:
+    """A video may come twice only if both entries say the same."""
+    if subsets.canonical(first.subset or "") != subsets.canonical(again.subset or ""):
+        raise InputError(
+            f"{where}: video {first.id!r} is in two subsets, {first.subset or 'none'} and "
+            f"{again.subset or 'none'}. Keep it in one."
+        )
+    if first != dataclasses.replace(again, subset=first.subset):
+        raise InputError(f"{where}: video {first.id!r} is annotated in two ways. Keep one entry.")
+
+
+def _with_durations(
+    records: list[Record], durations: Durations, video_of: Callable[[Record], str]
+) -> list[Record]:
+    if not durations:
+        return records
+    paths = as_paths(durations)
+    lengths = {video: time for path in paths for video, time in read_durations(path).items()}
+    index = IdIndex(lengths)
+    filled = [
+        dataclasses.replace(record, duration_s=lengths[key])
+        if record.duration_s is None and (key := index.find(video_of(record)))
+        else record
+        for record in records
+    ]
+    if missing := [video_of(record) for record in filled if record.duration_s is None]:
+        _log.warning("No duration in %s for %s.", some(paths), some(dict.fromkeys(missing)))
+    return filled

@@ -1,0 +1,122 @@
+"""From `--config=recipe[:variant] --config.key=value` to a locked config and a run directory."""
+
+import argparse
+import dataclasses
+import hashlib
+import importlib.util
+import pathlib
+import runpy
+import traceback
+from collections.abc import Mapping
+
+from ml_collections import ConfigDict
+
+from owtal_jax.core.config import settings
+from owtal_jax.core.config.options import is_operational
+from owtal_jax.core.errors import InputError, suggest
+
+_OVERRIDE = "--config."
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A recipe's name or path, with its variant and the user's overrides as typed."""
+
+    source: str
+    variant: str = ""
+    overrides: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, flag: str, overrides: Mapping[str, str] | None = None) -> "Recipe":
+        source, colon, variant = flag.rpartition(":")
+        if not colon or variant.endswith(".py"):
+            source, variant = flag, ""
+        return cls(source, variant, overrides or {})
+
+    def config(self, task: str) -> ConfigDict:
+        path = self._path()
+        try:
+            get_config = runpy.run_path(str(path))["get_config"]
+            config = get_config(self.variant) if self.variant else get_config()
+        except InputError:
+            raise
+        except Exception as error:
+            frames = [
+                f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)
+            ]
+            where = f"{path}, line {frames[-1].lineno}" if frames else path
+            raise InputError(f"{where}: get_config({self.variant!r}) failed: {error!r}") from error
+        if not isinstance(config, ConfigDict) or "task" not in config:
+            raise InputError(f"{path}: get_config must return a config built on default_config().")
+        if config.task != task:
+            raise InputError(f"{path} is a recipe for `python -m {config.task}.train`, not {task}.")
+        config.lock()
+        for key, text in self.overrides.items():
+            override(config, key, text)
+        return config
+
+    def splits(self) -> tuple[str, ...]:
+        """The variants that a table averages over: the chosen one, or else the recipe's SPLITS."""
+        return (
+            (self.variant,)
+            if self.variant
+            else runpy.run_path(str(self._path())).get("SPLITS", ("",))
+        )
+
+    def default_workdir(self) -> str:
+        """runs/<recipe>[-<variant>][-<hash of the overrides that affect the result>]"""
+        changed = sorted(item for item in self.overrides.items() if not is_operational(item[0]))
+        digest = hashlib.sha256(repr(changed).encode()).hexdigest()[:8] if changed else ""
+        parts = (pathlib.Path(self.source).stem, self.variant, digest)
+        return "runs/" + "-".join(part for part in parts if part)
+
+    def _path(self) -> pathlib.Path:
+        path = pathlib.Path(self.source)
+        if path.is_file():
+            return path
+        shipped = {file.stem: file for file in _shipped_folder().glob("[!_]*.py")}
+        if path.stem in shipped and str(path.parent) in (".", "configs"):
+            return shipped[path.stem]
+        raise InputError(f"There is no recipe {self.source}. {suggest(path.stem, shipped)}")
+
+
+def _shipped_folder() -> pathlib.Path:
+    installed = importlib.util.find_spec("owtal_jax.configs")
+    if installed and installed.origin:
+        return pathlib.Path(installed.origin).parent
+    return pathlib.Path(__file__).parents[2] / "configs"  # A checkout that was never installed.
+
+
+def override(config: ConfigDict, key: str, text: str) -> None:
+    """Sets a dotted key from command-line text. `None` unsets it."""
+    keys = settings.flatten(config)
+    if key not in keys:
+        raise InputError(f"There is no setting {key}. {suggest(key, keys)}")
+    *sections, name = key.split(".")
+    for part in sections:
+        config = config[part]
+    kind = config.get_type(name)
+    if text == "None":
+        config[name] = None
+    elif kind in (bool, int, float, str):
+        config[name] = settings.convert(text, kind, key)
+    else:
+        with config.ignore_type():
+            config[name] = text  # A list, which `settings.read` splits.
+
+
+def parse_flags(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, Recipe]:
+    """Parses a command line that has --config and any number of overrides, in any order."""
+    parser.add_argument("--config", required=True, metavar="RECIPE[:VARIANT]", help="path or name")
+    parser.epilog = "Change any setting with --config.KEY=VALUE; docs/settings.md lists them."
+    flags, rest = parser.parse_known_args()
+    overrides = {}
+    while rest:
+        flag = rest.pop(0)
+        if not flag.startswith(_OVERRIDE):
+            parser.error(f"unrecognized argument {flag}; settings are {_OVERRIDE}KEY=VALUE")
+        key, equals, text = flag.removeprefix(_OVERRIDE).partition("=")
+        if not equals:
+            text = rest.pop(0) if rest and not rest[0].startswith("--") else "true"
+        overrides[key] = text
+    return flags, Recipe.parse(flags.config, overrides)

@@ -1,0 +1,174 @@
+"""The frames of a video file, by the time at which they are shown."""
+
+import contextlib
+import dataclasses
+import logging
+import pathlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from jaxtyping import UInt8
+
+from owtal_jax.core.errors import EmptyVideoError
+
+MAX_PIXELS = 8192 * 8192
+_MAX_DAMAGED_SHARE = 0.1
+_USUAL_RATE = 25
+
+logger = logging.getLogger(__name__)
+
+
+class UnreadableVideoError(EmptyVideoError):
+    """A corrupt file, or one without pictures."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    """What a file declares of itself; zero where it does not say."""
+
+    duration_s: float
+    pixels_per_s: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """A frame that stays on screen until `end_s`, counted from where a player starts."""
+
+    decoded: Any
+    pixel_aspect: float
+    end_s: float
+
+
+class Converter:
+    """Frames as upright arrays. It keeps FFmpeg's scalers, which are slow to set up."""
+
+    def __init__(self) -> None:
+        from av.video.reformatter import VideoReformatter
+
+        self._colour, self._grey = VideoReformatter(), VideoReformatter()
+
+    def picture(self, frame: Frame) -> tuple[UInt8[np.ndarray, "H W 3"], float]:
+        """The frame in RGB, and the width of one of its pixels over the height."""
+        pixels = self._colour.reformat(frame.decoded, format="rgb24").to_ndarray()
+        turns = _quarter_turns(frame)
+        return np.rot90(pixels, turns), frame.pixel_aspect ** (-1 if turns % 2 else 1)
+
+    def thumbnail(self, frame: Frame, side: int) -> UInt8[np.ndarray, "side side"]:
+        small = self._grey.reformat(frame.decoded, side, side, "gray", interpolation="AREA")
+        return np.rot90(small.to_ndarray(), _quarter_turns(frame)).copy()
+
+
+def read_header(path: pathlib.Path) -> Header:
+    with _opened(path) as (container, stream):
+        codec, rate = stream.codec_context, float(stream.average_rate or _USUAL_RATE)
+        return Header(_declared_s(container), codec.width * codec.height * rate)
+
+
+def frames(path: pathlib.Path) -> Iterator[Frame]:
+    """Every frame in order, one at a time. The last one's end is the video's duration."""
+    with _opened(path) as (container, stream):
+        aspect = float(stream.sample_aspect_ratio or 1)
+        step_s = 1 / float(stream.guessed_rate or _USUAL_RATE)
+        held, held_s, origin_s = None, 0.0, 0.0
+        for decoded in _decode(path, container, stream):
+            if held is None:
+                origin_s = _origin_s(container, decoded)
+                held_s = (decoded.time or 0.0) - origin_s
+            else:
+                if decoded.time is None:
+                    start_s = held_s + step_s
+                elif (start_s := decoded.time - origin_s) < held_s - 1:
+                    # The clock starts again where two recordings were joined.
+                    start_s = held_s + step_s
+                    origin_s = decoded.time - start_s
+                held_s = max(start_s, held_s)
+                yield Frame(held, aspect, held_s)
+            held = decoded
+        if held is None:
+            raise UnreadableVideoError(f"{path} has no frame that can be decoded. Copy it again.")
+        last_s = float((getattr(held, "duration", 0) or 0) * stream.time_base)
+        yield Frame(held, aspect, held_s + (last_s if last_s > 0 else step_s))
+
+
+@contextlib.contextmanager
+def reading(path: pathlib.Path) -> Iterator[None]:
+    """Blames the file for FFmpeg's errors."""
+    import av
+
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise UnreadableVideoError(
+            f"{path} cannot be read as a video ({error.strerror}). Copy it again or leave it out."
+        ) from error
+
+
+@contextlib.contextmanager
+def _opened(path: pathlib.Path) -> Iterator[tuple[Any, Any]]:
+    import av
+
+    with reading(path):
+        # A playlist that is named like a video must not make FFmpeg use the network.
+        options: dict[str, Any] = {"container_options": {"protocol_whitelist": "file"}}
+        if int(av.__version__.split(".")[0]) < 19:  # These fail on a title that is not UTF-8.
+            options["metadata_errors"] = "replace"
+        with av.open(path.absolute(), **options) as container:
+            cover = av.stream.Disposition.attached_pic
+            streams = [s for s in container.streams.video if not s.disposition & cover]
+            if not streams:
+                raise UnreadableVideoError(f"{path} has no video stream. Leave it out.")
+            best = container.streams.best("video")
+            stream = best if best in streams else streams[0]
+            if (codec := stream.codec_context) is None:
+                raise UnreadableVideoError(f"{path} has an unknown codec. Convert it to H.264.")
+            if codec.width * codec.height > MAX_PIXELS:
+                raise UnreadableVideoError(
+                    f"{path} has frames of {codec.width} × {codec.height}; the limit is "
+                    f"{MAX_PIXELS:,} pixels. Scale it down."
+                )
+            yield container, stream
+
+
+def _decode(path: pathlib.Path, container: Any, stream: Any) -> Iterator[Any]:
+    """Passes over a few damaged packets, as players do, but not over a missing end."""
+    import av
+
+    packets, damaged, reached_s = 0, 0, 0.0
+    for packet in container.demux():
+        if (time := packet.pts if packet.pts is not None else packet.dts) is not None:
+            reached_s = max(reached_s, float((time + (packet.duration or 0)) * packet.time_base))
+        if packet.stream.index == stream.index:
+            packets += 1
+            try:
+                yield from packet.decode()
+            except av.InvalidDataError:
+                damaged += 1
+    declared_s = _declared_s(container)
+    if 0 < reached_s < 0.95 * declared_s - 1:
+        raise UnreadableVideoError(
+            f"{path} is cut off at {reached_s:.1f} s of {declared_s:.1f} s. Copy it again, or "
+            "keep what is there with `ffmpeg -i FILE -c copy NEW`."
+        )
+    if damaged > _MAX_DAMAGED_SHARE * packets:
+        raise UnreadableVideoError(
+            f"{path} is corrupt: {damaged} of {packets} frames cannot be decoded. Copy it again."
+        )
+    if damaged:
+        logger.warning("%s: passed over %d damaged frames of %d.", path, damaged, packets)
+
+
+def _origin_s(container: Any, first: Any) -> float:
+    """A player's clock starts with the earliest stream, and sound may precede the pictures."""
+    if first.time is None or container.start_time is None:
+        return first.time or 0.0
+    return min(first.time, container.start_time / 1e6)
+
+
+def _declared_s(container: Any) -> float:
+    return max(container.duration or 0, 0) / 1e6
+
+
+def _quarter_turns(frame: Frame) -> int:
+    """Counter-clockwise, for both FFmpeg and NumPy."""
+    return round(frame.decoded.rotation / 90) % 4

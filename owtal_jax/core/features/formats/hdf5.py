@@ -1,0 +1,76 @@
+"""Features in one HDF5 file: a dataset or a group for each video, at any depth."""
+
+import collections
+import contextlib
+import functools
+import pathlib
+import posixpath
+from collections.abc import Iterator
+
+import h5py
+import numpy as np
+
+from owtal_jax.core.annotations import subsets
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.features.formats.arrays import Stored, feature_keys
+
+# Groups with these names hold videos, even when they hold only one. The root's name is empty.
+_COLLECTIONS = ("", "train", "val", "test", "videos", "features")
+
+
+class Hdf5File:
+    def __init__(self, path: pathlib.Path) -> None:
+        self._path = path
+        self._handle: h5py.File | None = None
+        self._datasets: dict[str, list[str]] = {}
+        with h5py.File(path, "r") as file:
+            for video_id, names in _videos(_datasets_by_group(file)):
+                if (first := self._datasets.setdefault(video_id, names)) != names:
+                    raise InputError(
+                        f"{path}: {first[0]} and {names[0]} are both video {video_id!r}. Keep one "
+                        "dataset a video, or call the one in each video's group 'features'."
+                    )
+        self.files = dict.fromkeys(self._datasets, path)
+
+    def index_files(self) -> list[pathlib.Path]:
+        return []
+
+    @contextlib.contextmanager
+    def open(self, video_id: str) -> Iterator[list[Stored]]:
+        if self._handle is None:
+            self._handle = h5py.File(self._path, "r")
+        datasets = [self._handle[name] for name in self._datasets[video_id]]
+        yield [
+            Stored(dataset.shape or (), dataset.dtype, functools.partial(np.asarray, dataset))
+            for dataset in datasets
+        ]
+
+    def close(self) -> None:
+        if self._handle is not None:
+            self._handle.close()
+            self._handle = None
+
+
+def _datasets_by_group(file: h5py.File) -> dict[str, list[str]]:
+    groups = collections.defaultdict(list)
+
+    def add(name: str) -> None:
+        if isinstance(file.get(name), h5py.Dataset):
+            groups[posixpath.dirname(name)].append(posixpath.basename(name))
+
+    file.visit_links(add)
+    return groups
+
+
+def _videos(groups: dict[str, list[str]]) -> Iterator[tuple[str, list[str]]]:
+    """Each video's id, and the paths of its datasets."""
+    uses = collections.Counter(key for keys in groups.values() for key in keys)
+    for group, keys in groups.items():
+        name = posixpath.basename(group)
+        # A dataset name that recurs, or is the file's only one, says nothing about the video.
+        is_lone = len(keys) == 1 and (uses[keys[0]] > 1 or len(uses) == 1)
+        own = keys if is_lone else feature_keys(keys)
+        if own and subsets.canonical(name) not in _COLLECTIONS:
+            yield name, [f"{group}/{key}" for key in own]
+        else:
+            yield from ((key, [f"{group}/{key}"]) for key in keys)

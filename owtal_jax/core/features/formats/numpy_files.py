@@ -1,0 +1,108 @@
+"""Features in one .npy or .npz file a video."""
+
+import collections
+import contextlib
+import os
+import pathlib
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
+
+import numpy as np
+
+from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.features.formats import extracted
+from owtal_jax.core.features.formats.arrays import Stored, feature_keys
+from owtal_jax.core.storage import pickles
+
+SUFFIXES = (".npy", ".npz")
+
+
+class NumpyFiles:
+    """Each file's stem is its video's id. Extracted features have the ids of their videos."""
+
+    def __init__(self, files: Sequence[pathlib.Path], folder: pathlib.Path | None = None) -> None:
+        # Other files of one name in two folders are more likely two streams than two videos.
+        repeats = len({file.stem for file in files}) < len(files)
+        self.files = by_id(files, folder if repeats and extracted.read_record(files[0]) else None)
+
+    def index_files(self) -> list[pathlib.Path]:
+        return []
+
+    def open(self, video_id: str) -> contextlib.AbstractContextManager[list[Stored]]:
+        return open_file(self.files[video_id])
+
+    def close(self) -> None:
+        """Nothing stays open between reads."""
+
+
+def by_id(files: Iterable[pathlib.Path], folder: pathlib.Path | None) -> dict[str, pathlib.Path]:
+    """Files by their stem or, if it recurs and `folder` is given, by their path in the folder."""
+    files = list(files)
+    uses = collections.Counter(file.stem for file in files)
+    found: dict[str, pathlib.Path] = {}
+    for file in files:
+        video_id = file.stem
+        if folder and uses[video_id] > 1:
+            video_id = file.relative_to(folder).with_suffix("").as_posix()
+        if (first := found.setdefault(video_id, file)) != file:
+            streams = "" if folder else "; if they are two streams, give their folders as two paths"
+            raise InputError(
+                f"{first} and {file} are both video {video_id!r}. Remove one{streams}."
+            )
+    return found
+
+
+@contextlib.contextmanager
+def open_file(path: pathlib.Path) -> Iterator[list[Stored]]:
+    with contextlib.ExitStack() as stack:
+        if path.suffix.lower() == ".npy":
+            yield [_stored(stack.enter_context(path.open("rb")))]
+        else:
+            archive = stack.enter_context(zipfile.ZipFile(path))
+            members = _members(archive, path)
+            yield [_stored(stack.enter_context(archive.open(name))) for name in members]
+
+
+def find_files(
+    folder: pathlib.Path, suffixes: tuple[str, ...] = SUFFIXES
+) -> Iterator[pathlib.Path]:
+    """The files with these suffixes at any depth, through links too."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(filter(_is_visible, folders))
+        for name in sorted(filter(_is_visible, names)):
+            if name.lower().endswith(suffixes):
+                yield pathlib.Path(parent, name)
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def _members(archive: zipfile.ZipFile, path: pathlib.Path) -> list[str]:
+    if extracted.RECORD in archive.namelist():
+        return list(extracted.STREAMS)
+    by_key = {name.removesuffix(".npy"): name for name in archive.namelist()}
+    if len(by_key) == 1:
+        return list(by_key.values())
+    if not (keys := feature_keys(by_key)):
+        raise InputError(
+            f"{path} holds the arrays [{some(by_key)}]. Save one video a file, "
+            "under the key 'features', or under 'rgb' and 'flow'."
+        )
+    return [by_key[key] for key in keys]
+
+
+def _stored(file: IO[bytes]) -> Stored:
+    shape, dtype = pickles.read_header(file)
+    file.seek(0)
+    return Stored(shape, dtype, lambda: np.lib.format.read_array(file, allow_pickle=False))

@@ -1,0 +1,67 @@
+"""Thumos14reduced's features: one pickled array of videos, named by the annotation folder."""
+
+import contextlib
+import os
+import pathlib
+from collections.abc import Iterator
+
+import numpy as np
+from etils import epath
+
+from owtal_jax.core.annotations.formats import thumos_reduced
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.features.formats.arrays import Stored
+from owtal_jax.core.storage import pickles
+
+FILE_NAME = "Thumos14reduced-I3D-JOINTFeatures.npy"
+
+
+def matches(path: pathlib.Path) -> bool:
+    """Whether this .npy file has the published name, or is a pickled list of videos."""
+    if path.name == FILE_NAME:
+        return True
+    with path.open("rb") as file:
+        shape, dtype = pickles.read_header(file)
+    return dtype.hasobject and len(shape) == 1
+
+
+class JointFile:
+    """The whole file is loaded at the first read, and kept until `close`."""
+
+    def __init__(self, path: pathlib.Path) -> None:
+        self._path = path
+        self._names_file = _find_names(path)
+        self._videos: dict[str, np.ndarray] = {}
+        self.files = dict.fromkeys(thumos_reduced.read_ids(epath.Path(self._names_file)), path)
+        with path.open("rb") as file:
+            shape, _ = pickles.read_header(file)
+        if shape[:1] != (len(self.files),):
+            raise InputError(
+                f"{path} has shape {shape}, but {self._names_file} names {len(self.files)} "
+                "videos. Take both from the same download."
+            )
+
+    def index_files(self) -> list[pathlib.Path]:
+        return [self._names_file]
+
+    @contextlib.contextmanager
+    def open(self, video_id: str) -> Iterator[list[Stored]]:
+        if not self._videos:
+            self._videos = dict(zip(self.files, pickles.read_npy(self._path), strict=True))
+        array = np.asarray(self._videos[video_id])
+        yield [Stored(array.shape, array.dtype, array.copy)]
+
+    def close(self) -> None:
+        self._videos = {}
+
+
+def _find_names(path: pathlib.Path) -> pathlib.Path:
+    # The file is often a link to a larger disk, and the folder may be at either end of it.
+    for spelling in (pathlib.Path(os.path.abspath(path)), path.resolve()):
+        for folder in spelling.parents[:2]:
+            if (names := folder / thumos_reduced.FOLDER / thumos_reduced.NAMES_FILE).exists():
+                return names
+    raise InputError(
+        f"{path} is a list of videos without names. Put the {thumos_reduced.FOLDER} folder, with "
+        f"its {thumos_reduced.NAMES_FILE}, beside it, or save one plain .npy file a video."
+    )

@@ -1,0 +1,1 @@
+"""What networks are built from: the batch, layers that respect padding, and noise."""

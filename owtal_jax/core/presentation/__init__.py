@@ -1,0 +1,1 @@
+"""What people read: text tables, the report, and the files that `predict` writes."""

@@ -1,0 +1,49 @@
+"""WebVTT subtitles, which show each span's label while it lasts in any player."""
+
+import html
+import logging
+import os
+import re
+from collections.abc import Sequence
+
+from owtal_jax.core.errors import some
+from owtal_jax.core.presentation.outputs.findings import Findings, Span
+from owtal_jax.core.storage import files
+
+_UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f%/\\:*?"<>|]')
+
+_log = logging.getLogger(__name__)
+
+
+def write(path: files.PathLike, videos: Sequence[Findings]) -> None:
+    """A track belongs to one video, so for several `found.vtt` becomes `found.<video>.vtt`."""
+    several = len(videos) > 1
+    paths = [_own_path(path, found.video) if several else path for found in videos]
+    for target, found in zip(paths, videos, strict=True):
+        cues = map(_cue, sorted(found.spans, key=lambda span: span.start_s))
+        text = "\n\n".join(["WEBVTT", f"NOTE {_text(found.video)}", *cues]) + "\n"
+        files.write_bytes(target, text.encode(errors="replace"))
+    if several:
+        _log.info("Wrote a track for each video: %s.", some(paths, 3))
+
+
+def _own_path(path: files.PathLike, video: str) -> str:
+    stem, _, extension = os.fspath(path).rpartition(".")
+    name = _UNFIT_FOR_A_FILE_NAME.sub(lambda unfit: f"%{ord(unfit[0]):02X}", video)
+    return f"{stem}.{name}.{extension}"
+
+
+def _cue(span: Span) -> str:
+    start = max(round(1000 * span.start_s), 0)
+    end = max(round(1000 * span.end_s), start + 1)  # A cue may not be empty.
+    return f"{_clock(start)} --> {_clock(end)}\n{_text(span.label)} ({span.score:.3g})"
+
+
+def _clock(milliseconds: int) -> str:
+    minutes, rest = divmod(milliseconds, 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{rest / 1000:06.3f}"
+
+
+def _text(text: str) -> str:
+    """On one line and without tags or arrows, so that it cannot end a cue or start one."""
+    return html.escape(" ".join(text.split()), quote=False)

@@ -1,0 +1,1 @@
+"""Running a network: devices, batch plans, inference and export. Nothing here trains."""

@@ -1,0 +1,146 @@
+"""Networks as StableHLO or as a TensorFlow SavedModel, to run without this package."""
+
+import argparse
+import dataclasses
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from etils import epath
+from jaxtyping import Array
+
+from owtal_jax.core import cli
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.layers.batch import Batch
+from owtal_jax.core.storage import files
+
+FORMAT_VERSION = 1
+PLATFORMS = ("cpu", "cuda", "tpu")
+
+
+@dataclasses.dataclass(frozen=True)
+class Graph:
+    """A network's function of (variables, batch).
+
+    Attributes:
+        other_inputs: The shape after the batch axis, and the type, of each besides the features.
+    """
+
+    apply: Callable[[Any, Batch], Mapping[str, Array]]
+    variables: Any
+    other_inputs: Mapping[str, tuple[Sequence[int], str]]
+
+    def inputs(self, width: int) -> dict[str, tuple[list[Any], str]]:
+        inputs: dict[str, tuple[Sequence[Any], str]] = {
+            "features": (["rows", width], "float32"),
+            "valid": (["rows"], "bool"),
+            **self.other_inputs,
+        }
+        return {name: (["batch", *shape], dtype) for name, (shape, dtype) in inputs.items()}
+
+    def __call__(self, variables: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        valid, others = inputs["valid"], {name: inputs[name] for name in self.other_inputs}
+        batch = Batch(inputs["features"], valid, jnp.ones_like(valid[:, 0]), others)
+        return dict(self.apply(variables, batch))
+
+
+def parse_flags(task: str, description: str | None) -> argparse.Namespace:
+    parser = cli.parser(f"{task}.export", description)
+    cli.add_model_flags(parser)
+    parser.add_argument(
+        "--output", required=True, metavar="DIR", help="a new folder, or an earlier export"
+    )
+    parser.add_argument("--format", choices=("stablehlo", "savedmodel"), default="stablehlo")
+    return parser.parse_args()
+
+
+def write_export(
+    output: files.PathLike,
+    format: str,
+    graphs: Sequence[Graph],
+    features: FeatureSpec,
+    description: Mapping[str, Any],
+    extra_files: Mapping[str, bytes],
+) -> None:
+    """Writes one graph for each network, and then export.json, which marks the folder as whole."""
+    folder = files.open_path(output)
+    ours = ("network", "export.json", ".", *extra_files)
+    if folder.exists() and any(not entry.name.startswith(ours) for entry in folder.iterdir()):
+        raise InputError(f"{folder} holds other files. Give --output a new folder.")
+    (folder / "export.json").unlink(missing_ok=True)
+    # Tracebacks would put the paths of this computer into a file that is made to be shared.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    listed = []
+    for index, graph in enumerate(graphs):
+        inputs = graph.inputs(features.width)
+        specs = _symbolic(inputs)
+        if format == "stablehlo":
+            _write_stablehlo(path := folder / f"network{index}.stablehlo", graph, specs)
+        else:
+            _write_saved_model(path := folder / f"network{index}", graph, inputs)
+        outputs = jax.eval_shape(graph, graph.variables, specs)
+        listed.append(
+            {"file": path.name, "inputs": _described(specs), "outputs": _described(outputs)}
+        )
+    for name, data in extra_files.items():
+        files.write_bytes(folder / name, data)
+    scaling = {name: array.tolist() for name, array in features.arrays().items()}
+    header = {"format_version": FORMAT_VERSION, "format": format, **description}
+    files.write_json(
+        folder / "export.json",
+        header | {"features": features.description() | scaling, "graphs": listed},
+    )
+
+
+def _symbolic(inputs: Mapping[str, tuple[list[Any], str]]) -> dict[str, jax.ShapeDtypeStruct]:
+    scope = jax.export.SymbolicScope()
+    return {
+        name: jax.ShapeDtypeStruct(jax.export.symbolic_shape(_spelt(shape), scope=scope), dtype)
+        for name, (shape, dtype) in inputs.items()
+    }
+
+
+def _spelt(shape: Sequence[Any]) -> str:
+    return ", ".join(map(str, shape))
+
+
+def _described(specs: Mapping[str, Any]) -> dict[str, str]:
+    return {name: f"{spec.dtype}[{_spelt(spec.shape)}]" for name, spec in specs.items()}
+
+
+def _write_stablehlo(path: epath.Path, graph: Graph, specs: Mapping[str, Any]) -> None:
+    function = jax.jit(lambda **inputs: graph(graph.variables, inputs))
+    files.write_bytes(
+        path, bytes(jax.export.export(function, platforms=PLATFORMS)(**specs).serialize())
+    )
+
+
+def _write_saved_model(
+    path: epath.Path, graph: Graph, inputs: Mapping[str, tuple[list[Any], str]]
+) -> None:
+    from owtal_jax.core.features.quiet_tensorflow import import_tensorflow
+
+    tf = import_tensorflow()
+    from jax.experimental import jax2tf
+
+    leaves, tree = jax.tree.flatten(graph.variables)
+    converted = jax2tf.convert(
+        lambda leaves, inputs: graph(jax.tree.unflatten(tree, leaves), inputs),
+        polymorphic_shapes=[None, {name: _spelt(shape) for name, (shape, _) in inputs.items()}],
+        with_gradient=False,
+        native_serialization_platforms=PLATFORMS,
+    )
+    module = tf.Module()
+    module.weights = [tf.Variable(leaf, trainable=False) for leaf in leaves]
+    specs = {
+        name: tf.TensorSpec(
+            [size if isinstance(size, int) else None for size in shape], dtype, name
+        )
+        for name, (shape, dtype) in inputs.items()
+    }
+    serve = tf.function(lambda **inputs: converted(list(module.weights), inputs), autograph=False)
+    with files.locally(path) as local:
+        tf.saved_model.save(module, os.fspath(local), serve.get_concrete_function(**specs))

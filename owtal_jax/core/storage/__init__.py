@@ -1,0 +1,1 @@
+"""Files that are written whole, locks, and the saved model's format."""

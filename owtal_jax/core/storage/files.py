@@ -1,0 +1,196 @@
+"""Reading text as people save it, and writing files whole or not at all."""
+
+import codecs
+import contextlib
+import functools
+import importlib.util
+import json
+import os
+import pathlib
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from etils import epath
+from etils.epath import gpath
+
+from owtal_jax.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+MAX_TEXT_BYTES = 1 << 30
+
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def cache_dir() -> pathlib.Path:
+    """Where downloads, shards and compiled programs are kept. Safe to delete."""
+    if chosen := os.environ.get("OWTAL_CACHE"):
+        return pathlib.Path(chosen).expanduser()
+    base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return pathlib.Path(base).expanduser() / "owtal-jax"
+
+
+def as_paths(paths: PathLike | Sequence[PathLike]) -> list[str]:
+    """One path or several, as a list."""
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [os.fspath(path) for path in listed]
+
+
+def is_remote(path: PathLike) -> bool:
+    """Whether the path is in an object store such as gs://."""
+    return "://" in os.fspath(path)
+
+
+def open_path(path: PathLike) -> epath.Path:
+    """A local or gs:// path. The first remote one sets up the libraries behind it."""
+    if is_remote(path):
+        _prepare_object_store(os.fspath(path).partition("://")[0])
+        return epath.Path(path)
+    return epath.Path(os.path.expanduser(path))
+
+
+@functools.cache
+def _prepare_object_store(scheme: str) -> None:
+    if scheme != "gs":
+        raise InputError(f"{scheme}:// is not supported. Use a local path or gs://.")
+    if not importlib.util.find_spec("gcsfs"):
+        raise InputError('gs:// needs another package: pip install ".[gcs]"')
+    import fsspec
+
+    # Prediction must not import TensorFlow. epath remembers its choice from the first local path.
+    os.environ["EPATH_USE_TF"] = "0"
+    gpath._is_tf_installed.cache_clear()
+    # Other processes write too, so a remembered listing would go stale.
+    fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
+
+
+def copy_tree(source: epath.Path, target: epath.Path) -> None:
+    """Copies a folder. Its JSON files, which mark our folders as whole, go last."""
+    for entry in sorted(source.iterdir(), key=lambda path: path.suffix == ".json"):
+        if entry.is_dir():
+            copy_tree(entry, target / entry.name)
+        else:
+            with (
+                replacing(target / entry.name) as partial,
+                entry.open("rb") as reader,
+                partial.open("wb") as writer,
+            ):
+                shutil.copyfileobj(reader, writer)
+
+
+@contextlib.contextmanager
+def locally(folder: epath.Path, download: bool = False) -> Iterator[epath.Path]:
+    """The folder itself or, for a library that needs a disk, a copy that is sent or fetched."""
+    if not is_remote(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        local = epath.Path(scratch) / folder.name
+        if download:
+            copy_tree(folder, local)
+        yield local
+        if not download:
+            copy_tree(local, folder)
+
+
+def read_bytes(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
+    """The file's contents; a missing, unreadable or oversized file is an InputError."""
+    file = open_path(path)
+    try:
+        if not file.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+        if file.is_dir():
+            raise InputError(f"{path} is a folder, but a file is needed here.")
+        if (size := file.stat().length) > max_bytes:
+            raise InputError(f"{path} has {size >> 20} MiB; the limit is {max_bytes >> 20} MiB.")
+        return file.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+
+
+def read_text(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """Decodes UTF-8, or UTF-16 and UTF-32 with a byte-order mark. Line ends become \\n."""
+    raw = read_bytes(path, max_bytes)
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8")
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}: the text is not {encoding.removesuffix('-sig').upper()}. "
+            "Save the file as UTF-8."
+        ) from error
+    if "\0" in text:
+        raise InputError(f"{path} is binary, or UTF-16 without a byte-order mark. Save as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json(text: str, where: str) -> Any:
+    """Parses JSON; `where` names its origin in messages."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{where} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."
+        ) from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{where} is nested too deeply or holds an absurd number.") from error
+
+
+def read_json(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> Any:
+    return parse_json(read_text(path, max_bytes), str(path))
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[epath.Path]:
+    """Yields a path to write to, which becomes `path` only if the block succeeds."""
+    target = open_path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.parent / f".{target.name}.{uuid.uuid4().hex[:8]}.partial"
+    try:
+        yield partial
+        if not is_remote(partial):
+            with open(partial, "rb+") as file:
+                os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, os.fspath(partial)):
+            raise OSError(error.errno, error.strerror, os.fspath(target)) from error
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: PathLike, value: Any, indent: int | None = 2) -> None:
+    """Writes strict JSON: an undefined number must be None, not NaN."""
+    write_text(path, json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def check_format_version(found: object, supported: int, path: PathLike) -> None:
+    """Refuses a stored format that this release cannot read."""
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{path} has no format version, so owtal-jax did not write it.")
+    if found > supported:
+        raise InputError(
+            f"{path} has format version {found}, but this release reads up to {supported}. "
+            "Upgrade owtal-jax."
+        )

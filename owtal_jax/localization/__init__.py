@@ -1,0 +1,3 @@
+"""Localization: actions, known and unknown. Private; `owtal_jax` exports what is public."""
+
+TASK = "owtal_jax"

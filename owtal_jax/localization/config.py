@@ -1,0 +1,82 @@
+"""The config: its sections, defaults and checked form. docs/settings.md explains each key."""
+
+import dataclasses
+from typing import Any
+
+from ml_collections import ConfigDict, config_dict
+
+from owtal_jax.core.config import options, settings
+from owtal_jax.core.config.options import RuntimeOptions, TrainOptions
+from owtal_jax.core.config.settings import setting
+from owtal_jax.localization import TASK, models
+from owtal_jax.localization.metrics import Scoring
+from owtal_jax.localization.models.base import LanguageOptions
+
+
+@dataclasses.dataclass(frozen=True)
+class DataOptions(options.DataOptions):
+    streams: int = setting(1, at_least=1, below=3)
+    unknown: tuple[str, ...] = ()
+    keep_mixed: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class CalibrationOptions:
+    held_out: float | None = setting(None, at_least=0, below=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluationOptions:
+    protocol: str = setting("seconds", choices=("seconds", "snippet"))
+    tiou: tuple[float, ...] = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
+    top_k: tuple[int, ...] = ()
+    top_k_rule: str = setting("quota", choices=("quota", "score"))
+    closed_set: bool = False
+    exclude: tuple[str, ...] = ()
+
+
+_SECTIONS: dict[str, type] = {
+    "train": TrainOptions,
+    "data": DataOptions,
+    "language": LanguageOptions,
+    "calibration": CalibrationOptions,
+    "evaluation": EvaluationOptions,
+    "runtime": RuntimeOptions,
+}
+
+
+def default_config() -> ConfigDict:
+    """Every setting, at the CELL paper's value where it has one. Recipes start from this."""
+    sections = _SECTIONS | models.BACKBONES.sections() | models.METHODS.sections()
+    unset = config_dict.placeholder(str)
+    return settings.build_config(TASK, sections, backbone=unset, method="cell")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """A config after checking. `backbone` and `method` are each a name with its options."""
+
+    seed: int
+    backbone: tuple[str, Any]
+    method: tuple[str, Any]
+    train: TrainOptions
+    data: DataOptions
+    language: LanguageOptions
+    calibration: CalibrationOptions
+    evaluation: EvaluationOptions
+    runtime: RuntimeOptions
+
+    @classmethod
+    def of(cls, config: ConfigDict) -> "Settings":
+        method = models.METHODS.chosen(config)
+        usual = models.METHODS.configured(method[0]).default_backbone
+        parts = (models.BACKBONES.chosen(config, usual), method)
+        checked = cls(
+            settings.read_seed(config), *parts, **settings.read_sections(config, _SECTIONS)
+        )
+        checked.scoring()
+        return checked
+
+    def scoring(self) -> Scoring:
+        chosen = self.evaluation
+        return Scoring(chosen.protocol, chosen.tiou, chosen.top_k, chosen.top_k_rule)

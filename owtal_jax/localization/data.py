@@ -1,0 +1,201 @@
+"""From a config's files to the known classes and the training, held-out and test videos."""
+
+import collections
+import dataclasses
+import difflib
+import hashlib
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from owtal_jax.core import annotations
+from owtal_jax.core.annotations.records import UNKNOWN, Video
+from owtal_jax.core.errors import InputError, some, suggest
+from owtal_jax.core.features.corpus import Corpus, open_corpora
+from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.features.splits import Labelled, hold_out, read_train_and_test
+from owtal_jax.core.features.summary import warn_of_wrong_stride
+from owtal_jax.core.timebase import Timebase
+from owtal_jax.localization import models
+from owtal_jax.localization.config import DataOptions, Settings
+from owtal_jax.localization.models.base import Shape
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """Annotated videos and their features, in the same order."""
+
+    videos: tuple[Video, ...]
+    corpus: Corpus
+
+    @classmethod
+    def of(cls, videos: Sequence[Video], corpus: Corpus, spec: FeatureSpec) -> "Split":
+        videos = tuple(video for video in videos if video.id in corpus.keys)
+        subset = corpus.subset([video.id for video in videos])
+        return cls(videos, dataclasses.replace(subset, spec=spec))
+
+    def labels(self, classes: Sequence[str]) -> Float[np.ndarray, "N C"]:
+        rows = [[name in video.labels for name in classes] for video in self.videos]
+        return np.array(rows, np.float32).reshape(-1, len(classes))
+
+    def timebases(self) -> list[Timebase]:
+        stride_s, recorded = self.corpus.spec.stride_s, self.corpus.durations
+        return [
+            Timebase.of(int(rows), stride_s, video.duration_s or recorded.get(video.id), video.id)
+            for video, rows in zip(self.videos, self.corpus.lengths, strict=True)
+        ]
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    classes: tuple[str, ...]
+    train: Split
+    held_out: Split
+    test: Split
+    skipped_tests: tuple[str, ...]
+
+    @property
+    def shape(self) -> Shape:
+        corpus = self.train.corpus
+        return Shape(self.classes, corpus.spec.stream_widths, int(np.median(corpus.lengths)))
+
+    def identity(self) -> dict[str, object]:
+        """What the weights depend on."""
+        labels = hashlib.sha256(self.train.labels(self.classes).tobytes()).hexdigest()[:16]
+        return {
+            "the known classes": list(self.classes),
+            "the training features": self.train.corpus.fingerprint(),
+            "the training labels": labels,
+            "the feature streams": list(self.shape.stream_widths),
+        }
+
+
+def read_labels(settings: Settings) -> Labelled[Video]:
+    """The annotations, with every check that needs no features."""
+    labelled = read_train_and_test(settings.data, annotations.read_videos, settings.seed)
+    train, test = (sorted(part, key=lambda v: v.id) for part in (labelled.train, labelled.test))
+    for defect in annotations.describe_defects(test):
+        logger.warning("Test annotations: %s", defect)
+    _check_class_names([*train, *test], settings.data.unknown, "data.unknown")
+    excluded = settings.evaluation.exclude
+    _check_class_names(
+        [*train, *test] if labelled.is_drawn else test, excluded, "evaluation.exclude"
+    )
+    if test and not _class_names(test):
+        raise InputError(
+            f"None of the {len(test)} test videos has a label, so nothing can be scored. Add "
+            "some that do to data.test_subsets, or leave it empty."
+        )
+    return dataclasses.replace(labelled, train=train, test=test)
+
+
+def load_dataset(
+    settings: Settings, use_shards: bool = True, labelled: Labelled[Video] | None = None
+) -> Dataset:
+    data, labelled = settings.data, labelled or read_labels(settings)
+    train = labelled.train
+    test = annotations.without_classes(labelled.test, settings.evaluation.exclude)
+    method = models.METHODS.configured(settings.method[0])
+    usable = _usable_for_training(train, data, method.learns_from_empty)
+    # Every training video is sharded, so that all choices of unknown classes share the shards.
+    ids = [[video.id for video in videos] for videos in (train, test)]
+    train_corpus, test_corpus = open_corpora(
+        data, ids[0], ids[1], settings.runtime.shard_dir, use_shards
+    )
+    usable = [video for video in usable if video.id in train_corpus.keys]
+    groups = {video.id: video.labels for video in usable}
+    share = settings.calibration.held_out
+    held = hold_out(groups, method.held_out if share is None else share, settings.seed)
+    fitted = [video for video in usable if video.id not in held]
+    classes = _known_classes(fitted, data.unknown)
+    spec = _two_streams(train_corpus.spec, data)
+    spec = train_corpus.subset([video.id for video in fitted]).fit_spec(spec, data.scale)
+    dataset = Dataset(
+        classes,
+        train=Split.of(fitted, train_corpus, spec),
+        held_out=Split.of([video for video in usable if video.id in held], train_corpus, spec),
+        test=Split.of(test, test_corpus, spec),
+        skipped_tests=tuple(video.id for video in test if video.id not in test_corpus.keys),
+    )
+    dataset.test.timebases()  # Fails now, and not after training, if times cannot be told.
+    for split in (dataset.train, dataset.test):
+        warn_of_wrong_stride(split.corpus, [video.duration_s for video in split.videos])
+    _warn_of_unplanned_unknowns([*train, *test], classes, data.unknown)
+    return dataset
+
+
+def _check_class_names(videos: Sequence[Video], given: Sequence[str], key: str) -> None:
+    names = _class_names(videos)
+    for name in given:
+        if name not in names:
+            raise InputError(f"{key}: no video has the class {name!r}. {suggest(name, names)}")
+
+
+def _usable_for_training(
+    videos: Sequence[Video], data: DataOptions, keep_empty: bool
+) -> list[Video]:
+    unknown = set(data.unknown)
+    empty = {video.id for video in videos if keep_empty and video.is_empty}
+    if blank := [video.id for video in videos if not video.labels and video.id not in empty]:
+        logger.warning("Skipped %d training videos with no label: %s.", len(blank), some(blank))
+    usable = [video for video in videos if set(video.labels) - unknown or video.id in empty]
+    mixed = {video.id for video in usable if unknown.intersection(video.labels)}
+    if data.keep_mixed or not mixed:
+        return usable
+    logger.info(
+        "Left out %d training videos that also hold an unknown class; see data.keep_mixed.",
+        len(mixed),
+    )
+    return [video for video in usable if video.id not in mixed]
+
+
+def _warn_of_unplanned_unknowns(
+    videos: Sequence[Video], classes: Sequence[str], unknown: Sequence[str]
+) -> None:
+    def hinted(name: str) -> str:
+        near = difflib.get_close_matches(name.casefold(), classes, n=1, cutoff=0.85)
+        return f"{name!r} (is it {near[0]!r}?)" if near else repr(name)
+
+    if names := sorted(_class_names(videos) - {*classes, *unknown, UNKNOWN}):
+        logger.warning(
+            "%d classes are in no usable training video, so count as unknown: %s.",
+            len(names),
+            some(map(hinted, names)),
+        )
+
+
+def _class_names(videos: Sequence[Video]) -> set[str]:
+    names = {label for video in videos for label in video.labels}
+    return names | {segment.label for video in videos for segment in video.segments}
+
+
+def _known_classes(videos: Sequence[Video], unknown: Sequence[str]) -> tuple[str, ...]:
+    counts = collections.Counter(
+        label for video in videos for label in video.labels if label not in unknown
+    )
+    if not counts:
+        raise InputError("No training video with a known class is left. Check data.unknown.")
+    if reserved := [name for name in counts if name.casefold() == UNKNOWN]:
+        raise InputError(
+            f"A known class may not be called {reserved[0]!r}, the label of all other actions. "
+            f"Rename it, or hold it out with --config.data.unknown={reserved[0]}."
+        )
+    if lone := sorted(name for name, count in counts.items() if count == 1):
+        logger.warning(
+            "%d classes have one training video, too few to learn well: %s.", len(lone), some(lone)
+        )
+    return tuple(sorted(counts))
+
+
+def _two_streams(spec: FeatureSpec, data: DataOptions) -> FeatureSpec:
+    if len(spec.source_widths) == 2:
+        return spec
+    if data.streams == 1:
+        return dataclasses.replace(spec, with_change=True)
+    if spec.width % 2:
+        raise InputError(f"data.streams=2 cannot halve {spec.width} channels. Set it to 1.")
+    return dataclasses.replace(spec, source_widths=(spec.width // 2,) * 2)

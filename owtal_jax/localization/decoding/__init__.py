@@ -1,0 +1,1 @@
+"""From a network's curves to scored segments, on the host."""

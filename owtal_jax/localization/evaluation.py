@@ -1,0 +1,80 @@
+"""Scoring a file of predictions against annotation files."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from owtal_jax.core.annotations import read_videos, select, without_classes
+from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.storage import files
+from owtal_jax.localization.metrics import Scoring, score
+from owtal_jax.localization.predictions_file import read_predictions
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate(
+    predictions: files.PathLike,
+    annotations: files.PathLike | Sequence[files.PathLike],
+    subsets: str | Sequence[str] | None = None,
+    *,
+    unknown: Sequence[str] | None = None,
+    protocol: str | None = None,
+    tiou: Sequence[float] | None = None,
+    top_k: Sequence[int] | None = None,
+    top_k_rule: str | None = None,
+) -> dict[str, Any]:
+    """Scores a predictions file. What is left as None follows the run that wrote the file.
+
+    Args:
+        predictions: A run's `predictions.json`, or any file in ActivityNet's results format.
+        annotations: One or more label files or folders, in any supported format.
+        subsets: The subsets to score; "test" for another program's file.
+        unknown: Classes to count as unknown, in the truth and the detections alike.
+        protocol: "seconds", or "snippet" to round times to rows.
+        tiou: The thresholds at which AP is computed.
+        top_k: Limits on the detections of a video, each scored besides the full set.
+        top_k_rule: "quota" shares a limit among a video's classes; "score" keeps the best.
+
+    Returns:
+        The metrics in percent, as in a run's `metrics.json`.
+
+    Example:
+        >>> owtal_jax.evaluate("runs/mine/predictions.json", "labels.csv")["mAP"]["avg"]
+    """
+    found, paths = read_predictions(predictions), files.as_paths(annotations)
+    stored: dict[str, Any] = dict(found.scoring or {})
+    run_subsets = stored.get("subsets", ["test"])
+    try:
+        fields = [field.name for field in dataclasses.fields(Scoring)]
+        scoring = Scoring(**{name: stored[name] for name in fields if name in stored})
+        if not isinstance(run_subsets, list) or not all(isinstance(s, str) for s in run_subsets):
+            raise InputError(f"subsets is {run_subsets!r}; give a list of names.")
+    except InputError as error:
+        raise InputError(f"{predictions}, under scoring: {error}") from None
+    choices: dict[str, Any] = {"unknown": unknown, "protocol": protocol, "tiou": tiou}
+    choices |= {"top_k": top_k, "top_k_rule": top_k_rule}
+    scoring = dataclasses.replace(scoring, **{k: v for k, v in choices.items() if v is not None})
+    subsets = [subsets] if isinstance(subsets, str) else subsets
+
+    where = ", ".join(paths)
+    videos = select(read_videos(paths), subsets or run_subsets, where)
+    if isinstance(excluded := stored.get("exclude"), list):
+        videos = without_classes(videos, list(map(str, excluded)))
+    skipped = stored.get("skipped")
+    if isinstance(skipped, list) and skipped:
+        logger.warning("Not scored, as the run had no features for them: %s.", some(skipped))
+        videos = [video for video in videos if video.id not in skipped]
+    if "subsets" in stored and not any(video.subset for video in videos):
+        # The run may have drawn its test set from these, and it lists every video that it tested.
+        tested = [video for video in videos if video.id in found.videos]
+        if 0 < len(tested) < len(videos):
+            logger.info(
+                "Scoring the %d of %d videos that the run tested.", len(tested), len(videos)
+            )
+            videos = tested
+    try:
+        return score(found, videos, scoring)
+    except InputError as error:
+        raise InputError(f"{predictions} against {where}: {error}") from None

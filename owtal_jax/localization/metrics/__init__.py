@@ -1,0 +1,5 @@
+"""Localization metrics, for closed sets and the open world. They need NumPy alone."""
+
+from owtal_jax.localization.metrics.scorer import score
+from owtal_jax.localization.metrics.settings import Scoring
+from owtal_jax.localization.metrics.summary import format_metrics, summary_tables

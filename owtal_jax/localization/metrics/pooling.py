@@ -1,0 +1,177 @@
+"""A test set's detections and instances as columns, in the protocol's units."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from owtal_jax.core.annotations.records import UNKNOWN, Video
+from owtal_jax.core.errors import InputError, some
+from owtal_jax.localization.metrics import names, precision
+from owtal_jax.localization.metrics.settings import Scoring
+from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
+
+DEFAULT_STRIDE_S = 0.64  # 16 frames at 25 fps.
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pool:
+    """Everything that the metrics read. Videos are numbered in the order of their ids.
+
+    Attributes:
+        labels: The known classes and then unknown; all labels here index these.
+        detections: By falling score, then video, start and end. A novelty not given is NaN.
+        video: Each detection's video.
+        chosen: The labels that were localized in each video.
+        annotated: Each video's video-level labels.
+        video_scores: How likely each video is to hold each label; -inf where nothing says so.
+        is_empty: Whether each video is annotated as holding no action.
+        flagged: Whether each video is said to hold an unknown action.
+    """
+
+    labels: tuple[str, ...]
+    detections: Detections
+    video: Int[np.ndarray, " N"]
+    truth_video: Int[np.ndarray, " M"]
+    truth_label: Int[np.ndarray, " M"]
+    truth_bounds: Float[np.ndarray, "M 2"]
+    chosen: Bool[np.ndarray, "V C+1"]
+    annotated: Bool[np.ndarray, "V C+1"]
+    video_scores: Float[np.ndarray, "V C+1"]
+    is_empty: Bool[np.ndarray, " V"]
+    flagged: Bool[np.ndarray, " V"]
+    video_novelty: Float[np.ndarray, " V"]
+
+    @property
+    def unknown(self) -> int:
+        return len(self.labels) - 1
+
+
+def pool(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) -> Pool:
+    """Checks the two sides against each other, relabels them and applies the protocol."""
+    if not any(video.segments or video.labels for video in videos):
+        raise InputError(
+            f"None of the {len(videos)} videos to score has a label or an annotated segment. "
+            "Add a subset whose videos hold actions."
+        )
+    names.check_videos(predictions, videos)
+    known = names.known_classes(predictions, videos, scoring.unknown)
+    index, unknown = {name: label for label, name in enumerate(known)}, len(known)
+    relabel = np.array([index.get(name, unknown) for name in (*predictions.classes, UNKNOWN)])
+
+    videos = sorted(videos, key=lambda video: video.id)
+    nothing = VideoPrediction(Detections.join([]))
+    said = [predictions.videos.get(video.id, nothing) for video in videos]
+    found = Detections.join([_completed(one, relabel) for one in said])
+    video = _owners([len(one.detections) for one in said])
+    chosen = np.zeros((len(videos), unknown + 1), bool)
+    annotated = np.zeros_like(chosen)
+    chosen[video, found.label] = True
+    for row, (one, truth) in enumerate(zip(said, videos, strict=True)):
+        chosen[row, relabel[list(one.chosen or ())]] = True
+        annotated[row, [index.get(name, unknown) for name in truth.labels]] = True
+
+    video_scores = _video_scores(said, relabel, video, found)
+    keep = _has_times(videos)[video]
+    found, video = found[keep], video[keep]
+
+    instances = [segment for truth in videos for segment in truth.segments]
+    truth_bounds = np.array([(segment.start_s, segment.end_s) for segment in instances], float)
+    truth_bounds = truth_bounds.reshape(-1, 2)
+    if scoring.protocol == "snippet":
+        stride_s = predictions.stride_s or DEFAULT_STRIDE_S
+        truth_bounds = _snippets(truth_bounds, stride_s)
+        found = dataclasses.replace(found, bounds=_snippets(found.bounds, stride_s))
+        keep = _unambiguous(video, found.bounds, videos, stride_s)
+        found, video = found[keep], video[keep]
+
+    order = np.lexsort((found.label, found.bounds[:, 1], found.bounds[:, 0], video, -found.score))
+    novelty = np.array([one.novelty for one in said], float)  # None becomes NaN.
+    tau = predictions.threshold
+    return Pool(
+        labels=(*known, UNKNOWN),
+        detections=found[order],
+        video=video[order],
+        truth_video=_owners([len(truth.segments) for truth in videos]),
+        truth_label=np.array([index.get(segment.label, unknown) for segment in instances], int),
+        truth_bounds=truth_bounds,
+        chosen=chosen,
+        annotated=annotated,
+        video_scores=video_scores,
+        is_empty=np.array([truth.is_empty for truth in videos]),
+        flagged=chosen[:, unknown] if tau is None else novelty > float(tau),
+        video_novelty=novelty,
+    )
+
+
+def _completed(prediction: VideoPrediction, relabel: Int[np.ndarray, " C+1"]) -> Detections:
+    """The video's detections relabelled, in float64, with the optional columns filled in."""
+    found = prediction.detections
+    novelty, known_label = found.novelty, found.known_label
+    if novelty is None:
+        novelty = np.full(
+            len(found), math.nan if prediction.novelty is None else prediction.novelty
+        )
+    if known_label is None:
+        unknown = len(relabel) - 1
+        best = unknown if prediction.class_scores is None else np.argmax(prediction.class_scores)
+        known_label = np.where(found.label == unknown, best, found.label)
+    bounds, score, novelty = (np.asarray(x, float) for x in (found.bounds, found.score, novelty))
+    return Detections(relabel[found.label], bounds, score, novelty, relabel[known_label])
+
+
+def _video_scores(
+    said: Sequence[VideoPrediction],
+    relabel: Int[np.ndarray, " C+1"],
+    video: Int[np.ndarray, " N"],
+    found: Detections,
+) -> Float[np.ndarray, "V C+1"]:
+    """The class scores and the novelty or, where a file has none, each label's best detection."""
+    unknown = relabel[-1]
+    scores = np.full((len(said), unknown + 1), -np.inf)
+    np.maximum.at(scores, (video, found.label), found.score)
+    is_known = relabel[:-1] != unknown
+    for row, one in zip(scores, said, strict=True):
+        if one.class_scores is not None:
+            row[relabel[:-1][is_known]] = np.asarray(one.class_scores)[is_known]
+        if one.novelty is not None:
+            row[unknown] = one.novelty
+    return scores
+
+
+def _has_times(videos: Sequence[Video]) -> Bool[np.ndarray, " V"]:
+    """Whether each video's detections can be judged. Tags alone cannot call one wrong."""
+    untimed = [video.id for video in videos if video.labels and not video.segments]
+    if untimed and any(video.segments for video in videos):
+        logger.warning(
+            "%d videos have tags but no segments, so their detections are left out of mAP: %s",
+            *(len(untimed), some(untimed)),
+        )
+    return np.array([bool(video.segments or not video.labels) for video in videos])
+
+
+def _owners(counts: Sequence[int]) -> Int[np.ndarray, " N"]:
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def _snippets(seconds: Float[np.ndarray, "N 2"], stride_s: float) -> Float[np.ndarray, "N 2"]:
+    # 1/0.64 is exactly 25/16. Dividing by 0.64 would send some halves the other way than CO2-Net.
+    return np.round(seconds * (1 / float(stride_s)))
+
+
+def _unambiguous(
+    video: Int[np.ndarray, " N"],
+    snippets: Float[np.ndarray, "N 2"],
+    videos: Sequence[Video],
+    stride_s: float,
+) -> Bool[np.ndarray, " N"]:
+    """Which detections share no snippet with an ambiguous interval of their video."""
+    owner = _owners([len(truth.ambiguous) for truth in videos])
+    seconds = np.array([span for truth in videos for span in truth.ambiguous]).reshape(-1, 2)
+    touching, _, _ = precision.overlaps(video, snippets, owner, _snippets(seconds, stride_s))
+    return np.isin(np.arange(len(video)), touching, invert=True)

@@ -1,0 +1,26 @@
+"""The backbones and methods, by the names that configs and saved models use."""
+
+from owtal_jax.core.config.registry import Registry
+
+BACKBONES = Registry(
+    "backbone",
+    {
+        "co2net": "owtal_jax.localization.models.co2net:Co2Net",
+        "asmloc": "owtal_jax.localization.models.asmloc.backbone:AsmLoc",
+        "snippet": "owtal_jax.localization.models.segment.backbone:Snippet",
+    },
+)
+
+METHODS = Registry(
+    "method",
+    {
+        "cell": "owtal_jax.localization.models.cell.method:Cell",
+        "cell_released": "owtal_jax.localization.models.cell.released:ReleasedCell",
+        "trivial": "owtal_jax.localization.models.baselines.plain:Trivial",
+        "softmax": "owtal_jax.localization.models.baselines.plain:SoftMax",
+        "openmax": "owtal_jax.localization.models.baselines.openmax:OpenMax",
+        "arpl": "owtal_jax.localization.models.baselines.arpl:Arpl",
+        "edl": "owtal_jax.localization.models.baselines.edl:Edl",
+        "cell_segment": "owtal_jax.localization.models.segment.method:CellSegment",
+    },
+)

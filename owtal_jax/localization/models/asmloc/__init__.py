@@ -1,0 +1,1 @@
+"""ASM-Loc (He et al., CVPR 2022)."""

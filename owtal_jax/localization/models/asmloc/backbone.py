@@ -1,0 +1,140 @@
+"""ASM-Loc as a backbone: a base stage, then stages that refine the last one's proposals."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import optax
+from jaxtyping import Float
+
+from owtal_jax.core.config.settings import setting
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.layers.batch import Batch, Terms
+from owtal_jax.core.runtime.plan import Example, epoch_batches, generator
+from owtal_jax.localization.models.asmloc import warping
+from owtal_jax.localization.models.asmloc.network import AsmNetwork, asmloc_loss
+from owtal_jax.localization.models.asmloc.proposals import (
+    FINAL_THRESHOLDS,
+    REFINING_THRESHOLDS,
+    asmloc_proposals,
+)
+from owtal_jax.localization.models.base import (
+    Analysis,
+    Backbone,
+    Snippets,
+    TrainingSet,
+    coupled_adam,
+)
+from owtal_jax.localization.types import Detections
+
+_EPOCHS = 800
+_PUBLISHED_LENGTH = 750
+
+
+@dataclasses.dataclass(frozen=True)
+class AsmLocOptions:
+    length: int | None = setting(500, at_least=1)
+    test_length: int | None = setting(None, at_least=1)
+    width: int = setting(2048, at_least=1)
+    heads: int = setting(8, at_least=1)
+    dropout: float = setting(0.7, at_least=0, below=1)
+    max_segments: int = setting(200, at_least=1)
+    stage_shares: tuple[int, ...] = setting((1, 1, 1, 5), at_least=1)
+    learning_rate: float = setting(1e-4, above=0)
+    weight_decay: float = setting(5e-5, at_least=0)
+
+    def __post_init__(self) -> None:
+        if self.width % self.heads:
+            raise InputError(f"asmloc.width must be a multiple of the {self.heads} heads.")
+        if not self.stage_shares:
+            raise InputError("asmloc.stage_shares is empty. Give 1 for the base model alone.")
+
+
+class AsmLoc(Backbone):
+    section = "asmloc"
+    Options = AsmLocOptions
+    options: AsmLocOptions
+    batch_size = 16
+    class_threshold = float(np.nextafter(0.25, 1))  # A class must exceed 0.25.
+
+    def default_steps(self, videos: int, batch_size: int) -> int:
+        return _EPOCHS * -(-videos // batch_size)
+
+    def stages(self, steps: int) -> list[range]:
+        shares = self.options.stage_shares
+        if steps < sum(shares):
+            raise InputError(f"train.steps must be at least {sum(shares)} for ASM-Loc's stages.")
+        edges = [steps * done // sum(shares) for done in itertools.accumulate(shares, initial=0)]
+        return list(itertools.starmap(range, itertools.pairwise(edges)))
+
+    def network(self, stage: int) -> AsmNetwork:
+        options, classes, width = (
+            self.options,
+            len(self.shape.classes),
+            sum(self.shape.stream_widths),
+        )
+        return AsmNetwork(classes, width, options.width, options.heads, options.dropout, stage > 0)
+
+    def optimizer(self) -> optax.GradientTransformation:
+        return coupled_adam(self.options.learning_rate, self.options.weight_decay)
+
+    def sampler(
+        self, training: TrainingSet, batch_size: int, seed: int, stage: int
+    ) -> Callable[[int], Sequence[Example]]:
+        length = self.options.length or self.shape.training_rows
+        batches = epoch_batches(len(training.lengths), batch_size, seed, stage)
+        warps = list(map(warping.Warp.of, training.lengths, training.proposals))
+        inputs, targets = [], []
+        for warp, labels, proposals in zip(warps, training.labels, training.proposals, strict=True):
+            inputs.append(self._segments(proposals, warp, length))
+            targets.append({"labels": labels})
+            if proposals is not None:
+                targets[-1]["pseudo_labels"] = warping.pseudo_labels(
+                    proposals, warp, length, len(labels)
+                )
+
+        def examples(step: int) -> list[Example]:
+            rng = generator(seed, stage, step)
+            taps = {
+                video: warping.training_taps(warps[video], length, rng) for video in batches(step)
+            }
+            return [
+                Example(video, rows, targets[video], weights, inputs[video])
+                for video, (rows, weights) in taps.items()
+            ]
+
+        return examples
+
+    def view(self, video: int, rows: int, proposals: Any, calibrating: bool) -> Example:
+        limit = self.options.length or _PUBLISHED_LENGTH
+        if not calibrating:
+            limit = self.options.test_length or limit
+        warp = warping.Warp.of(rows, proposals)
+        picked, (sources, weights) = warping.evenly(warp.length, limit), warp.taps()
+        segments = self._segments(proposals, warp, len(picked))
+        return Example(video, sources[picked], weights=weights[picked], inputs=segments)
+
+    def loss(self, snippets: Snippets, batch: Batch) -> Terms:
+        return asmloc_loss(snippets, batch)
+
+    def propose(self, analysis: Analysis, chosen: Sequence[int], novelty: float) -> Detections:
+        return asmloc_proposals(analysis, chosen, novelty, FINAL_THRESHOLDS)
+
+    def next_proposals(
+        self, analysis: Analysis, labels: Float[np.ndarray, " C"] | None
+    ) -> warping.Proposals:
+        chosen = [c for c in self.closed_set(analysis) if labels is None or labels[c]]
+        found = asmloc_proposals(analysis, chosen, 0.0, REFINING_THRESHOLDS)
+        return np.column_stack([found.label, found.bounds, found.score])
+
+    def _segments(
+        self, proposals: warping.Proposals | None, warp: warping.Warp, length: int
+    ) -> dict[str, np.ndarray]:
+        if proposals is None:
+            return {}
+        segments = np.tile(np.array([0, -1], np.int32), (self.options.max_segments, 1))
+        listed = warping.segment_list(proposals, warp, length, len(segments))
+        segments[: len(listed)] = listed
+        return {"segments": segments}

@@ -1,0 +1,241 @@
+"""The two seams of localization: a backbone scores snippets, and a method decides what they are."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int
+
+from owtal_jax.core.layers.batch import Batch, Terms, Variables
+from owtal_jax.core.layers.noise import Noise
+from owtal_jax.core.runtime.plan import Example
+from owtal_jax.localization.decoding import decision
+from owtal_jax.localization.types import Detections, VideoPrediction
+
+Arrays = dict[str, Any]
+Classifier = Callable[[Float[Array, "B T D"], Noise], Float[Array, "B T C+1"]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    """What the training data fixes about a model."""
+
+    classes: tuple[str, ...]
+    stream_widths: tuple[int, ...]
+    median_rows: int
+
+    @property
+    def training_rows(self) -> int:
+        """A length to resample training videos to, where the config leaves it to the data."""
+        return min(max(self.median_rows, 32), 256)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingSet:
+    """What batches are planned from. `proposals` has the previous stage's result for each video."""
+
+    lengths: Int[np.ndarray, " N"]
+    labels: Float[np.ndarray, "N C"]
+    proposals: Sequence[Any]
+
+
+class Snippets(NamedTuple):
+    """A backbone's output: X, A and S of the paper, and the logits whose softmax is P."""
+
+    features: Float[Array, "B T D"]
+    attention: Float[Array, "B T"]
+    activations: Float[Array, "B T C+1"]
+    video_logits: Float[Array, "B C+1"]
+    auxiliary: Mapping[str, Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class Analysis:
+    """One video after the network, on the host.
+
+    Attributes:
+        rows: The video's own length. A backbone that resamples has another length T.
+        proposals: What the previous stage passed on for this video.
+        head: The outputs of the method's head. Any with a time axis are still padded.
+    """
+
+    rows: int
+    attention: Float[np.ndarray, " T"]
+    activations: Float[np.ndarray, "T C+1"]
+    video_logits: Float[np.ndarray, " C+1"]
+    head: Mapping[str, np.ndarray]
+    proposals: Any = None
+
+    @property
+    def class_scores(self) -> Float[np.ndarray, " C"]:
+        """P: the known classes' part of a softmax that includes background."""
+        weights = np.exp(self.video_logits.astype(np.float64) - self.video_logits.max())
+        return weights[:-1] / weights.sum()
+
+
+@dataclasses.dataclass(frozen=True)
+class LanguageOptions:
+    vectors: str | None = None
+    conceptnet: str | None = None
+    required: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class NoOptions:
+    pass
+
+
+class Backbone(abc.ABC):
+    """A snippet network with its loss, sampler, optimiser, stages and proposal rule.
+
+    Its settings are the dataclass `Options`, read from the config section named `section`.
+    """
+
+    section: ClassVar[str] = ""
+    Options: ClassVar[type] = NoOptions
+    batch_size: ClassVar[int]
+    class_threshold: ClassVar[float] = 0.2
+
+    def __init__(self, options: Any, shape: Shape) -> None:
+        self.options, self.shape = options, shape
+
+    @abc.abstractmethod
+    def default_steps(self, videos: int, batch_size: int) -> int: ...
+
+    def stages(self, steps: int) -> list[range]:
+        """The steps of each stage. Each starts from fresh weights."""
+        return [range(steps)]
+
+    @abc.abstractmethod
+    def network(self, stage: int) -> nn.Module:
+        """A module from (batch, noise) to Snippets, whose `classify` method is a Classifier."""
+
+    @abc.abstractmethod
+    def optimizer(self) -> optax.GradientTransformation: ...
+
+    @abc.abstractmethod
+    def sampler(
+        self, training: TrainingSet, batch_size: int, seed: int, stage: int
+    ) -> Callable[[int], Sequence[Example]]:
+        """The examples of each step of a stage, counted from 0. Each has `labels` as a target."""
+
+    def padded_length(self, rows: int) -> int:
+        """The length of a training batch whose longest example has this many rows."""
+        return rows
+
+    def view(self, video: int, rows: int, proposals: Any, calibrating: bool) -> Example:
+        """How a whole video enters the network: a training one if `calibrating`, or a new one."""
+        return Example(video, np.arange(rows))
+
+    @abc.abstractmethod
+    def loss(self, snippets: Snippets, batch: Batch) -> Terms: ...
+
+    def closed_set(self, analysis: Analysis) -> tuple[int, ...]:
+        """The classes to localize if nothing is unknown."""
+        return decision.closed_set_classes(analysis.class_scores, self.class_threshold)
+
+    @abc.abstractmethod
+    def propose(self, analysis: Analysis, chosen: Sequence[int], novelty: float) -> Detections:
+        """Detections of the chosen labels, in the video's own rows."""
+
+    def next_proposals(self, analysis: Analysis, labels: Float[np.ndarray, " C"] | None) -> Any:
+        """The array that a stage passes to the next about a video. Only training gives labels."""
+        return None
+
+
+class Method:
+    """Tells known from unknown: an optional trained head, a calibration and a decoder.
+
+    A subclass needs only `novelty`. By default τ is the 95th percentile of the calibration
+    videos' novelty, and Algorithm 1 of CELL decodes. Settings work as in Backbone.
+    """
+
+    section: ClassVar[str] = ""
+    Options: ClassVar[type] = NoOptions
+    refresh_every: int | None = None
+    trains_as: ClassVar[str | None] = None  # Methods with the same name here train alike.
+    learns_from_empty: ClassVar[bool] = False  # Whether it trains on videos with no action.
+    default_backbone: ClassVar[str] = "co2net"
+    held_out: ClassVar[float] = 0.0  # The default of calibration.held_out.
+
+    def __init__(self, options: Any, backbone: Backbone) -> None:
+        self.options, self.backbone = options, backbone
+
+    def head(self) -> nn.Module | None:
+        """A module from (snippets, batch, classifier, noise) to named arrays for each video."""
+        return None
+
+    def initial_state(self, language: LanguageOptions, unknown: Sequence[str]) -> "HeadState":
+        """The head's untrained variables, in the collection "state"."""
+        return HeadState({}, ())
+
+    def loss(self, head: Mapping[str, Array], batch: Batch) -> Terms:
+        """Terms to add to the backbone's."""
+        return {}
+
+    def refresh(self, state: Variables, analyses: Sequence[Analysis]) -> Variables:
+        """New head state from the training videos, every `refresh_every` steps and at the end."""
+        return state
+
+    def fit(self, analyses: Sequence[Analysis], labels: Float[np.ndarray, "N C"]) -> Arrays:
+        """Whatever `novelty` needs to know of the training videos."""
+        return {}
+
+    def novelty(self, analysis: Analysis, calibration: Arrays) -> float:
+        """Larger for a video that is more likely to hold an unknown action."""
+        raise NotImplementedError(f"{type(self).__name__} must define `novelty`.")
+
+    def calibrate(
+        self,
+        trained: Sequence[Analysis],
+        labels: Float[np.ndarray, "N C"],
+        held_out: Sequence[Analysis],
+        held_out_labels: Float[np.ndarray, "M C"],
+    ) -> Arrays:
+        """The arrays that `decode` needs. τ comes from held-out videos if there are any."""
+        fitted = self.fit(trained, labels)
+        novelties = np.array([self.novelty(analysis, fitted) for analysis in held_out or trained])
+        return fitted | {"threshold": np.float64(decision.quantile95(novelties))}
+
+    def unknown_bonus(self, novelty: float) -> float:
+        """The u that an unknown proposal's score includes, in [0, 1]."""
+        return novelty
+
+    def decode(self, analysis: Analysis, calibration: Arrays) -> VideoPrediction:
+        """The video's detections, in its own rows."""
+        scores, novelty = analysis.class_scores, self.novelty(analysis, calibration)
+        closed_set = self.backbone.closed_set(analysis)
+        chosen = decision.choose_classes(scores, novelty, calibration["threshold"], closed_set)
+        detections = self.backbone.propose(analysis, chosen, self.unknown_bonus(novelty))
+        return VideoPrediction(detections, chosen, scores, novelty)
+
+    def decode_known(
+        self, analysis: Analysis, calibration: Arrays, chosen: Sequence[int] | None = None
+    ) -> VideoPrediction:
+        """Detections of the given known classes, or of the likely ones in a closed set."""
+        chosen = self.backbone.closed_set(analysis) if chosen is None else tuple(chosen)
+        detections = self.backbone.propose(analysis, chosen, 0.0)
+        novelty = self.novelty(analysis, calibration)
+        return VideoPrediction(detections, chosen, analysis.class_scores, novelty)
+
+    def describe(
+        self, analysis: Analysis, bounds: Float[np.ndarray, "N 2"], calibration: Arrays
+    ) -> Float[np.ndarray, "N E"] | None:
+        """Vectors that point alike for alike segments, by which the report groups unknown ones."""
+        return None
+
+
+class HeadState(NamedTuple):
+    """Arrays for a head, and sentences that tell the user of any stand-ins behind them."""
+
+    arrays: Variables
+    notes: tuple[str, ...]
+
+
+def coupled_adam(learning_rate: float, weight_decay: float) -> optax.GradientTransformation:
+    """Adam with L2 added to the gradient, as in PyTorch. AdamW would hardly decay at all here."""
+    return optax.chain(optax.add_decayed_weights(weight_decay), optax.adam(learning_rate))

@@ -1,5 +1,0 @@
-"""Localization metrics, for closed sets and the open world. They need NumPy alone."""
-
-from owtal_jax.metrics.scorer import score
-from owtal_jax.metrics.settings import Scoring
-from owtal_jax.metrics.summary import format_metrics, summary_tables

@@ -1,0 +1,1 @@
+"""The Flax modules and losses of CELL and its backbones."""

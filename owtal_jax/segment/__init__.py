@@ -1,1 +1,0 @@
-"""`cell_segment`, which is ours: known, unknown or nothing, decided for each segment."""

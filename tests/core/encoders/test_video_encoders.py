@@ -1,0 +1,139 @@
+"""The encoders against plain NumPy, which reads the same files under their own names."""
+
+import huggingface_hub
+import numpy as np
+import pytest
+import safetensors.numpy
+import scipy.special
+
+from owtal_jax.core.encoders import encoders, pretrained, resizing
+from owtal_jax.core.errors import InputError
+from tests import videos
+from tests.helpers import softmax
+
+pytestmark = pytest.mark.usefixtures("exact_products")
+
+PICTURES = np.random.default_rng(0).normal(size=(5, videos.SIDE, videos.SIDE, 3)).astype("f4")
+
+
+class Plain:
+    def __init__(self, folder):
+        self.w = safetensors.numpy.load_file(folder / "model.safetensors")
+
+    def dense(self, name, x):
+        return x @ self.w[f"{name}.weight"].T + self.w[f"{name}.bias"]
+
+    def norm(self, name, x):
+        x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-6)
+        return x * self.w[f"{name}.weight"] + self.w[f"{name}.bias"]
+
+    def patches(self, name, picture):
+        kernel, corners = self.w[f"{name}.weight"], range(0, videos.SIDE, size := videos.PATCH)
+        cut = [picture[y : y + size, x : x + size] for y in corners for x in corners]
+        return np.einsum("nyxc,dcyx->nd", np.float64(cut), kernel) + self.w[f"{name}.bias"]
+
+    def mlp(self, name, x, exact):
+        x = self.dense(f"{name}.mlp.fc1", x)
+        near = (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2
+        return self.dense(f"{name}.mlp.fc2", x * (scipy.special.ndtr(x) if exact else near))
+
+    def dinov2(self, picture):
+        x = self.patches("embeddings.patch_embeddings.projection", picture)
+        x = np.vstack([self.w["embeddings.cls_token"][0], x])
+        x += self.w["embeddings.position_embeddings"][0]
+        for at in (f"encoder.layer.{index}" for index in range(videos.LAYERS)):
+            y, keys = self.norm(f"{at}.norm1", x), ("query", "key", "value")
+            y = attend(*(self.dense(f"{at}.attention.attention.{key}", y) for key in keys))
+            x += (
+                self.dense(f"{at}.attention.output.dense", y) * self.w[f"{at}.layer_scale1.lambda1"]
+            )
+            y = self.mlp(at, self.norm(f"{at}.norm2", x), exact=True)
+            x += y * self.w[f"{at}.layer_scale2.lambda1"]
+        return self.norm("layernorm", x)[0]
+
+    def siglip_layers(self, tower, x):
+        x = x + self.w[f"{tower}.embeddings.position_embedding.weight"]
+        for at in (f"{tower}.encoder.layers.{index}" for index in range(videos.LAYERS)):
+            y = self.norm(f"{at}.layer_norm1", x)
+            y = attend(*(self.dense(f"{at}.self_attn.{key}_proj", y) for key in "qkv"))
+            x += self.dense(f"{at}.self_attn.out_proj", y)
+            x += self.mlp(at, self.norm(f"{at}.layer_norm2", x), exact=False)
+        return x
+
+    def siglip(self, picture):
+        x = self.patches("vision_model.embeddings.patch_embedding", picture)
+        x = self.norm("vision_model.post_layernorm", self.siglip_layers("vision_model", x))
+        at = "vision_model.head"
+        x = np.vstack([self.w[f"{at}.probe"][0], x])
+        x = x @ self.w[f"{at}.attention.in_proj_weight"].T + self.w[f"{at}.attention.in_proj_bias"]
+        query, key, value = np.split(x, 3, axis=1)
+        x = self.dense(f"{at}.attention.out_proj", attend(query[:1], key[1:], value[1:]))
+        return (x + self.mlp(at, self.norm(f"{at}.layernorm", x), exact=False))[0]
+
+    def sentence(self, ids):
+        x = self.siglip_layers(
+            "text_model", self.w["text_model.embeddings.token_embedding.weight"][ids]
+        )
+        return self.dense("text_model.head", self.norm("text_model.final_layer_norm", x))[-1]
+
+
+def attend(*projections):
+    heads = zip(*(np.split(x, videos.HEADS, axis=1) for x in projections), strict=True)
+    return np.hstack([softmax(q @ k.T / np.sqrt(q.shape[1])) @ v for q, k, v in heads])
+
+
+@pytest.mark.parametrize("family", ["dinov2", "siglip"])
+def test_pictures_match_plain_numpy(tmp_path, family):
+    folder = videos.tiny_encoder(tmp_path, family)
+    ours = encoders.pictures(pretrained.find(str(folder)))(list(PICTURES))
+    plain = getattr(Plain(folder), family)
+    np.testing.assert_allclose(ours, [plain(picture) for picture in PICTURES], atol=2e-5)
+
+
+def test_sentences_are_padded_or_cut_and_match_plain_numpy(tmp_path):
+    folder = videos.tiny_encoder(tmp_path, "siglip")
+    ours = encoders.Sentences(pretrained.find(str(folder)))(["a red square", "blue " * 20])
+    ids = [[3, 4, 7, 1, 1, 1, 1, 1], [6] * 7 + [1]]
+    np.testing.assert_allclose(ours, [Plain(folder).sentence(row) for row in ids], atol=2e-5)
+
+
+def test_siglip_squeezes_as_jax_does_and_dinov2_takes_the_middle(tmp_path):
+    import jax
+
+    picture = np.random.default_rng(0).integers(60, 200, (75, 150, 3), np.uint8)
+    for family, width, left in (("siglip", 32, 0), ("dinov2", 64, 16)):
+        encoder = pretrained.find(str(videos.tiny_encoder(tmp_path / family, family)))
+        ours = resizing.prepare(picture, 1.0, encoder) * [0.2, 0.25, 0.3] + [0.5, 0.4, 0.3]
+        scaled = jax.image.resize(picture / 255, (32, width, 3), "cubic")
+        np.testing.assert_allclose(ours, scaled[:, left : left + 32], atol=1.1 / 255)
+
+
+def test_positions_are_interpolated_as_pytorch_does():
+    # Halfway between two samples, Keys' kernel with a = −3/4 weighs (−3, 19, 19, −3) / 32.
+    grid = np.array([0.0, 32, 0, 64]).reshape(1, 4, 1)
+    np.testing.assert_allclose(resizing.resize_grid(grid, 1, 2).ravel(), [19, -3 + 38 - 6])
+
+
+def test_a_wrong_encoder_is_named(tmp_path):
+    with pytest.raises(InputError, match="neither a folder nor a name"):
+        pretrained.find(str(tmp_path / "moved"))
+    (tmp_path / "config.json").write_text('{"model_type": "resnet"}')
+    with pytest.raises(InputError, match="its type is 'resnet'"):
+        pretrained.find(str(tmp_path))
+    folder = videos.tiny_encoder(tmp_path / "cut")
+    (folder / "model.safetensors").write_bytes((folder / "model.safetensors").read_bytes()[:5000])
+    with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
+        encoders.pictures(pretrained.find(str(folder)))
+
+
+def test_the_real_dinov2_knows_a_shape_wherever_it_is():
+    if not huggingface_hub.try_to_load_from_cache(pretrained.DINOV2, "model.safetensors"):
+        pytest.skip(f"{pretrained.DINOV2} is not on this machine, and tests download nothing")
+    encoder = pretrained.find(pretrained.DINOV2)
+    y, x = np.abs(np.mgrid[-64:64, -64:64])
+    shapes = [np.hypot(x, y) < 30, (np.minimum(x, y) < 6) & (np.maximum(x, y) < 36)]
+    masks = [np.roll(shape, shift, (0, 1)) for shape in shapes for shift in (-12, 12)]
+    pictures = [np.uint8(np.dstack([mask * 255] * 3)) for mask in masks]
+    rows = encoders.pictures(encoder)([resizing.prepare(p, 1.0, encoder) for p in pictures])
+    assert rows.shape == (4, 384)
+    assert np.argmax(np.corrcoef(rows) - np.eye(4), axis=1).tolist() == [1, 0, 3, 2]

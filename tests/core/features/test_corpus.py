@@ -1,0 +1,133 @@
+import concurrent.futures
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from owtal_jax import InputError
+from owtal_jax.core.config.options import DataOptions
+from owtal_jax.core.features import shards
+from owtal_jax.core.features.corpus import open_corpora
+from owtal_jax.core.features.sources import open_features
+from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.features.splits import hold_out
+from owtal_jax.core.timebase import Timebase
+
+IDS = ["a", "b", "c"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "features").mkdir()
+    for rows, (name, dtype) in enumerate(zip(IDS, ("f2", "f4", "f2"), strict=True), start=1):
+        np.save(
+            tmp_path / "features" / name,
+            np.random.default_rng(rows).random((rows, 4)).astype(dtype),
+        )
+    return tmp_path / "features"
+
+
+def prepare(folder):
+    return shards.prepare(open_features([folder]), IDS, folder.parent / "shards")
+
+
+def shard_files(folder):
+    return sorted(folder.parent.glob("shards/**/*.tfrecord-*"))
+
+
+def assert_exact(store, folder):
+    for name in IDS:
+        np.testing.assert_array_equal(store.read(name), np.load(folder / f"{name}.npy"))
+
+
+def test_shards_are_an_exact_tfds_data_set_that_is_reused(folder):
+    assert_exact(prepare(folder), folder)
+    written = shard_files(folder)
+    prepare(folder)
+    assert shard_files(folder) == written
+    dataset = shards.builder.tfds.builder_from_directory(written[0].parent).as_dataset(
+        split="videos"
+    )
+    assert sorted(example["video"].numpy().decode() for example in dataset) == IDS
+
+
+def test_shards_follow_their_source_while_a_running_job_keeps_its_own(folder):
+    running, before = prepare(folder), np.load(folder / "b.npy")
+    np.save(folder / "b.npy", before + 1)
+    assert_exact(prepare(folder), folder)
+    assert len(shard_files(folder)) == 1
+    np.testing.assert_array_equal(running.read("b"), before)
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:40], lambda data: bytes(len(data))])
+def test_damaged_shards_are_rebuilt(folder, damage):
+    prepare(folder)
+    (shard,) = shard_files(folder)
+    shard.write_bytes(damage(shard.read_bytes()))
+    assert_exact(prepare(folder), folder)
+
+
+def test_two_jobs_share_one_build(folder):
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        for store in pool.map(prepare, [folder] * 2):
+            assert_exact(store, folder)
+    assert len(shard_files(folder)) == 1
+
+
+def corpora(folder, train, test, **options):
+    return open_corpora(DataOptions(features=(str(folder),), **options), train, test, None, False)
+
+
+def test_missing_and_empty_videos_are_counted_or_refused(folder, caplog):
+    np.save(folder / "empty.npy", np.zeros((0, 4)))
+    train, _ = corpora(folder, ["a", "empty", "gone", "b"], ["c"])
+    assert list(train.keys) == ["a", "b"]
+    assert "1 videos with no features" in caplog.text
+    assert "1 videos with no rows" in caplog.text
+    with pytest.raises(InputError, match="gone"):
+        corpora(folder, ["a", "gone"], ["c"], skip_missing=False)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"), [(np.ones((2, 5)), "b has 2 rows of 5"), (np.full((2, 4), np.nan), "NaN")]
+)
+def test_bad_features_are_named(folder, rows, message):
+    np.save(folder / "b.npy", rows)
+    with pytest.raises(InputError, match=message):
+        corpora(folder, ["a", "b"], ["c"])
+
+
+def test_a_video_may_not_be_in_both_sets(folder):
+    with pytest.raises(InputError, match="both the training and the test set: b"):
+        corpora(folder, ["a", "b"], ["b", "c"])
+
+
+def test_standardized_features_with_their_change():
+    rows = np.array([[0, 5], [2, 5], [8, 5]], "f2")
+    spec = FeatureSpec((2,), with_change=True)
+    np.testing.assert_array_equal(spec.prepare(rows, "")[:, 2:], [[2, 0], [4, 0], [6, 0]])
+    prepared = spec.standardized([rows]).prepare(rows, "")
+    np.testing.assert_allclose(prepared.mean(axis=0), 0, atol=1e-6)
+    np.testing.assert_allclose(prepared.std(axis=0), [1, 0, 1, 0], atol=1e-6)
+
+
+def test_rows_become_seconds():
+    assert Timebase.of(10, 0.64, None, "v").seconds([0, 3, 10]).tolist() == [0, 1.92, 6.4]
+    assert Timebase.of(10, 0.64, 6.0, "v").seconds([10]).tolist() == [6.0]
+    assert Timebase.of(32, None, 16.0, "v").seconds([1, 32]).tolist() == [0.5, 16]
+    with pytest.raises(InputError, match="stride_s"):
+        Timebase.of(10, None, None, "v")
+
+
+@given(st.lists(st.sets(st.sampled_from("abcd")), min_size=1), st.floats(0.01, 0.99))
+def test_holding_out_leaves_every_label_in_training(labels, share):
+    videos = {str(i): sorted(names) for i, names in enumerate(labels)}
+    held = hold_out(videos, share, seed=0)
+    assert len(held) <= min(round(share * len(videos)), len(videos) - 1)
+    assert {n for video in videos.keys() - held for n in videos[video]} == set().union(*labels)
+
+
+def test_holding_out_is_stratified():
+    held = hold_out({f"{label}{i}": [label] for label in "ab" for i in range(20)}, 0.25, seed=1)
+    assert sorted(video[0] for video in held) == [*"aaaaabbbbb"]

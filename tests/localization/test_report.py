@@ -1,0 +1,102 @@
+import html
+import re
+import subprocess
+import sys
+
+import numpy as np
+
+from owtal_jax.core.annotations.records import Segment, Video
+from owtal_jax.localization.reporting.report import write_report
+from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
+
+
+def report(folder, name="jump", count=4, detections=2, novelty=True, tags=False, groups=()):
+    """Every fourth video holds an unknown class, and has a high novelty."""
+    bounds = np.arange(detections)[:, None] + np.array([0.0, 1.5])
+    found = Detections(np.arange(detections) % 2, bounds, np.linspace(1, 0, detections))
+    videos, said = [], {}
+    for n in range(count):
+        label = name if n % 4 else "other"
+        segments = () if tags else (Segment(1, 2, label),)
+        videos.append(Video(f"{name}{n}", labels=(label,), segments=segments))
+        said[f"{name}{n}"] = VideoPrediction(found, novelty=float(n % 4 == 0) if novelty else None)
+    write_report(
+        folder / "report.html",
+        title=name,
+        notes=[name],
+        settings={name: {name: name}},
+        tables=[(name, [name], [[name]])],
+        curves={name: [(step, 1 / (1 + step)) for step in range(count)]},
+        predictions=Predictions((name,), said, threshold=0.5),
+        shown=dict.fromkeys(said, found),
+        videos=videos,
+        groups=groups,
+    )
+    return (folder / "report.html").read_text("utf-8")
+
+
+def test_videos_are_grouped_by_their_truth(tmp_path):
+    page = report(tmp_path)
+    assert "only known classes</b><span>3 in all, 0 above τ" in page
+    assert "an unknown class</b><span>1 in all, 1 above τ" in page
+    assert len(re.findall(r'"bar accent"[^>]*title="unknown, 1.0–2.5 s', page)) == 4
+    assert len(re.findall(r'"bar accent"[^>]*title="other, 1.0–2.0 s', page)) == 1
+    assert not re.search(r"https?:|<script|src=|@import|url\(", page)
+
+
+def cells(page, title):
+    (part,) = (part for part in page.split("<section>") if part.startswith(f"<h2>{title}"))
+    return re.sub(r"(<[^>]*>)+", "|", part)
+
+
+def test_the_kinds_of_error_are_counted(tmp_path):
+    """In each video jump is found at 0–1.5 s and unknown at 1–2.5 s, for a segment at 1–2 s."""
+    text = cells(report(tmp_path), "Kinds of error")
+    assert "|Correct|Duplicate|Poor bounds|Wrong class|Background|Missed|0.1|4|0|0|4|0|0|" in text
+    assert "|0.5|1|0|3|4|0|3|" in text
+    assert "|jump|0|0|3|1|0|3|unknown|1|0|0|3|0|0|" in text
+
+
+def test_tags_alone_give_timelines_but_no_truth(tmp_path):
+    page = report(tmp_path, tags=True, groups=[[("jump0", 1, 2, 0.5)]])
+    assert page.count("<span>Predicted</span>") == 4
+    assert "Group 1" in page
+    assert not re.search("Truth|Kinds of error|Annotated as|wrong class", page)
+
+
+def test_groups_of_unknown_segments_are_described(tmp_path):
+    first = [("jump0", 1, 2, 0.9), ("jump4", 0, 3, 0.8), ("jump4", 5, 7, 0.7), ("jump0", 1, 9, 0.6)]
+    page = report(tmp_path, count=5, groups=[first, [("jump1", 1.5, 2, 0.25)], []])
+    text = cells(page, "Unknown segments that look alike")
+    assert "|4 segments in 2 videos, median 2.5 s|Annotated as: other 75%, background 25%|" in text
+    assert "|jump0|1.0–2.0 s|0.9|jump4|0.0–3.0 s|0.8|" in text
+    assert "|Group 2|1 segment in 1 video, median 0.5 s|Annotated as: jump 100%|" in text
+    assert "look alike" not in report(tmp_path)
+
+
+def test_names_stay_text(tmp_path):
+    name = '<x-mark a="1">&跳'
+    page = report(tmp_path, name, groups=[[(f"{name}1", 1, 2, 0.5)]])
+    assert html.escape(name) in page
+    assert "<x-mark" not in page
+    assert 'a="1"' not in page
+
+
+def test_sections_with_nothing_to_show_are_left_out(tmp_path):
+    assert "novelty" not in report(tmp_path, novelty=False, detections=0)
+    assert report(tmp_path, count=0).count("<section>") == 1
+
+
+def test_a_large_test_set_gives_a_small_page(tmp_path):
+    page = report(tmp_path, count=1000, detections=500)
+    assert len(page) < 1_000_000
+    assert "sample of 40 of the 1,000 videos, 20 of them with an unknown class" in page
+    assert "100 of 500 are drawn" in page
+
+
+def test_the_report_graph_and_fetch_need_no_framework():
+    code = (
+        "import sys, owtal_jax.report, owtal_jax.fetch, owtal_jax.cell.graph;"
+        "assert not {'jax', 'tensorflow'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
