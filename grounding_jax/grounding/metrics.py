@@ -12,7 +12,7 @@ from grounding_jax.grounding.types import Answer
 from owtal_jax.core.annotations.records import Interval, Query
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.intervals import iou
-from owtal_jax.core.presentation.text_tables import Table, format_tables, number_table
+from owtal_jax.core.presentation.text import Table, format_tables, number_table
 
 THRESHOLDS = (0.3, 0.5, 0.7)
 TOP = 5

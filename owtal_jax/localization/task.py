@@ -10,7 +10,6 @@ from ml_collections import ConfigDict
 
 from owtal_jax.core.config.settings import flatten
 from owtal_jax.core.layers.batch import Variables
-from owtal_jax.core.presentation.report.groups import Member
 from owtal_jax.core.storage import files, saved_model
 from owtal_jax.core.training.feeds import Feed
 from owtal_jax.core.training.loop import fit
@@ -24,7 +23,7 @@ from owtal_jax.localization.model import Model, Stages, build_method
 from owtal_jax.localization.models.base import Analysis, Method, TrainingSet
 from owtal_jax.localization.models.network import Network
 from owtal_jax.localization.predictions_file import write_predictions
-from owtal_jax.localization.reporting.grouping import group_alike
+from owtal_jax.localization.reporting.grouping import Member, group_alike
 from owtal_jax.localization.reporting.report import write_report
 from owtal_jax.localization.types import Detections, Predictions
 

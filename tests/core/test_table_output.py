@@ -39,6 +39,14 @@ def test_labels_stay_text(tmp_path):
     assert r"=50\% | x\_y & 1.0 (9.5)" in (tmp_path / "t.tex").read_text()
 
 
+def test_labels_that_look_like_numbers_stay_as_written(tmp_path):
+    table = Table("T", "X", {"0.10": metric("a")}, [Row("007", {})], digits=2)
+    markdown = write_table(epath.Path(tmp_path) / "t", table, {"007": [[{"a": 1.5}]]}, "clips", [])
+    assert markdown.splitlines()[2::2] == ["|  | 0.10 |", "| 007 | 1.50 |"]
+    latex = " ".join((tmp_path / "t.tex").read_text().split())
+    assert r"\begin{tabular}{lr} \hline & 0.10 \\ \hline 007 & 1.50 \\ \hline" in latex
+
+
 @pytest.mark.parametrize("number", paper_tables.NUMBERS)
 def test_every_grounding_row_is_a_valid_and_distinct_run(number):
     table = paper_tables.table(number)

@@ -14,21 +14,23 @@ def report(folder, name="jump", count=4, detections=2, novelty=True, tags=False,
     """Every fourth video holds an unknown class, and has a high novelty."""
     bounds = np.arange(detections)[:, None] + np.array([0.0, 1.5])
     found = Detections(np.arange(detections) % 2, bounds, np.linspace(1, 0, detections))
-    videos, said = [], {}
+    videos, predicted = [], {}
     for n in range(count):
         label = name if n % 4 else "other"
         segments = () if tags else (Segment(1, 2, label),)
         videos.append(Video(f"{name}{n}", labels=(label,), segments=segments))
-        said[f"{name}{n}"] = VideoPrediction(found, novelty=float(n % 4 == 0) if novelty else None)
+        predicted[f"{name}{n}"] = VideoPrediction(
+            found, novelty=float(n % 4 == 0) if novelty else None
+        )
     write_report(
         folder / "report.html",
         title=name,
         notes=[name],
-        settings={name: {name: name}},
+        settings={f"{name}.{name}": name},
         tables=[(name, [name], [[name]])],
-        curves={name: [(step, 1 / (1 + step)) for step in range(count)]},
-        predictions=Predictions((name,), said, threshold=0.5),
-        shown=dict.fromkeys(said, found),
+        curves={name: [(step, 1 / (1 + step)) for step in range(count)], "empty": []},
+        predictions=Predictions((name,), predicted, threshold=0.5),
+        shown=dict.fromkeys(predicted, found),
         videos=videos,
         groups=groups,
     )
@@ -45,8 +47,8 @@ def test_videos_are_grouped_by_their_truth(tmp_path):
 
 
 def cells(page, title):
-    (part,) = (part for part in page.split("<section>") if part.startswith(f"<h2>{title}"))
-    return re.sub(r"(<[^>]*>)+", "|", part)
+    (part,) = (part for part in page.split("<section>") if f"<h2>{title}" in part)
+    return re.sub(r"(\s*<[^>]*>\s*)+", "|", part)
 
 
 def test_the_kinds_of_error_are_counted(tmp_path):
@@ -77,13 +79,21 @@ def test_groups_of_unknown_segments_are_described(tmp_path):
 def test_names_stay_text(tmp_path):
     name = '<x-mark a="1">&跳'
     page = report(tmp_path, name, groups=[[(f"{name}1", 1, 2, 0.5)]])
-    assert html.escape(name) in page
+    assert f"<h1>{name}</h1>" in html.unescape(page)
+    assert "&amp;lt;" not in page
     assert "<x-mark" not in page
     assert 'a="1"' not in page
 
 
+def test_a_name_that_is_not_utf8_or_is_very_long_is_written(tmp_path):
+    page = report(tmp_path, "caf\udce9" + "x" * 2000)
+    assert f"<b>caf?{'x' * 115}…</b>" in page
+    assert f"<td>caf?{'x' * 995}…</td>" in page
+
+
 def test_sections_with_nothing_to_show_are_left_out(tmp_path):
     assert "novelty" not in report(tmp_path, novelty=False, detections=0)
+    assert "empty" not in report(tmp_path)
     assert report(tmp_path, count=0).count("<section>") == 1
 
 
@@ -96,7 +106,8 @@ def test_a_large_test_set_gives_a_small_page(tmp_path):
 
 def test_the_report_graph_and_fetch_need_no_framework():
     code = (
-        "import sys, owtal_jax.report, owtal_jax.fetch, owtal_jax.cell.graph;"
+        "import sys, owtal_jax.localization.reporting.report, owtal_jax.fetch;"
+        "import owtal_jax.localization.models.cell.graph;"
         "assert not {'jax', 'tensorflow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

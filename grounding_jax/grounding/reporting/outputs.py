@@ -1,33 +1,18 @@
 """Answers as `predict` prints and writes them."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from grounding_jax.grounding.predictions_file import write_predictions
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.presentation import outputs
-from owtal_jax.core.storage import files
 
 Answers = Mapping[int | str, Answer]
 
 
-def _write(
-    extension: str,
-    path: files.PathLike,
-    queries: Sequence[Query],
-    answers: Answers,
-    media: outputs.Media | None = None,
-) -> None:
-    if extension == ".jsonl":
-        write_predictions(path, queries, answers)
-    else:
-        outputs.FORMATS[extension](path, _findings(queries, answers, media or {}))
-
-
-def _findings(
-    queries: Sequence[Query], answers: Answers, media: outputs.Media
-) -> list[outputs.Findings]:
+def _by_video(
+    queries: Sequence[Query], answers: Answers, media: outputs.Media | None = None
+) -> list[outputs.VideoSpans]:
     spans: dict[str, list[outputs.Span]] = {}
     durations = {}
     for query in queries:
@@ -38,13 +23,14 @@ def _findings(
             for rank, (start, end, score) in enumerate(answer.ranked.tolist(), 1)
         )
     return [
-        outputs.Findings(video, found, durations[video], media.get(video), "query")
+        outputs.VideoSpans(video, found, durations[video], (media or {}).get(video), "query")
         for video, found in spans.items()
     ]
 
 
 WRITERS: dict[str, Callable[..., None]] = {
-    extension: functools.partial(_write, extension) for extension in (".jsonl", *outputs.FORMATS)
+    ".jsonl": lambda path, queries, answers, media=None: write_predictions(path, queries, answers),
+    **outputs.writers(_by_video),
 }
 
 

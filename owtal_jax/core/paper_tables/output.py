@@ -6,9 +6,10 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from etils import epath
+from tabulate import tabulate
 
 from owtal_jax.core.paper_tables.layout import Metrics, Row, Table
-from owtal_jax.core.presentation.spreadsheets import csv_text
+from owtal_jax.core.presentation.text import align, csv_text
 from owtal_jax.core.storage import files
 
 Grid = Sequence[Sequence[Metrics | None]]  # By seed, then by split; None for an unfinished run.
@@ -63,13 +64,13 @@ def write_table(
     if any(row.paper for row in table.rows):
         caption += f" In brackets: the paper's figure, on {table.paper_data}."
     caption = " ".join([caption, *notes])
-    header = ["", *table.columns]
-    body = [[label, *(cell.text(table.digits) for cell in row)] for label, row in cells.items()]
+    rows = [["", *table.columns]]
+    rows += [[label, *(cell.text(table.digits) for cell in row)] for label, row in cells.items()]
 
-    lines = ["| " + " | ".join(map(_markdown, row)) + " |" for row in (header, *body)]
-    markdown = "\n".join(
-        [_markdown(caption), "", lines[0], "|---" * len(header) + "|", *lines[1:], ""]
-    )
+    # Cells are escaped here because tabulate leaves "|" in Markdown, and "±" and "β" in LaTeX.
+    header, *body = (list(map(_markdown, row)) for row in rows)
+    unpadded = tabulate(body, header, "github", stralign=None, disable_numparse=True)
+    markdown = f"{_markdown(caption)}\n\n{unpadded}\n"
     files.write_text(f"{stem}.md", markdown)
     long = [
         [label, name, *dataclasses.astuple(cell)]
@@ -77,13 +78,11 @@ def write_table(
         for name, cell in zip(table.columns, row, strict=True)
     ]
     files.write_text(f"{stem}.csv", csv_text(["row", "column", "mean", "deviation", "paper"], long))
-    lines = [" & ".join(map(_latex, row)) + r" \\" for row in (header, *body)]
+    header, *body = (list(map(_latex, row)) for row in rows)
     latex = [
         r"\begin{table}",
         rf"\caption{{{_latex(caption)}}}",
-        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
-        *(r"\hline", lines[0], r"\hline", *lines[1:], r"\hline"),
-        r"\end{tabular}",
+        align(body, "latex_raw", header),
         r"\end{table}",
     ]
     files.write_text(f"{stem}.tex", "\n".join(latex) + "\n")

@@ -1,1 +1,1 @@
-"""What people read: text tables, the report, and the files that `predict` writes."""
+"""What people read: text tables, HTML pages, and the files that `predict` writes."""

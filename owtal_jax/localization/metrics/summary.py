@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from owtal_jax.core.presentation.text_tables import Table, format_tables, number_table
+from owtal_jax.core.presentation.text import Table, format_tables, number_table
 
 _MEANS = {"mAP": "mAP", "known_mAP": "known mAP", "unknown_AP": "unknown AP"}
 _VIDEO = {

@@ -6,20 +6,24 @@ import numpy as np
 from jaxtyping import Float
 from scipy.cluster import hierarchy
 
-from owtal_jax.core.presentation.report.groups import Member
+# The video's id, the start and end in seconds, and the score.
+Member = tuple[str, float, float, float]
 
 MAX_MEMBERS = 2000
 
 _MAX_COSINE_DISTANCE = 0.7
 
 
-def group_alike(members: Sequence[Member], looks: Float[np.ndarray, "N E"]) -> list[list[Member]]:
+def group_alike(
+    members: Sequence[Member], embeddings: Float[np.ndarray, "N E"]
+) -> list[list[Member]]:
     """Groups that span two videos or more: the largest first, each led by its most typical."""
     best = np.argsort([-score for *_, score in members], kind="stable")[:MAX_MEMBERS]
     if len(best) < 2:
         return []
-    looks = looks[best] / np.maximum(np.linalg.norm(looks[best], axis=1, keepdims=True), 1e-12)
-    distances = np.maximum(1 - looks @ looks.T, 0).astype(np.float64)
+    norms = np.linalg.norm(embeddings[best], axis=1, keepdims=True)
+    directions = embeddings[best] / np.maximum(norms, 1e-12)
+    distances = np.maximum(1 - directions @ directions.T, 0).astype(np.float64)
     tree = hierarchy.linkage(distances[np.triu_indices(len(best), 1)], "average")
     numbers = hierarchy.fcluster(tree, _MAX_COSINE_DISTANCE, "distance")
     groups = []

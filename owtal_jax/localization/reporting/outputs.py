@@ -1,47 +1,38 @@
 """Detections as `predict` prints and writes them."""
 
-import functools
 from collections.abc import Callable
 
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.presentation import outputs
-from owtal_jax.core.storage import files
 from owtal_jax.localization.predictions_file import write_predictions
 from owtal_jax.localization.types import Predictions, VideoPrediction
 
 
-def _write(
-    extension: str,
-    path: files.PathLike,
-    predictions: Predictions,
-    media: outputs.Media | None = None,
-) -> None:
-    if extension == ".json":
-        write_predictions(path, predictions)
-        return
-    names = (*predictions.classes, UNKNOWN)
-    videos = [
-        outputs.Findings(video, _spans(said, names), said.duration_s, (media or {}).get(video))
-        for video, said in predictions.videos.items()
-    ]
-    outputs.FORMATS[extension](path, videos)
-
-
-def _spans(said: VideoPrediction, names: tuple[str, ...]) -> list[outputs.Span]:
-    found = said.detections
-    novelty = [said.novelty] * len(found) if found.novelty is None else found.novelty.tolist()
-    labels = (names[label] for label in found.label)
-    columns = zip(found.bounds.tolist(), labels, found.score.tolist(), novelty, strict=True)
+def _by_video(
+    predictions: Predictions, media: outputs.Media | None = None
+) -> list[outputs.VideoSpans]:
+    names, media = (*predictions.classes, UNKNOWN), media or {}
     return [
-        outputs.Span(
-            start, end, label, score, {} if u is None else {"novelty": float(u)}, label == UNKNOWN
+        outputs.VideoSpans(
+            video, _spans(prediction, names), prediction.duration_s, media.get(video)
         )
-        for (start, end), label, score, u in columns
+        for video, prediction in predictions.videos.items()
     ]
+
+
+def _spans(prediction: VideoPrediction, names: tuple[str, ...]) -> list[outputs.Span]:
+    found, spans = prediction.detections, []
+    for at, (start, end) in enumerate(found.bounds.tolist()):
+        label, score = names[found.label[at]], float(found.score[at])
+        novelty = prediction.novelty if found.novelty is None else found.novelty[at]
+        details = {} if novelty is None else {"novelty": float(novelty)}
+        spans.append(outputs.Span(start, end, label, score, details, label == UNKNOWN))
+    return spans
 
 
 WRITERS: dict[str, Callable[..., None]] = {
-    extension: functools.partial(_write, extension) for extension in (".json", *outputs.FORMATS)
+    ".json": lambda path, predictions, media=None: write_predictions(path, predictions),
+    **outputs.writers(_by_video),
 }
 
 

@@ -1,21 +1,21 @@
-"""A localization run's report.html."""
+"""A localization run's report.html: the figures that templates/report.html.jinja shows."""
 
-import math
-from collections.abc import Collection, Mapping, Sequence
+import collections
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from owtal_jax.core.annotations.records import UNKNOWN, Video
+from owtal_jax.core.annotations.records import UNKNOWN, Segment, Video
 from owtal_jax.core.errors import some
-from owtal_jax.core.presentation.report.curves import loss_curves
-from owtal_jax.core.presentation.report.groups import Member, group_cards
-from owtal_jax.core.presentation.report.histogram import Group, histogram
-from owtal_jax.core.presentation.report.markup import Html, caption, clip, legend, tag
-from owtal_jax.core.presentation.report.page import page, section, table
-from owtal_jax.core.presentation.report.timelines import Bar, spread, timeline
+from owtal_jax.core.presentation.charts import Bar, sample_evenly
+from owtal_jax.core.presentation.html import write_page
+from owtal_jax.core.presentation.text import Table
 from owtal_jax.core.storage import files
 from owtal_jax.localization.metrics.errors import AMBIGUOUS, KINDS, count_kinds, diagnose, timed
+from owtal_jax.localization.reporting.grouping import Member
 from owtal_jax.localization.types import Detections, Predictions
 
-MAX_VIDEOS = 40
+MAX_GROUPS = 12
 TIOU = 0.5
 TIOUS = (0.1, 0.3, TIOU, 0.7)
 
@@ -26,7 +26,7 @@ def write_report(
     title: str,
     notes: Sequence[str],
     settings: Mapping[str, object],
-    tables: Sequence[tuple[str, list[str], list[list[str]]]],
+    tables: Sequence[Table],
     curves: Mapping[str, Sequence[tuple[int, float]]],
     predictions: Predictions,
     shown: Mapping[str, Detections],
@@ -36,30 +36,41 @@ def write_report(
     """Writes one offline page. A section with nothing to show is left out.
 
     Args:
-        tables: The metrics as (title, header, rows); the first is the headline.
+        settings: By dotted key.
+        tables: The metrics; the first is the headline.
         curves: Each loss term's (step, value) pairs.
         shown: Each video's short list, in seconds.
         videos: The test videos.
         groups: Unknown segments that look alike; the largest group and the most typical first.
     """
-    sections = [
-        section(name, table(header, rows, headline=at == 0))
-        for at, (name, header, rows) in enumerate(tables)
-    ]
     truth = {video.id: video.segments for video in timed(videos)}
-    if truth:
-        sections.append(_errors(shown, videos, predictions.classes))
-    if any(map(len, curves.values())):
-        sections.append(section("Training losses by step", loss_curves(curves)))
     classes = set(predictions.classes)
     known = [video for video in videos if _labels(video) <= classes]
     unknown = [video for video in videos if not _labels(video) <= classes]
-    sections += _novelty(known, unknown, predictions)
-    if groups := [group for group in groups if group]:
-        sections.append(section("Unknown segments that look alike", *group_cards(groups, truth)))
-    if videos:
-        sections.append(_timelines(known, unknown, predictions, shown, truth.keys()))
-    files.write_text(path, page(title, notes, sections, settings))
+    unknown_drawn, known_drawn = sample_evenly(unknown, known)
+    groups = [group for group in groups if group]
+    write_page(
+        path,
+        "report.html.jinja",
+        __package__,
+        title=title,
+        notes=notes,
+        settings=settings,
+        tables=tables,
+        curves=curves,
+        errors=_errors(shown, videos, predictions.classes) if truth else None,
+        threshold=predictions.threshold,
+        known_novelties=_novelties(known, predictions),
+        unknown_novelties=_novelties(unknown, predictions),
+        num_groups=len(groups),
+        groups=[_group(members, truth) for members in groups[:MAX_GROUPS]],
+        num_videos=len(videos),
+        num_unknown_drawn=len(unknown_drawn),
+        timelines=[
+            _timeline(video, predictions, shown.get(video.id), video.id in truth)
+            for video in sorted(unknown_drawn + known_drawn, key=lambda video: video.id)
+        ],
+    )
 
 
 def _labels(video: Video) -> set[str]:
@@ -68,71 +79,45 @@ def _labels(video: Video) -> set[str]:
 
 def _errors(
     shown: Mapping[str, Detections], videos: Sequence[Video], classes: Sequence[str]
-) -> Html:
+) -> dict[str, Any]:
     counts = count_kinds(shown, videos, classes, TIOUS)[..., :AMBIGUOUS]
-    header = [kind.capitalize() for kind in KINDS[:AMBIGUOUS]]
-    totals = [
-        [f"{tiou:g}", *map(str, row)] for tiou, row in zip(TIOUS, counts.sum(axis=1), strict=True)
-    ]
-    each = [
-        [clip(name, 40), *map(str, row)]
-        for name, row in zip((*classes, UNKNOWN), counts[TIOUS.index(TIOU)], strict=True)
-        if row.any()
-    ]
-    text = (
-        "Each detection of the short list is counted once. A duplicate finds a segment that a "
-        "better detection took. Poor bounds has the right class but too low a tIoU, wrong class "
-        "lies on another class's segment, and background on none. Missed counts the annotated "
-        "segments with no correct detection."
-    )
-    tables = table(["tIoU", *header], totals), table([f"Class, at tIoU {TIOU}", *header], each)
-    return section("Kinds of error", caption(text), tag("div", *tables, class_="aligned"))
+    by_class = zip((*classes, UNKNOWN), counts[TIOUS.index(TIOU)], strict=True)
+    return {
+        "kinds": KINDS[:AMBIGUOUS],
+        "by_tiou": list(zip(TIOUS, counts.sum(axis=1), strict=True)),
+        "tiou": TIOU,
+        "by_class": [(name, row) for name, row in by_class if row.any()],
+    }
 
 
-def _novelty(known: list[Video], unknown: list[Video], predictions: Predictions) -> list[Html]:
-    def values(videos: list[Video]) -> list[float]:
-        said = (predictions.videos.get(video.id) for video in videos)
-        return [one.novelty for one in said if one and one.novelty is not None]
-
-    groups = [
-        Group("Videos with only known classes", values(known)),
-        Group("Videos with an unknown class", values(unknown), "accent"),
-    ]
-    if not any(math.isfinite(value) for group in groups for value in group.values):
-        return []
-    chart = histogram(groups, "Number of test videos by novelty", predictions.threshold)
-    parts = [chart]
-    if silent := len(known) + len(unknown) - sum(len(group.values) for group in groups):
-        parts.append(caption(f"Videos with no novelty, as nothing was found in them: {silent:,}."))
-    return [section("Known or unknown?", *parts)]
+def _novelties(videos: Sequence[Video], predictions: Predictions) -> list[float]:
+    predicted = (predictions.videos.get(video.id) for video in videos)
+    return [one.novelty for one in predicted if one and one.novelty is not None]
 
 
-def _timelines(
-    known: list[Video],
-    unknown: list[Video],
-    predictions: Predictions,
-    shown: Mapping[str, Detections],
-    with_truth: Collection[str],
-) -> Html:
-    with_unknown = spread(unknown, max(MAX_VIDEOS // 2, MAX_VIDEOS - len(known)))
-    sample = with_unknown + spread(known, MAX_VIDEOS - len(with_unknown))
-    sample.sort(key=lambda video: video.id)
-    text = "Hover over a bar for its times and score."
-    if len(sample) < (total := len(known) + len(unknown)):
-        share = f", {len(with_unknown)} of them with an unknown class" if unknown else ""
-        text = f"An even sample of {len(sample)} of the {total:,} videos{share}. {text}"
-    tones = [("primary", "known class"), ("accent", "unknown class")]
-    if any(video.ambiguous for video in sample):
-        tones.append(("muted", "ambiguous"))
-    drawn = (_timeline(v, predictions, shown.get(v.id), v.id in with_truth) for v in sample)
-    title = "Detections against the truth" if with_truth else "Detections beside each video's tags"
-    return section(title, caption(text), legend(tones), *drawn)
+def _group(members: Sequence[Member], truth: Mapping[str, Sequence[Segment]]) -> dict[str, Any]:
+    annotated = [(start, end, truth[video]) for video, start, end, _ in members if video in truth]
+    return {
+        "members": members,
+        "num_videos": len({video for video, *_ in members}),
+        "median_s": statistics.median(end - start for _, start, end, _ in members),
+        "labels": collections.Counter(_covering_label(*member) for member in annotated),
+    }
+
+
+def _covering_label(start: float, end: float, segments: Sequence[Segment]) -> str:
+    """The class that covers most of the interval."""
+    seconds: dict[str, float] = collections.defaultdict(float)
+    for segment in segments:
+        if (shared := min(end, segment.end_s) - max(start, segment.start_s)) > 0:
+            seconds[segment.label] += shared
+    return max(seconds, key=seconds.__getitem__, default="background")
 
 
 def _timeline(
-    video: Video, predictions: Predictions, found: Detections | None, with_truth: bool
-) -> Html:
-    classes = predictions.classes
+    video: Video, predictions: Predictions, found: Detections | None, has_truth: bool
+) -> dict[str, Any]:
+    classes, prediction = predictions.classes, predictions.videos.get(video.id)
     truth = [
         Bar(s.start_s, s.end_s, s.label)
         if s.label in classes
@@ -140,25 +125,24 @@ def _timeline(
         for s in video.segments
     ]
     truth += [Bar(start, end, "ambiguous", "muted") for start, end in video.ambiguous]
-    details, duration_s = [some(sorted(_labels(video)), 3)], video.duration_s
-    if said := predictions.videos.get(video.id):
-        duration_s = duration_s or said.duration_s
-        if said.novelty is not None:
-            flagged = predictions.threshold is not None and said.novelty > predictions.threshold
-            details.append(f"novelty {said.novelty:.3g}" + (", above τ" if flagged else ""))
-    lanes = {"Truth": truth} if with_truth else {}
-    lanes["Predicted"] = _bars(found.ranked(), video, classes, with_truth) if found else []
-    return timeline(video.id, lanes, duration_s, " · ".join(filter(None, details)))
+    return {
+        "video": video,
+        "labels": some(sorted(_labels(video)), 3),
+        "duration_s": video.duration_s or (prediction.duration_s if prediction else None),
+        "novelty": prediction.novelty if prediction else None,
+        "truth": truth if has_truth else None,
+        "predicted": _bars(found.ranked(), video, classes, has_truth) if found else [],
+    }
 
 
-def _bars(ranked: Detections, video: Video, classes: Sequence[str], judged: bool) -> list[Bar]:
-    looks = [*((name, "primary") for name in classes), (UNKNOWN, "accent")]
+def _bars(ranked: Detections, video: Video, classes: Sequence[str], has_truth: bool) -> list[Bar]:
+    names, colors = (*classes, UNKNOWN), ["primary"] * len(classes) + ["accent"]
     details = [[f"score {score:.3g}" for score in ranked.score]]
     if ranked.novelty is not None:
         details.append([f"novelty {novelty:.3g}" for novelty in ranked.novelty])
-    if judged:
+    if has_truth:
         details.append([KINDS[kind] for kind in diagnose(ranked, video, classes, [TIOU])[0]])
     return [
-        Bar(start, end, looks[label][0], looks[label][1], ", ".join(detail))
+        Bar(start, end, names[label], colors[label], ", ".join(detail))
         for label, (start, end), *detail in zip(ranked.label, ranked.bounds, *details, strict=True)
     ]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from owtal_jax.core.annotations import read_durations, read_queries, read_videos
 from owtal_jax.core.annotations.records import Query, Segment, Video
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.presentation.spreadsheets import csv_text
+from owtal_jax.core.presentation.text import csv_text
 
 TAGS = ["run", "High jump", "café", "<script>", "=1+1", "lift (left, right)", "007"]
 SPANS = st.tuples(st.integers(0, 400_000), st.integers(1, 9000)).map(

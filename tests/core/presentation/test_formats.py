@@ -3,6 +3,8 @@
 import csv
 import json
 import pathlib
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -119,3 +121,17 @@ def test_the_output_does_not_overwrite_the_tags(monkeypatch):
     monkeypatch.setattr("sys.argv", ["predict", *flags])
     with pytest.raises(InputError, match="would overwrite"):
         predict.main()
+
+
+def test_only_a_page_imports_the_template_engine(tmp_path):
+    code = f"""
+import sys
+import grounding_jax.evaluate, grounding_jax.predict, owtal_jax.evaluate, owtal_jax.predict
+from owtal_jax.core.presentation.outputs import FORMATS, VideoSpans
+
+for extension in sorted(FORMATS, key=".html".__eq__):
+    FORMATS[extension]({str(tmp_path / "out")!r} + extension, [VideoSpans("a", [])])
+    assert ("jinja2" in sys.modules) == (extension == ".html"), extension
+assert "tabulate" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

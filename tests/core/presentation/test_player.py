@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from owtal_jax.core.presentation.outputs import FORMATS, Findings, Span
+from owtal_jax.core.presentation.outputs import FORMATS, Span, VideoSpans
 
 FPS, SECONDS = 10, 8
 SPANS = [
@@ -93,7 +93,7 @@ def playhead(page):
 @pytest.mark.parametrize("start_s", [0, 5])
 def test_a_click_seeks_even_after_the_folder_has_moved(show, tmp_path, start_s):
     media = clip(tmp_path / "my videos/a #1?%20é:.mp4", start_s)
-    FORMATS[".html"](tmp_path / "out/page.html", [Findings("a", SPANS, SECONDS, media)])
+    FORMATS[".html"](tmp_path / "out/page.html", [VideoSpans("a", SPANS, SECONDS, media)])
     (tmp_path / "moved").mkdir()
     for name in ("my videos", "out"):
         shutil.move(tmp_path / name, tmp_path / "moved")
@@ -111,7 +111,7 @@ def test_a_click_seeks_even_after_the_folder_has_moved(show, tmp_path, start_s):
 
 
 def test_the_keyboard_filters_seeks_and_plays(show, tmp_path):
-    page = show(Findings("a", SPANS, SECONDS, clip(tmp_path / "a.mp4")))
+    page = show(VideoSpans("a", SPANS, SECONDS, clip(tmp_path / "a.mp4")))
     expect_frame(page, 0)
     expect(page.locator(".bar")).to_have_count(3)
     page.get_by_label("Lowest score").fill("50")
@@ -131,10 +131,10 @@ def test_the_keyboard_filters_seeks_and_plays(show, tmp_path):
 
 def test_several_videos_of_which_some_cannot_play(show, tmp_path):
     page = show(
-        Findings("features", SPANS, SECONDS),
-        Findings("gone", SPANS[:1], SECONDS, tmp_path / "gone.mp4"),
-        Findings("old", SPANS[:1], SECONDS, clip(tmp_path / "old.mp4", codec="mpeg4")),
-        Findings("good", [], SECONDS, clip(tmp_path / "good.mp4")),
+        VideoSpans("features", SPANS, SECONDS),
+        VideoSpans("gone", SPANS[:1], SECONDS, tmp_path / "gone.mp4"),
+        VideoSpans("old", SPANS[:1], SECONDS, clip(tmp_path / "old.mp4", codec="mpeg4")),
+        VideoSpans("good", [], SECONDS, clip(tmp_path / "good.mp4")),
     )
     message, videos = page.locator("#message"), page.get_by_role("combobox")
     for index, text in enumerate(["no video to play", "cannot play gone", "cannot play old"]):
@@ -151,7 +151,7 @@ def test_several_videos_of_which_some_cannot_play(show, tmp_path):
 
 def test_names_stay_text(show, tmp_path):
     name = """</title></script><!--<script>"'><x-mark>&amp;=1+1 跳"""
-    page = show(Findings(name, [Span(0, 1, name, 1.0)], media=tmp_path / "<x-mark>.mp4"))
+    page = show(VideoSpans(name, [Span(0, 1, name, 1.0)], media=tmp_path / "<x-mark>.mp4"))
     for selector in ("h1", "#lanes > span", "#list b"):
         expect(page.locator(selector)).to_have_text(name)
     expect(page.locator("#message")).to_contain_text("<x-mark>.mp4")
@@ -162,8 +162,8 @@ def test_names_stay_text(show, tmp_path):
 def test_chromium_reads_the_subtitles_as_written(show, tmp_path):
     label = "<b>a</b> &amp; b\n\n00:00:09.000 --> 00:00:10.000\nc"
     spans = [Span(3599.9996, 3661.25, label, 0.5), Span(1.0, 1.0001, "=1+1", 0.25)]
-    FORMATS[".vtt"](tmp_path / "a.vtt", [Findings("a\n\n00:01.000 --> 00:02.000", spans)])
-    cues = show(Findings("a", [])).evaluate(
+    FORMATS[".vtt"](tmp_path / "a.vtt", [VideoSpans("a\n\n00:01.000 --> 00:02.000", spans)])
+    cues = show(VideoSpans("a", [])).evaluate(
         """(src) => new Promise((done, fail) => {
           const track = Object.assign(document.createElement("track"), { src, onerror: fail });
           const read = (cue) => [cue.startTime, cue.endTime, cue.getCueAsHTML().textContent];

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from owtal_jax.core.presentation.report.axes import Axis
-from owtal_jax.core.presentation.report.curves import loss_curves
-from owtal_jax.core.presentation.report.histogram import Group, histogram
-from owtal_jax.core.presentation.report.timelines import Bar, timeline
+from owtal_jax.core.presentation import html
+from owtal_jax.core.presentation.charts import Axis, Bar
+
+draw = html.environment().get_template("macros.html.jinja").module
 
 
 def styles(markup, kind):
@@ -26,7 +26,7 @@ def test_an_axis_holds_its_values_and_a_few_ticks(values):
 
 def test_bars_sit_at_their_times_and_overlaps_stack():
     bars = [Bar(0, 10, "a"), Bar(5, 15, "b"), Bar(20, 10, "reversed"), Bar(math.nan, 1, "c")]
-    markup = timeline("video", {"Truth": bars}, 40)
+    markup = draw.timeline("video", "", {"Truth": bars}, 40)
     assert [tuple(style.values()) for style in styles(markup, "bar")] == [
         ("0.00%", "25.00%", "0"),
         ("12.50%", "25.00%", "1"),
@@ -39,14 +39,26 @@ def test_bars_sit_at_their_times_and_overlaps_stack():
     ("values", "threshold", "left"), [([0, 1, 4], 1, "25.00%"), ([1e-4, 0.01, 1], 0.01, "50.00%")]
 )
 def test_the_threshold_is_placed_on_a_linear_or_log_axis(values, threshold, left):
-    markup = histogram([Group("all", values)], "novelty", threshold)
+    markup = draw.histogram([("all", "primary", values)], "novelty", threshold)
     assert styles(markup, "threshold") == [{"left": left}]
     assert len(styles(markup, "column")) == 3
     assert "3 in all, 1 above τ" in markup
 
 
 def test_curves_rise_upwards_and_count_what_is_not_finite():
-    markup = loss_curves({"loss": [(0, 3.0), (5, math.nan), (10, 1.0)], "empty": []})
+    markup = draw.curve("loss", [(0, 3.0), (5, math.nan), (10, 1.0)])
     (line,) = ElementTree.fromstring(markup).iter("polyline")
     assert line.get("points").endswith("0,0 1000,1000")
     assert "not drawn: 1" in markup
+
+
+def test_a_curve_with_no_finite_value_has_no_line():
+    markup = draw.curve("loss", [(0, math.nan), (1, math.inf)])
+    assert "<polyline" not in markup and "last inf" in markup and "not drawn: 2" in markup
+
+
+def test_a_long_table_is_cut_and_says_so():
+    markup = draw.table(["name"], [[f"<{at}>"] for at in range(1200)])
+    cells = [cell.text for cell in ElementTree.fromstring(markup).iter("td")]
+    assert cells == [f"<{at}>" for at in range(500)]
+    assert "The first 500 of 1,200 rows." in markup

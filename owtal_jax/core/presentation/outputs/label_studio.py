@@ -8,7 +8,7 @@ import urllib.parse
 from collections.abc import Sequence
 from typing import Any
 
-from owtal_jax.core.presentation.outputs.findings import Findings, Span
+from owtal_jax.core.presentation.outputs.spans import Span, VideoSpans
 from owtal_jax.core.storage import files
 
 # Label Studio counts frames at the rate that it is told, whatever the file's. This is its default.
@@ -17,19 +17,19 @@ FPS = 24
 _log = logging.getLogger(__name__)
 
 
-def write(path: files.PathLike, videos: Sequence[Findings]) -> None:
+def write(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
     urls = _urls(videos)
     tasks = [
         {
-            "data": {"video": urls.get(found.video, found.video), "fps": FPS},
+            "data": {"video": urls.get(video.id, video.id), "fps": FPS},
             "predictions": [
                 {
                     "model_version": "owtal-jax",
-                    "result": [_region(at, span) for at, span in enumerate(found.spans)],
+                    "result": [_region(at, span) for at, span in enumerate(video.spans)],
                 }
             ],
         }
-        for found in videos
+        for video in videos
     ]
     files.write_text(path, json.dumps(tasks, allow_nan=False) + "\n")
     if len(urls) < len(videos):
@@ -38,9 +38,9 @@ def write(path: files.PathLike, videos: Sequence[Findings]) -> None:
         )
 
 
-def _urls(videos: Sequence[Findings]) -> dict[str, str]:
+def _urls(videos: Sequence[VideoSpans]) -> dict[str, str]:
     """Addresses in Label Studio's local storage, which must be a folder below its document root."""
-    paths = {found.video: os.path.abspath(found.media) for found in videos if found.media}
+    paths = {video.id: os.path.abspath(video.media) for video in videos if video.media}
     if not paths:
         return {}
     storage = pathlib.Path(os.path.commonpath([os.path.dirname(p) for p in paths.values()]))
@@ -48,9 +48,9 @@ def _urls(videos: Sequence[Findings]) -> dict[str, str]:
         "In Label Studio, the document root is %s and the storage %s.", storage.parent, storage
     )
     return {
-        video: "/data/local-files/?d="
+        video_id: "/data/local-files/?d="
         + urllib.parse.quote(os.fsencode(os.path.relpath(path, storage.parent)))
-        for video, path in paths.items()
+        for video_id, path in paths.items()
     }
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from owtal_jax.core.errors import some
-from owtal_jax.core.presentation.outputs.findings import Findings, Span
+from owtal_jax.core.presentation.outputs.spans import Span, VideoSpans
 from owtal_jax.core.storage import files
 
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f%/\\:*?"<>|]')
@@ -15,21 +15,21 @@ _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f%/\\:*?"<>|]')
 _log = logging.getLogger(__name__)
 
 
-def write(path: files.PathLike, videos: Sequence[Findings]) -> None:
+def write(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
     """A track belongs to one video, so for several `found.vtt` becomes `found.<video>.vtt`."""
     several = len(videos) > 1
-    paths = [_own_path(path, found.video) if several else path for found in videos]
-    for target, found in zip(paths, videos, strict=True):
-        cues = map(_cue, sorted(found.spans, key=lambda span: span.start_s))
-        text = "\n\n".join(["WEBVTT", f"NOTE {_text(found.video)}", *cues]) + "\n"
+    paths = [_own_path(path, video.id) if several else path for video in videos]
+    for target, video in zip(paths, videos, strict=True):
+        cues = map(_cue, sorted(video.spans, key=lambda span: span.start_s))
+        text = "\n\n".join(["WEBVTT", f"NOTE {_text(video.id)}", *cues]) + "\n"
         files.write_bytes(target, text.encode(errors="replace"))
     if several:
         _log.info("Wrote a track for each video: %s.", some(paths, 3))
 
 
-def _own_path(path: files.PathLike, video: str) -> str:
+def _own_path(path: files.PathLike, video_id: str) -> str:
     stem, _, extension = os.fspath(path).rpartition(".")
-    name = _UNFIT_FOR_A_FILE_NAME.sub(lambda unfit: f"%{ord(unfit[0]):02X}", video)
+    name = _UNFIT_FOR_A_FILE_NAME.sub(lambda unfit: f"%{ord(unfit[0]):02X}", video_id)
     return f"{stem}.{name}.{extension}"
 
 

@@ -27,15 +27,15 @@ class Span:
 
 
 @dataclasses.dataclass(frozen=True)
-class Findings:
+class VideoSpans:
     """One video's spans, best first.
 
     Attributes:
-        kind: What the spans' labels are: "label" or "query".
+        label_column: What a table calls the spans' labels: "label" or "query".
     """
 
-    video: str
+    id: str
     spans: Sequence[Span]
     duration_s: float | None = None
     media: pathlib.Path | None = None
-    kind: str = "label"
+    label_column: str = "label"

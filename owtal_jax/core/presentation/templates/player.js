@@ -105,7 +105,7 @@ function lane(spans, ...others) {
     if (row < 0) row = Math.min(rows.length, MAX_ROWS - 1);
     (rows[row] ??= []).push(span);
     const properties = {
-      className: `bar ${span.tone}`,
+      className: `bar ${span.color}`,
       style: `left:${percent(span.start)};width:${percent(span.end - span.start)};--row:${row}`,
       title: `${span.label}, ${times(span)}, score ${short(span.score)}`,
       onclick: () => seek(span.start),
@@ -120,7 +120,7 @@ function entry(span) {
   return element(
     "button",
     { onclick: () => seek(span.start) },
-    element("i", { className: span.tone }),
+    element("i", { className: span.color }),
     element("span", {}, times(span)),
     element("b", {}, span.label),
     element("span", {}, `score ${short(span.score)}`),

@@ -1,0 +1,48 @@
+"""Tables as text: aligned for the terminal, or as CSV for a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+
+# The title, header and rows. The first column names the rows.
+Table = tuple[str, list[str], list[list[str]]]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def number_table(
+    title: str, corner: str, rows: Mapping[str, Mapping[str, float | None]], digits: int = 2
+) -> Table:
+    """The first row's keys head the columns."""
+    body = [
+        [name, *("n/a" if value is None else f"{value:.{digits}f}" for value in row.values())]
+        for name, row in rows.items()
+    ]
+    return title, [corner, *next(iter(rows.values()))], body
+
+
+def format_tables(heading: str, tables: Sequence[Table]) -> str:
+    """The tables as aligned text, below a heading."""
+    # The header goes in as a row, because tabulate widens a column around a header.
+    blocks = (f"{title}\n{align([header, *rows])}" for title, header, rows in tables)
+    return "\n\n".join([heading, *blocks])
+
+
+def align(rows: Sequence[Sequence[str]], style: str = "plain", header: Sequence[str] = ()) -> str:
+    """Names to the left and figures to the right, each as written, in one of tabulate's styles."""
+    from tabulate import tabulate  # Slow to import, and most commands print no table.
+
+    sides = ["left", *["right"] * (len(rows[0]) - 1)]
+    return tabulate(rows, header, style, colalign=sides, disable_numparse=True)
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows([header, *(map(_escape_formula, row) for row in rows)])
+    return buffer.getvalue()
+
+
+def _escape_formula(cell: object) -> object:
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula else cell
