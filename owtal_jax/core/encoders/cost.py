@@ -7,7 +7,7 @@ from owtal_jax.core.encoders import pretrained
 from owtal_jax.core.encoders.decoding import Header
 from owtal_jax.core.encoders.extractor import Extractor
 
-# For one core of the machine in docs/video.md.
+# For one core of the machine in docs/speed.md.
 _OPERATIONS_PER_S = 60e9
 _DECODED_PIXELS_PER_S = 500e6
 
