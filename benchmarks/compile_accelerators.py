@@ -37,12 +37,12 @@ def programs(work: workloads.Workload, devices: Devices) -> Iterator[Program]:
 
     replicated = functools.partial(shaped, shape=lambda shape: shape)
     state = jax.eval_shape(
-        functools.partial(work.task.build_state, work.init), np.uint32(0), np.int32(0)
+        functools.partial(work.stage.build_state, work.width), np.uint32(0), np.int32(0)
     )
-    plan = work.task.plan(work.task.steps.start, devices.round_up(work.task.batch_size))
+    plan = work.stage.plan(work.stage.steps.start, devices.round_up(work.stage.batch_size))
     plans = shaped(plan, lambda shape: (STEPS_PER_DISPATCH, shape[0] // count, *shape[1:]))
     corpus = Cached(jax.ShapeDtypeStruct((work.corpus_rows, work.width), "f4"), np.zeros(200, "i4"))
-    step = devices.map(functools.partial(train_steps, work.task, work.precision), True)
+    step = devices.map(functools.partial(train_steps, work.stage, work.precision), True)
     yield Program(
         "training", step, (replicated(state), plans, replicated(np.int32(0)), replicated(corpus))
     )

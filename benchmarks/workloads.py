@@ -5,23 +5,20 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from grounding_jax.grounding import config as grounding_config
 from grounding_jax.grounding import model as grounding_model
-from grounding_jax.grounding.models.network import Search
-from grounding_jax.grounding.task import initial_variables, method_loss
+from grounding_jax.grounding.model import Answerer
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.inference import Inference
 from owtal_jax.core.runtime.plan import Example, Plan, bucket
-from owtal_jax.core.training.step import Stage, State, example_batch
+from owtal_jax.core.training.step import Stage, State
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.model import Analyser, build_method
 from owtal_jax.localization.models.base import Shape, TrainingSet
-from owtal_jax.localization.models.network import Network
-from owtal_jax.localization.task import batch_size, stage_task
+from owtal_jax.localization.task import make_stage
 
 LONGEST_THUMOS_VIDEO = 2614
 GRAPH_NODES = 165  # 15 classes, each with 10 neighbours.
@@ -32,15 +29,14 @@ class Workload:
     """`inference` gives the step for some devices, one device's plan, and its rows' width."""
 
     method: Any
-    task: Stage
-    init: Callable[[jax.Array], Any]
+    stage: Stage
     width: int
     corpus_rows: int
     precision: str
     inference: Callable[[Devices], tuple[Inference, Plan, int]]
 
     def initial_state(self) -> State:
-        return self.task.initial_state(self.init, seed=0)
+        return self.stage.initial_state(self.width, seed=0)
 
 
 def class_graph() -> dict[str, np.ndarray]:
@@ -61,22 +57,20 @@ def localization(
     method = build_method(
         settings.backbone, settings.method, Shape(tuple("abcdefghijklmno"), (1024, 1024), 235)
     )
-    network, proposals = Network(method, stage), np.array([[0, 10, 14, 1.0]]) if stage else None
+    proposals = np.array([[0, 10, 14, 1.0]]) if stage else None
     labels = np.eye(15, dtype="f4")[np.arange(len(lengths)) % 15]
     examples = TrainingSet(np.array(lengths), labels, [proposals] * len(lengths))
-    task = stage_task(network, examples, batch_size(settings, method), 0, stage, range(5000))
+    task = make_stage(method, class_graph(), examples, settings, stage, range(5000))
 
     def inference(devices: Devices) -> tuple[Inference, Plan, int]:
         slot = method.backbone.view(0, LONGEST_THUMOS_VIDEO, proposals, calibrating=False)
         return (
-            Analyser(network, devices, 0).inference,
+            Analyser(method, devices).inference(stage),
             Plan.of([slot], 1, bucket(len(slot.rows))),
             2048,
         )
 
-    batch = example_batch(task, 2048)
-    init = functools.partial(network.init, batch=batch, head_state=class_graph())
-    return Workload(method, task, init, 2048, sum(lengths), settings.train.precision, inference)
+    return Workload(method, task, 2048, sum(lengths), settings.train.precision, inference)
 
 
 def grounding(recipe: str, width: int, corpus_rows: int, **overrides: str) -> Workload:
@@ -88,20 +82,18 @@ def grounding(recipe: str, width: int, corpus_rows: int, **overrides: str) -> Wo
         "relation": np.arange(words) % 2 == 0,
     }
     slot = Example(0, np.arange(128), {"moment": np.array([0.2, 0.5], "f4")}, inputs=sentence)
-    task = Stage(
-        range(5000), 32, lambda _: [slot] * 32, method_loss(method), method.optimizer(5000)
-    )
+    network, optimizer = Network(method), method.optimizer(5000)
+    task = Stage(range(5000), 32, lambda _: [slot] * 32, network.init, network.loss, optimizer)
 
     def inference(devices: Devices) -> tuple[Inference, Plan, int]:
-        search = Search(method, None, devices)
+        search = Answerer(method, None, devices)
         return (
-            search.ask,
+            search.asking,
             Plan.of([Example(0, slot.rows, inputs=sentence)], 1, 128),
             method.options.width,
         )
 
-    init = functools.partial(initial_variables, method, batch=example_batch(task, width))
-    return Workload(method, task, init, width, corpus_rows, settings.train.precision, inference)
+    return Workload(method, task, width, corpus_rows, settings.train.precision, inference)
 
 
 PAPERS: dict[str, Callable[[], Workload]] = {

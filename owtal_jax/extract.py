@@ -1,7 +1,6 @@
 """Turns video files into features, one .npz file a video. Finished videos are skipped."""
 
 import pathlib
-from collections.abc import Sequence
 
 from owtal_jax.core import cli
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, Extractor
@@ -9,35 +8,7 @@ from owtal_jax.core.encoders.pretrained import DINOV2, SIGLIP
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.formats import extracted, video_files
 from owtal_jax.core.runtime.process import keep_compiled_programs
-from owtal_jax.core.storage import files, pickles
-
-
-def find_videos(inputs: Sequence[str]) -> dict[str, pathlib.Path]:
-    videos: dict[str, pathlib.Path] = {}
-    for text in inputs:
-        with pickles.reading(path := pathlib.Path(text).expanduser()):
-            path.stat()
-            found = video_files.find_videos(path)
-        if not found:
-            raise InputError(f"{text} holds no videos, such as .mp4 files. Check the path.")
-        for video, file in found.items():
-            if (first := videos.setdefault(video, file)) != file:
-                raise InputError(
-                    f"{first} and {file} are both video {video!r}. Rename one, or give the "
-                    "folder that holds both."
-                )
-    return videos
-
-
-def check_output(folder: pathlib.Path, extractor: Extractor) -> None:
-    """Features of another kind are never replaced, nor mixed with these."""
-    for file in folder.rglob("[!.]*.np[yz]"):
-        record = extracted.read_record(file)
-        if (made := record and record.extractor) != extractor:
-            raise InputError(
-                f"{file} has features of {made or 'another program'}, not of {extractor}. "
-                "Give --output a new folder."
-            )
+from owtal_jax.core.storage import files
 
 
 def main() -> None:
@@ -54,9 +25,9 @@ def main() -> None:
     folder = pathlib.Path(flags.output).expanduser()
     if files.is_remote(flags.output) or folder.is_file():
         raise InputError(f"--output={flags.output} must be a folder on a disk.")
-    videos = find_videos(flags.videos)
+    videos = video_files.find_videos(flags.videos)
     extractor = Extractor.of(flags.extractor, flags.stride_s)
-    check_output(folder, extractor)
+    extracted.check_folder(folder, extractor)
     keep_compiled_programs()
     made, failures = cli.each(
         {video: (file, folder / f"{video}.npz") for video, file in videos.items()},

@@ -13,16 +13,17 @@ import grounding_jax.export
 import owtal_jax.export
 from grounding_jax.grounding import model as grounding
 from grounding_jax.grounding.config import Settings as GroundingSettings
-from grounding_jax.grounding.models.network import Search
+from grounding_jax.grounding.model import Answerer
+from grounding_jax.grounding.models.network import Network as GroundingNetwork
 from grounding_jax.grounding.models.sentences import Language, LanguageOptions
-from grounding_jax.grounding.task import initial_variables
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.plan import Plan
 from owtal_jax.localization import model as localization
 from owtal_jax.localization.config import Settings
+from owtal_jax.localization.model import Analyser
 from owtal_jax.localization.models.base import Shape
-from owtal_jax.localization.models.network import Analyser, Network
+from owtal_jax.localization.models.network import Network
 from tests.helpers import batch_of, recipe
 
 RNG = np.random.default_rng(0)
@@ -118,8 +119,8 @@ def test_localization(backbone, method, tmp_path, monkeypatch):
             )
         )
         read = lambda video: spec.prepare(VIDEOS[video], "")  # noqa: E731
-        analyses = Analyser(network, devices, 0)(
-            devices.replicate(stages[-1]), [1, 13, 30], read, [proposals] * 3, False
+        analyses = Analyser(built, devices).stage(
+            stage, devices.replicate(stages[-1]), [1, 13, 30], read, [proposals] * 3, False
         )
         for rows, found in zip(VIDEOS, analyses, strict=True):
             given = built.backbone.view(0, len(rows), proposals, False).inputs
@@ -140,6 +141,7 @@ def test_localization(backbone, method, tmp_path, monkeypatch):
     model = localization.Model(
         {"backbone": backbone, "method": method},
         built,
+        ("a", "b"),
         spec,
         stages,
         {"threshold": np.float64(0.5)},
@@ -166,11 +168,11 @@ def test_grounding(name, tmp_path, monkeypatch):
         np.zeros((1, 8, 4), "f4"), **{name: array[None] for name, array in given.items()}
     )
     params, extras = random_like(
-        jax.eval_shape(lambda: initial_variables(method, jax.random.key(0), batch))
+        jax.eval_shape(lambda: GroundingNetwork(method).init(jax.random.key(0), batch))
     )
     variables = with_positive_variances({"params": params, **extras})
     read = lambda video: spec.prepare(VIDEOS[video], "")  # noqa: E731
-    outputs = Search(method, language, devices)(
+    outputs = Answerer(method, language, devices)(
         devices.replicate(variables), range(3), [sentence] * 3, [1, 13, 30], read
     )
     if name == "denet_span":  # Its logits for each row come padded.

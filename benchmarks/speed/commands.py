@@ -27,6 +27,7 @@ def untrained_localizer(recipe: str) -> Model:
     return Model(
         names={"backbone": "co2net", "method": "cell"},
         method=work.method,
+        classes=work.method.backbone.shape.classes,
         features=FeatureSpec((1024, 1024), stride_s=data.THUMOS_STRIDE_S),
         stages=[{"params": state.params, "state": state.extras}],
         calibration={"threshold": np.float64(1)},

@@ -20,9 +20,8 @@ from benchmarks.speed import data
 from benchmarks.speed.contest import Contender
 from grounding_jax.grounding import config as grounding_config
 from grounding_jax.grounding.data import Split
-from grounding_jax.grounding.model import build_method
-from grounding_jax.grounding.models.network import Search
-from grounding_jax.grounding.task import grounding_task
+from grounding_jax.grounding.model import Answerer, build_method
+from grounding_jax.grounding.task import make_stage
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.config.options import DataOptions, RuntimeOptions
 from owtal_jax.core.config.recipes import Recipe
@@ -175,7 +174,7 @@ class CellTraining(Training):
         super().__init__()
         corpus = open_corpus(folder / "thumos", folder / "shards")
         work = workloads.localization("thumos", lengths=corpus.lengths)
-        self.start(work.task, work.initial_state(), precision, corpus, 1 if self.on_cpu else 50)
+        self.start(work.stage, work.initial_state(), precision, corpus, 1 if self.on_cpu else 50)
 
     def flop(self, rows: int) -> float:
         return data.cell_step_flop(self.taps(3))
@@ -189,7 +188,7 @@ class DeNetTraining(Training):
         corpus, settings = open_corpus(folder / "charades", folder / "shards"), charades_settings()
         queries = [Query(video, video, "", ((0.2, 0.5),), 1.0) for video in corpus.keys]
         split = Split.of([(query, seed) for seed, query in enumerate(queries)], corpus)
-        task = grounding_task(settings, build_method(settings.method), LANGUAGE, split)
+        task = make_stage(build_method(settings.method), LANGUAGE, split, settings)
         state = workloads.PAPERS["charades"]().initial_state()
         self.start(task, state, "float32", corpus, len(queries) // task.batch_size)
 
@@ -203,7 +202,7 @@ class DeNetPrediction(OnDevice):
     def __init__(self, folder: pathlib.Path) -> None:
         super().__init__()
         self._method = build_method(charades_settings().method)
-        self._search = Search(self._method, LANGUAGE, self.devices)
+        self._search = Answerer(self._method, LANGUAGE, self.devices)
         self._videos = data.asked_videos(folder / "charades")
         self._padded = [self._method.padded_length(len(video)) for video in self._videos]
         state = workloads.PAPERS["charades"]().initial_state()

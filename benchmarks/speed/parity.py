@@ -11,7 +11,7 @@ from benchmarks import workloads
 from benchmarks.speed import data, torch_cell, torch_denet
 from grounding_jax.grounding.models.denet.method import DeNet
 from grounding_jax.grounding.models.denet.options import DeNetOptions
-from grounding_jax.grounding.task import initial_variables, method_loss
+from grounding_jax.grounding.models.network import Network as GroundingNetwork
 from owtal_jax.core.layers.batch import Batch, Variables
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.training.step import Loss
@@ -92,7 +92,7 @@ def denet() -> float:
     moments = np.array([[0.2, 0.7], [0.4, 0.41], [0, 1]], "f4")
     features, valid = normal(3, 24, 12), np.arange(24) < np.array([[24], [9], [17]])
     batch = Batch(features, valid, np.ones(3, bool), sentences, {"moment": moments})
-    shapes = jax.eval_shape(lambda: initial_variables(method, jax.random.key(0), batch))
+    shapes = jax.eval_shape(lambda: GroundingNetwork(method).init(jax.random.key(0), batch))
     params, extras = jax.tree.map(lambda x: normal(*x.shape), shapes)
     model = torch_denet.DeNet(12, 16)
     model.video.drop.p = 0
@@ -101,7 +101,7 @@ def denet() -> float:
     arrays["word_counts"] = sentences["word_mask"].sum(axis=1)
     inputs = torch_denet.Inputs(**jax.tree.map(torch.tensor, arrays))
     draws = np.array(noise.fork("query").normal(5, 2, 16))[:, :, 1].swapaxes(0, 1)
-    want = ours(method_loss(method), params, extras, batch, noise)
+    want = ours(GroundingNetwork(method).loss, params, extras, batch, noise)
     return difference(want, model, model.loss(inputs, torch.tensor(draws), torch.tensor(moments)))
 
 

@@ -110,7 +110,7 @@ def load_dataset(
     untimed = frozenset(query.video for query in (*train, *test) if query.duration_s is None)
     ids = [sorted({query.video for query in queries}) for queries in (train, test)]
     train_corpus, test_corpus = open_corpora(
-        data, ids[0], ids[1], settings.runtime.shard_dir, use_shards
+        data, ids[0], ids[1], settings.runtime.shard_dir, use_shards, [*train, *test]
     )
     train = [query for query in train if query.video in train_corpus.keys]
     test = [query for query in test if query.video in test_corpus.keys]

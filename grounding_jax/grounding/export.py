@@ -7,6 +7,7 @@ import numpy as np
 
 from grounding_jax.grounding import TASK
 from grounding_jax.grounding.model import Model
+from grounding_jax.grounding.models.network import Network
 from grounding_jax.grounding.models.sentences import Language
 from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.runtime import exporting
@@ -14,12 +15,12 @@ from owtal_jax.core.storage import files
 
 
 def graph(model: Model) -> exporting.Graph:
-    network = model.method.network()
+    network = Network(model.method)
 
     def apply(variables: Any, batch: Batch) -> Any:
         batch = batch.replace(inputs={**batch.inputs, "word_mask": batch.inputs["spoken"]})
-        encoded = network.apply(variables, batch, method="encode")
-        return network.apply(variables, batch.replace(features=encoded), method="answer")
+        encoded = network.outputs("encode", variables, batch)
+        return network.outputs("answer", variables, batch.replace(features=encoded))
 
     inputs = {
         name: (array.shape, array.dtype.name) for name, array in model.language.inputs([]).items()

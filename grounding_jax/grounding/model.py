@@ -1,20 +1,45 @@
-"""A trained grounding model, stored and loaded."""
+"""A trained grounding model: how it is stored, asked about videos, and decoded."""
 
+import collections
 import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
+
+import numpy as np
+from jaxtyping import Float
 
 from grounding_jax.grounding import TASK, models
 from grounding_jax.grounding.models.base import Method
-from grounding_jax.grounding.models.sentences import Language
-from owtal_jax.core.features.spec import FeatureSpec
+from grounding_jax.grounding.models.network import Network
+from grounding_jax.grounding.models.sentences import Language, LanguageDescription, Sentence
+from grounding_jax.grounding.types import Answer
+from owtal_jax.core import progress
+from owtal_jax.core.config.registry import Choice
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.features.spec import FeatureDescription, FeatureSpec
 from owtal_jax.core.layers.batch import Variables
+from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.runtime.inference import Inference, Lengths, Read
+from owtal_jax.core.runtime.plan import Example
 from owtal_jax.core.storage import files
 from owtal_jax.core.storage.saved_model import SavedModel
+
+_VIDEOS_AT_ONCE = 64
+_SHORTEST_SHARE = 1e-3
 
 
 def build_method(method: tuple[str, Any]) -> Method:
     return models.METHODS.configured(method[0])(method[1])
+
+
+class _Description(TypedDict):
+    """What model.json must hold."""
+
+    method: Choice
+    features: FeatureDescription
+    language: LanguageDescription
+    notes: tuple[str, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +52,10 @@ class Model:
     language: Language
     variables: Variables
     notes: tuple[str, ...] = ()
+
+    def decode(self, outputs: Any, rows: int, span_s: float, duration_s: float) -> Answer:
+        """Ranked moments in seconds, for a video whose rows span `span_s`."""
+        return in_seconds(self.method.decode(outputs, rows), span_s, duration_s)
 
     def description(self) -> dict[str, Any]:
         return {
@@ -42,12 +71,98 @@ class Model:
 
     @classmethod
     def load(cls, folder: files.PathLike, trust: Sequence[type | str] = ()) -> "Model":
-        with SavedModel.open(folder, TASK) as (stored, arrays):
-            return cls(
-                name=stored["method"]["name"],
-                method=models.METHODS.restore(stored["method"], trust),
-                features=FeatureSpec.restore(stored["features"], arrays["features"]),
-                language=Language.restore(stored["language"], arrays),
-                variables=arrays["network0"],
-                notes=tuple(stored["notes"]),
-            )
+        saved = SavedModel.load(folder, TASK, _Description)
+        stored, arrays = saved.description, saved.arrays
+        return cls(
+            name=stored["method"]["name"],
+            method=models.METHODS.restore(stored["method"], trust),
+            features=FeatureSpec.restore(stored["features"], arrays["features"]),
+            language=Language.restore(stored["language"], arrays),
+            variables=arrays["network0"],
+            notes=stored["notes"],
+        )
+
+
+class Answerer:
+    """Encodes videos and asks sentences of them, with variables that are replicated.
+
+    With no `rows_per_device`, each query runs alone, so its answer is the same to the last bit
+    whatever else is asked. Its many samples keep the device busy.
+
+    Args:
+        output: The network's function that is asked: "answer" or "best".
+    """
+
+    def __init__(
+        self,
+        method: Method,
+        language: Language,
+        devices: Devices,
+        output: str = "answer",
+        rows_per_device: int = 0,
+    ) -> None:
+        def inference(name: str) -> Inference:
+            apply = functools.partial(Network(method).outputs, name)
+            return Inference(apply, devices, rows_per_device, method.padded_length, quiet=True)
+
+        self._method, self._language, self._devices = method, language, devices
+        self._encoding, self.asking = inference("encode"), inference(output)
+
+    def encode(
+        self, variables: Variables, videos: Sequence[int], lengths: Lengths, read: Read
+    ) -> list[Float[np.ndarray, "T D"]]:
+        """Rows for each of these videos, which serve every sentence."""
+        views = [Example(video, self._method.view(int(lengths[video]))) for video in videos]
+        padded = self._encoding(variables, views, read)
+        return [rows[: len(view.rows)] for rows, view in zip(padded, views, strict=True)]
+
+    def ask(
+        self, variables: Variables, queries: Sequence[tuple[Float[np.ndarray, "T D"], Sentence]]
+    ) -> list[Any]:
+        """The outputs for each pair of an encoded video and a sentence."""
+        examples = [
+            Example(index, np.arange(len(rows)), inputs=self._language.inputs(sentence))
+            for index, (rows, sentence) in enumerate(queries)
+        ]
+        return self.asking(variables, examples, lambda index: queries[index][0])
+
+    def __call__(
+        self,
+        variables: Variables,
+        videos: Sequence[int] | np.ndarray,
+        sentences: Sequence[Sentence],
+        lengths: Lengths,
+        read: Read,
+    ) -> list[Any]:
+        """The outputs for each sentence about its video, a few videos at a time."""
+        asked = collections.defaultdict(list)
+        for query, video in enumerate(videos):
+            asked[int(video)].append(query)
+        order, quiet = list(asked), not self._devices.is_lead
+        outputs: dict[int, Any] = {}
+        with progress.bar(None, "Answering", "query", total=len(sentences), disable=quiet) as bar:
+            for start in range(0, len(order), _VIDEOS_AT_ONCE):
+                group = order[start : start + _VIDEOS_AT_ONCE]
+                encoded = zip(group, self.encode(variables, group, lengths, read), strict=True)
+                pairs = {q: (rows, sentences[q]) for video, rows in encoded for q in asked[video]}
+                outputs |= zip(pairs, self.ask(variables, list(pairs.values())), strict=True)
+                bar.update(len(pairs))
+        return [outputs[query] for query in range(len(sentences))]
+
+
+def in_seconds(answer: Answer, span_s: float, duration_s: float) -> Answer:
+    """Scales shares of the rows' span to seconds, with 0 ≤ start < end ≤ duration."""
+    limit = min(span_s, duration_s)
+    shortest = min(_SHORTEST_SHARE * limit, 0.01)
+
+    def scaled(moments: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "N 3"]:
+        if not np.isfinite(moments).all():
+            raise InputError("The model's output is not finite. Check the scale of the features.")
+        start = np.clip(np.round(moments[:, 0] * span_s, 4), 0, limit - shortest)
+        end = np.clip(np.round(moments[:, 1] * span_s, 4), start + shortest, limit)
+        return np.column_stack([start, end, np.round(moments[:, 2], 6)])
+
+    centroids = None if answer.centroids is None else scaled(answer.centroids)
+    return dataclasses.replace(
+        answer, ranked=scaled(answer.ranked), centroids=centroids, duration_s=duration_s
+    )

@@ -1,19 +1,27 @@
-"""The Python interface to a trained grounding model."""
+"""Prediction: `encode` reads and encodes a video once, and `predict` asks sentences of it."""
 
 import dataclasses
+import itertools
 import logging
 import os
-from collections.abc import Sequence
+import pathlib
+from collections.abc import Callable, Sequence
 from typing import overload
 
-from grounding_jax.grounding.model import Model
+import numpy as np
+from jaxtyping import Float
+
+from grounding_jax.grounding.model import Answerer, Model
 from grounding_jax.grounding.models import zero_shot
-from grounding_jax.grounding.models.network import Search, in_seconds
 from grounding_jax.grounding.types import Answer
+from owtal_jax.core import cli
+from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.features.clips import Clip, Features, one_clip
+from owtal_jax.core.features import clips
+from owtal_jax.core.features.clips import Features
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.storage import files
+from owtal_jax.core.timebase import Timebase
 
 logger = logging.getLogger(__name__)
 
@@ -27,24 +35,66 @@ class Moment:
     score: float
 
 
-class Grounder:
-    """Finds the moments that sentences describe. Get one from `Grounder.load`."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class EncodedVideo:
+    """One video's rows as a model has encoded them. Its fields are private."""
 
-    def __init__(self, predictor: "Predictor | zero_shot.ZeroShot") -> None:
-        self._predictor = predictor
+    owner: "Grounder" = dataclasses.field(repr=False)
+    rows: Float[np.ndarray, "T D"] = dataclasses.field(repr=False)
+    num_rows: int  # Before any resampling.
+    timebase: Timebase
+
+
+class Grounder:
+    """Finds the moments that sentences describe.
+
+    Example:
+        >>> grounder = grounding_jax.Grounder.load("runs/moments")
+        >>> best = grounder.predict("new.mp4", "someone jumps")[0]
+        >>> print(best.start_s, best.end_s)
+    """
+
+    def __init__(self, model: Model) -> None:
+        devices = Devices.first()
+        self._model, self._features = model, model.features
+        self._variables = devices.replicate(model.variables)
+        self._answerer = Answerer(model.method, model.language, devices)
 
     @classmethod
     def load(cls, directory: files.PathLike, *, trust: Sequence[type | str] = ()) -> "Grounder":
-        """Opens a run directory or its `model/`. `trust` names your own method, if it uses one.
+        """Opens a saved model.
 
-        "zero-shot" needs no training: it is our own rule on SigLIP's features, and not DeNet.
+        Args:
+            directory: A run directory or its `model/`. "zero-shot" needs no training: it is our
+                own rule on SigLIP, and "zero-shot:NAME" takes another SigLIP's name or folder.
+            trust: Your own method's class, or its import path, if the model uses one.
         """
-        return cls(load_predictor(directory, trust))
+        name, _, encoder = os.fspath(directory).partition(":")
+        if isinstance(directory, str) and name == zero_shot.NAME:
+            return _ZeroShotGrounder(zero_shot.ZeroShot(encoder))
+        return cls(Model.load(directory, trust))
+
+    def encode(
+        self, features: Features, *, stride_s: float | None = None, duration_s: float | None = None
+    ) -> EncodedVideo:
+        """Does the work that no sentence changes, so that `predict` can be asked again and again.
+
+        Args:
+            features: A video, a (rows, channels) array, its file, or two files for two streams.
+            stride_s: Seconds between rows, if not those that the model was trained with.
+            duration_s: The time that the rows span evenly, in place of a stride.
+
+        Example:
+            >>> video = grounder.encode("new.mp4")
+            >>> moments = grounder.predict(video, "someone jumps")
+        """
+        clip = clips.one_clip(features, self._features, stride_s, duration_s)
+        return EncodedVideo(self, self._encode(clip.rows), len(clip.rows), clip.timebase)
 
     @overload
     def predict(  # type: ignore[overload-overlap]
         self,
-        features: Features,
+        features: Features | EncodedVideo,
         queries: str,
         *,
         stride_s: float | None = ...,
@@ -54,7 +104,7 @@ class Grounder:
     @overload
     def predict(
         self,
-        features: Features,
+        features: Features | EncodedVideo,
         queries: Sequence[str],
         *,
         stride_s: float | None = ...,
@@ -63,7 +113,7 @@ class Grounder:
 
     def predict(
         self,
-        features: Features,
+        features: Features | EncodedVideo,
         queries: str | Sequence[str],
         *,
         stride_s: float | None = None,
@@ -72,40 +122,24 @@ class Grounder:
         """Ranked moments of one video for a sentence, or a list of those for a list of sentences.
 
         Args:
-            features: A video, a (rows, channels) array, its file, or two files for two streams.
-            stride_s: Seconds between rows, if not those that the model was trained with.
-            duration_s: The time that the rows span evenly, in place of a stride.
+            features: What `encode` takes, with `stride_s` and `duration_s`, or what it returns.
         """
         texts = [queries] if isinstance(queries, str) else list(queries)
         if not all(isinstance(text, str) for text in texts):
             raise InputError("Each query must be text.")
-        clip = one_clip(features, self._predictor.features, stride_s, duration_s)
-        answers = self._predictor(clip, texts)
+        if isinstance(video := features, EncodedVideo):
+            clips.check_encoded(video.owner is self, stride_s, duration_s)
+        else:
+            video = self.encode(video, stride_s=stride_s, duration_s=duration_s)
+        answers = self._answer(video, texts)
         moments = [[Moment(*row) for row in answer.ranked.tolist()] for answer in answers]
         return moments[0] if isinstance(queries, str) else moments
 
+    def _encode(self, rows: Float[np.ndarray, "T F"]) -> Float[np.ndarray, "T D"]:
+        return self._answerer.encode(self._variables, [0], [len(rows)], lambda _: rows)[0]
 
-def load_predictor(
-    model: files.PathLike, trust: Sequence[type | str]
-) -> "Predictor | zero_shot.ZeroShot":
-    """A saved model, "zero-shot", or "zero-shot:" and another SigLIP's name or folder."""
-    name, _, encoder = os.fspath(model).partition(":")
-    if isinstance(model, str) and name == zero_shot.NAME:
-        return zero_shot.ZeroShot(encoder)
-    return Predictor(Model.load(model, trust))
-
-
-class Predictor:
-    """A model on one device, applied to one video at a time."""
-
-    def __init__(self, model: Model) -> None:
-        devices = Devices.first()
-        self.features = model.features
-        self._model, self._variables = model, devices.replicate(model.variables)
-        self._search = Search(model.method, model.language, devices)
-
-    def __call__(self, clip: Clip, texts: Sequence[str]) -> list[Answer]:
-        language, rows, duration_s = self._model.language, len(clip.rows), clip.timebase.duration_s
+    def _answer(self, video: EncodedVideo, texts: Sequence[str]) -> list[Answer]:
+        language, duration_s = self._model.language, video.timebase.duration_s
         sentences = language.tag(texts)
         for text, sentence in zip(texts, sentences, strict=True):
             if not sentence:
@@ -118,9 +152,33 @@ class Predictor:
                 logger.warning(
                     "The model knows no word of %r, so its answer is a guess.", text[:60]
                 )
-        outputs = self._search(
-            self._variables, [0] * len(texts), sentences, [rows], lambda _: clip.rows
-        )
-        return [
-            in_seconds(self._model.method.decode(o, rows), duration_s, duration_s) for o in outputs
-        ]
+        outputs = self._answerer.ask(self._variables, [(video.rows, one) for one in sentences])
+        return [self._model.decode(one, video.num_rows, duration_s, duration_s) for one in outputs]
+
+
+class _ZeroShotGrounder(Grounder):
+    def __init__(self, rule: zero_shot.ZeroShot) -> None:
+        self._rule, self._features = rule, rule.features
+
+    def _encode(self, rows: Float[np.ndarray, "T F"]) -> Float[np.ndarray, "T D"]:
+        return self._rule.encode(rows)
+
+    def _answer(self, video: EncodedVideo, texts: Sequence[str]) -> list[Answer]:
+        return self._rule.answer(video.rows, video.timebase, texts)
+
+
+def predict_videos(
+    grounder: Grounder, inputs: clips.Inputs, texts: Sequence[str]
+) -> tuple[list[Query], dict[int | str, Answer], dict[str, pathlib.Path], InputError | None]:
+    """The `predict` command: queries, their answers, the files of real videos, and what failed."""
+    media: dict[str, pathlib.Path] = {}
+
+    def predict(read: Callable[[], clips.Clip]) -> list[Answer]:
+        if (clip := read()).media:
+            media[clip.name] = clip.media
+        return grounder._answer(grounder.encode(clip), texts)
+
+    found, failures = cli.each(inputs.readers(grounder._features), predict)
+    pairs = enumerate(itertools.product(found, texts))
+    queries = [Query(qid, video, text, ()) for qid, (video, text) in pairs]
+    return queries, dict(enumerate(itertools.chain(*found.values()))), media, failures

@@ -104,7 +104,7 @@ def load_dataset(
     # Every training video is sharded, so that all choices of unknown classes share the shards.
     ids = [[video.id for video in videos] for videos in (train, test)]
     train_corpus, test_corpus = open_corpora(
-        data, ids[0], ids[1], settings.runtime.shard_dir, use_shards
+        data, ids[0], ids[1], settings.runtime.shard_dir, use_shards, [*train, *test]
     )
     usable = [video for video in usable if video.id in train_corpus.keys]
     groups = {video.id: video.labels for video in usable}

@@ -1,17 +1,20 @@
-"""A trained localization model: its stages' weights and calibration, stored and applied."""
+"""A trained localization model: how it is stored, run on whole videos, and decoded."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, TypedDict
 
 import jax
+import msgspec
 import numpy as np
 
+from owtal_jax.core.config.registry import Choice
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.features.spec import FeatureDescription, FeatureSpec
 from owtal_jax.core.layers.batch import Variables
 from owtal_jax.core.runtime.devices import Devices
-from owtal_jax.core.runtime.inference import Inference
+from owtal_jax.core.runtime.inference import Inference, Lengths, Read
 from owtal_jax.core.storage import files
 from owtal_jax.core.storage.saved_model import SavedModel
 from owtal_jax.core.timebase import Timebase
@@ -28,27 +31,40 @@ def build_method(backbone: tuple[str, Any], method: tuple[str, Any], shape: Shap
     return models.METHODS.configured(method[0])(method[1], built)
 
 
+class _Description(TypedDict):
+    """What model.json must hold."""
+
+    backbone: Choice
+    method: Choice
+    classes: tuple[str, ...]
+    median_rows: int
+    networks: Annotated[int, msgspec.Meta(ge=1)]
+    closed_set: bool
+    features: FeatureDescription
+    notes: tuple[str, ...]
+
+
 @dataclasses.dataclass(frozen=True)
 class Model:
     """All that prediction needs.
 
     Attributes:
         names: What the config called the "backbone" and the "method".
+        classes: The names that it answers with. A detection's label is an index into them, or
+            their count for unknown. They are data beside the network, whatever its width.
+        stages: The variables of each stage's network.
         closed_set: Whether the model never answers unknown.
         notes: Sentences on any stand-ins and generated data behind the model.
     """
 
     names: Mapping[str, str]
     method: Method
+    classes: tuple[str, ...]
     features: FeatureSpec
     stages: Sequence[Variables]
     calibration: Arrays
     closed_set: bool = False
     notes: tuple[str, ...] = ()
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self.method.backbone.shape.classes
 
     @property
     def threshold(self) -> float | None:
@@ -93,87 +109,66 @@ class Model:
 
     @classmethod
     def load(cls, folder: files.PathLike, trust: Sequence[type | str] = ()) -> "Model":
-        with SavedModel.open(folder, TASK) as (stored, arrays):
-            features = FeatureSpec.restore(stored["features"], arrays["features"])
-            shape = Shape(tuple(stored["classes"]), features.stream_widths, stored["median_rows"])
-            backbone = models.BACKBONES.restore(stored["backbone"], trust, shape)
-            return cls(
-                names={key: stored[key]["name"] for key in ("backbone", "method")},
-                method=models.METHODS.restore(stored["method"], trust, backbone),
-                features=features,
-                stages=[arrays[f"network{index}"] for index in range(stored["networks"])],
-                calibration=arrays["calibration"],
-                closed_set=stored["closed_set"],
-                notes=tuple(stored["notes"]),
-            )
-
-
-class Stages:
-    """Runs videos through trained stages in turn, each reading what the last one proposals over."""
-
-    def __init__(self, method: Method, devices: Devices, rows_per_device: int) -> None:
-        self._method, self._devices, self._rows_per_device = method, devices, rows_per_device
-        self._analysers: dict[int, Analyser] = {}
-        self._stages: list[Variables] = []
-
-    def analyser(self, stage: int) -> Analyser:
-        if stage not in self._analysers:
-            network = Network(self._method, stage)
-            self._analysers[stage] = Analyser(network, self._devices, self._rows_per_device)
-        return self._analysers[stage]
-
-    def append(self, variables: Variables) -> None:
-        self._stages.append(self._devices.replicate(variables))
-
-    def __call__(
-        self,
-        lengths: Sequence[int] | np.ndarray,
-        read: Callable[[int], np.ndarray],
-        calibrating: bool = False,
-    ) -> list[Analysis]:
-        analyses: list[Analysis] = []
-        for stage, variables in enumerate(self._stages):
-            proposals = [
-                self._method.backbone.next_proposals(analysis, None) for analysis in analyses
-            ]
-            analyses = self.analyser(stage)(
-                variables, lengths, read, proposals or [None] * len(lengths), calibrating
-            )
-        return analyses
+        saved = SavedModel.load(folder, TASK, _Description)
+        stored, arrays = saved.description, saved.arrays
+        features = FeatureSpec.restore(stored["features"], arrays["features"])
+        shape = Shape(stored["classes"], features.stream_widths, stored["median_rows"])
+        backbone = models.BACKBONES.restore(stored["backbone"], trust, shape)
+        return cls(
+            names={key: stored[key]["name"] for key in ("backbone", "method")},
+            method=models.METHODS.restore(stored["method"], trust, backbone),
+            classes=stored["classes"],
+            features=features,
+            stages=[arrays[f"network{index}"] for index in range(stored["networks"])],
+            calibration=arrays["calibration"],
+            closed_set=stored["closed_set"],
+            notes=stored["notes"],
+        )
 
 
 class Analyser:
-    """Passes whole videos through a network."""
+    """Passes whole videos through a method's networks, with variables that are replicated.
 
-    def __init__(self, network: Network, devices: Devices, rows_per_device: int) -> None:
-        self.backbone = network.backbone
-        self.inference = Inference(network.outputs, devices, rows_per_device)
+    Videos are numbered from 0: `lengths` has their rows, and `read` gives their features.
+    """
+
+    def __init__(self, method: Method, devices: Devices, rows_per_device: int = 0) -> None:
+        self.devices, self._backbone = devices, method.backbone
+        self.inference = functools.cache(
+            lambda stage: Inference(Network(method, stage).outputs, devices, rows_per_device)
+        )
 
     def __call__(
+        self, stages: Sequence[Variables], lengths: Lengths, read: Read, calibrating: bool = False
+    ) -> list[Analysis]:
+        """The last stage's outputs. Each stage refines the proposals of the one before."""
+        analyses = self.stage(0, stages[0], lengths, read, [None] * len(lengths), calibrating)
+        for index in range(1, len(stages)):
+            proposals = [self._backbone.next_proposals(analysis, None) for analysis in analyses]
+            analyses = self.stage(index, stages[index], lengths, read, proposals, calibrating)
+        return analyses
+
+    def stage(
         self,
+        index: int,
         variables: Variables,
-        lengths: Sequence[int] | np.ndarray,
-        read: Callable[[int], np.ndarray],
+        lengths: Lengths,
+        read: Read,
         proposals: Sequence[Any],
         calibrating: bool,
     ) -> list[Analysis]:
-        """Analyses videos 0, 1, … with replicated variables."""
-        examples = [
-            self.backbone.view(i, int(rows), proposals[i], calibrating)
-            for i, rows in enumerate(lengths)
+        views = [
+            self._backbone.view(video, int(rows), proposals[video], calibrating)
+            for video, rows in enumerate(lengths)
         ]
         analyses = []
-        for example, output in zip(
-            examples, self.inference(variables, examples, read), strict=True
-        ):
+        for video, output in enumerate(self.inference(index)(variables, views, read)):
             for name in ("attention", "activations"):
-                output[name] = output[name][: len(example.rows)]
+                output[name] = output[name][: len(views[video].rows)]
             if not all(np.isfinite(array).all() for array in jax.tree.leaves(output)):
                 raise InputError(
                     "The model's output is not finite. The features are probably on a far larger "
                     "scale than those it was trained on."
                 )
-            analyses.append(
-                Analysis(int(lengths[example.video]), **output, proposals=proposals[example.video])
-            )
+            analyses.append(Analysis(int(lengths[video]), **output, proposals=proposals[video]))
         return analyses

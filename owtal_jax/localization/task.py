@@ -1,25 +1,24 @@
-"""A whole run: train or resume, calibrate, save the model, predict the test set and report."""
+"""Localization as a task for the run driver."""
 
 import dataclasses
-import logging
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from etils import epath
 from ml_collections import ConfigDict
 
-from owtal_jax.core.config.settings import flatten
 from owtal_jax.core.layers.batch import Variables
-from owtal_jax.core.storage import files, saved_model
-from owtal_jax.core.training.feeds import Feed
-from owtal_jax.core.training.loop import fit
-from owtal_jax.core.training.run import Run, claim
-from owtal_jax.core.training.step import Stage, example_batch
-from owtal_jax.localization import demo, metrics
+from owtal_jax.core.storage import files
+from owtal_jax.core.training.driver import Metrics, Task, drive
+from owtal_jax.core.training.run import Run, fingerprint
+from owtal_jax.core.training.step import Stage
+from owtal_jax.localization import demo
 from owtal_jax.localization.config import Settings
-from owtal_jax.localization.data import Dataset, Split, load_dataset
+from owtal_jax.localization.data import load_dataset
 from owtal_jax.localization.decoding.suppression import shortlist
-from owtal_jax.localization.model import Model, Stages, build_method
+from owtal_jax.localization.metrics import score, summary_tables
+from owtal_jax.localization.model import Analyser, Model, build_method
 from owtal_jax.localization.models.base import Analysis, Method, TrainingSet
 from owtal_jax.localization.models.network import Network
 from owtal_jax.localization.predictions_file import write_predictions
@@ -30,209 +29,158 @@ from owtal_jax.localization.types import Detections, Predictions
 _ROWS_PER_DEVICE = 1024
 
 
-def train_and_evaluate(config: ConfigDict, workdir: files.PathLike) -> dict[str, Any]:
-    """Runs a recipe in `workdir`, resuming if it was begun there, and returns its metrics.
+def train_and_evaluate(config: ConfigDict, workdir: files.PathLike) -> Metrics:
+    """Trains, saves and tests a model in `workdir`, and resumes if the run was begun there.
+
+    Args:
+        config: From `default_config()` or a recipe's `get_config()`.
+        workdir: A new folder, or an earlier attempt's; local or on gs://.
+
+    Returns:
+        The test metrics in percent, as in the run's `metrics.json`.
 
     Raises:
-        InputError: If the config or its files have a mistake, or the directory holds another run.
-    """
-    settings = Settings.of(config)
-    with claim(workdir, settings.train, settings.runtime, settings.data) as run:
-        settings = dataclasses.replace(settings, data=run.place_data(settings.data, demo.SET))
-        dataset = load_dataset(settings)
-        method = build_method(settings.backbone, settings.method, dataset.shape)
-        head = method.initial_state(settings.language, settings.data.unknown)
-        notes = run.announce(settings.data, head.notes)
-        stages = schedule(settings, method, len(dataset.train.videos))
-        identity = _identity(settings, method, stages) | dataset.identity()
-        run.begin(flatten(config), identity, stages[-1].stop, head.arrays)
+        InputError: If the config or its files have a mistake, or the folder holds other work.
 
-        cascade = Stages(method, run.devices, _ROWS_PER_DEVICE)
-        trained = Trainer(settings, dataset, method, head.arrays, run, cascade).train()
-        analyses, held_out = (
-            cascade(split.corpus.lengths, split.corpus.read, calibrating=True)
+    Example:
+        >>> from owtal_jax.configs import demo
+        >>> metrics = owtal_jax.train_and_evaluate(demo.get_config(), "runs/demo")
+    """
+    return drive(Localization, config, workdir)
+
+
+def make_stage(
+    method: Method,
+    head_state: Variables,
+    training: TrainingSet,
+    settings: Settings,
+    index: int,
+    steps: range,
+) -> Stage:
+    backbone, network = method.backbone, Network(method, index)
+    batch_size = settings.train.batch_size or backbone.batch_size
+    sampler = backbone.sampler(training, batch_size, settings.seed, index)
+    return Stage(
+        steps=steps,
+        batch_size=batch_size,
+        examples=lambda step: sampler(step - steps.start),
+        init=lambda key, batch: network.init(key, batch, head_state),
+        loss=network.loss,
+        optimizer=backbone.optimizer(),
+        padded_length=backbone.padded_length,
+    )
+
+
+class Results(NamedTuple):
+    """The test predictions, their short lists, and the unknown segments that look alike."""
+
+    predictions: Predictions
+    short_lists: dict[str, Detections]
+    groups: list[list[Member]]
+
+
+class Localization(Task[Model, Results]):
+    Settings = Settings
+    demo = demo.SET
+
+    def __init__(self, settings: Any, run: Run) -> None:
+        self.settings, self.dataset = settings, load_dataset(settings)
+        self.train_corpus, self.test_corpus = self.dataset.train.corpus, self.dataset.test.corpus
+        self.labels = self.dataset.train.labels(self.dataset.classes)
+        self.method = method = build_method(settings.backbone, settings.method, self.dataset.shape)
+        self.head_state, self.notes = method.initial_state(settings.language, settings.data.unknown)
+        self.analyser = Analyser(method, run.devices, _ROWS_PER_DEVICE)
+        batch_size = settings.train.batch_size or method.backbone.batch_size
+        default_steps = method.backbone.default_steps(len(self.train_corpus), batch_size)
+        self.schedule = method.backbone.stages(settings.train.steps or default_steps)
+        self.identity = {
+            "backbone": settings.backbone[0],
+            "train.batch_size": batch_size,
+            "data.streams": settings.data.streams,
+            "the stage boundaries, which train.steps sets,": [s.start for s in self.schedule],
+            **{p.section: dataclasses.asdict(p.options) for p in (method.backbone, method)},
+            **self.dataset.identity(),
+            "the language resources": fingerprint(self.head_state),
+        }
+
+    def stage(self, index: int, proposals: Sequence[Any]) -> Stage:
+        def refresh(_: int, params: Variables, state: Variables) -> Variables:
+            analyses = self._analyse_training(index, self.variables(params, state), proposals)
+            return state | {"head": self.method.refresh(state["head"], analyses)}
+
+        training = TrainingSet(self.train_corpus.lengths, self.labels, proposals)
+        steps = self.schedule[index]
+        stage = make_stage(self.method, self.head_state, training, self.settings, index, steps)
+        return dataclasses.replace(stage, refresh=refresh, refresh_every=self.method.refresh_every)
+
+    def variables(self, params: Variables, extras: Variables) -> Variables:
+        return {"params": params, "state": extras}
+
+    def next_proposals(self, index: int, variables: Variables, proposals: Sequence[Any]) -> Any:
+        analyses = self._analyse_training(index, variables, proposals)
+        return map(self.method.backbone.next_proposals, analyses, self.labels)
+
+    def calibrate(self, stages: list[Variables], notes: tuple[str, ...]) -> Model:
+        dataset, settings = self.dataset, self.settings
+        replicated = self.analyser.devices.replicate(stages)
+        trained, held_out = (
+            self.analyser(replicated, split.corpus.lengths, split.corpus.read, calibrating=True)
             for split in (dataset.train, dataset.held_out)
         )
-        labels, held_out_labels = (
-            split.labels(dataset.classes) for split in (dataset.train, dataset.held_out)
-        )
-        model = Model(
+        held_out_labels = dataset.held_out.labels(dataset.classes)
+        return Model(
             names={"backbone": settings.backbone[0], "method": settings.method[0]},
-            method=method,
-            features=dataset.train.corpus.spec,
-            stages=trained,
-            calibration=method.calibrate(analyses, labels, held_out, held_out_labels),
+            method=self.method,
+            classes=dataset.classes,
+            features=self.train_corpus.spec,
+            stages=stages,
+            calibration=self.method.calibrate(trained, self.labels, held_out, held_out_labels),
             closed_set=settings.evaluation.closed_set,
             notes=notes,
         )
-        run.devices.on_lead(lambda: model.save(run.folder / "model"))
-        analyses = cascade(dataset.test.corpus.lengths, dataset.test.corpus.read)
-        return run.devices.on_lead(lambda: _report(run, config, model, dataset, analyses))
 
+    def test(self, model: Model) -> Results:
+        test, replicated = self.dataset.test, self.analyser.devices.replicate(model.stages)
+        analyses = self.analyser(replicated, test.corpus.lengths, test.corpus.read)
+        videos, short_lists = {}, {}
+        members: list[Member] = []
+        vectors: list[np.ndarray] = []
+        for video, analysis, timebase in zip(test.videos, analyses, test.timebases(), strict=True):
+            videos[video.id] = model.decode(analysis, timebase)
+            short_lists[video.id] = listed = shortlist(videos[video.id].detections)
+            unknown = listed[listed.label == len(model.classes)]
+            rows = unknown.bounds / timebase.stride_s
+            if (described := model.method.describe(analysis, rows, model.calibration)) is not None:
+                vectors.extend(described)
+                table = np.column_stack([unknown.bounds, unknown.score]).tolist()
+                members += [(video.id, start, end, score) for start, end, score in table]
+        scoring = dataclasses.asdict(self.settings.scoring()) | {
+            "subsets": self.settings.data.test_subsets,
+            "skipped": self.dataset.skipped_tests,
+            "exclude": self.settings.evaluation.exclude,
+        }
+        stride_s = model.features.stride_s
+        predictions = Predictions(model.classes, videos, model.threshold, stride_s, scoring)
+        return Results(predictions, short_lists, group_alike(members, np.array(vectors)))
 
-def _identity(settings: Settings, method: Method, stages: list[range]) -> dict[str, Any]:
-    identity = {
-        "seed": settings.seed,
-        "backbone": settings.backbone[0],
-        "method": settings.method[0],
-        "train.batch_size": batch_size(settings, method),
-        "train.precision": settings.train.precision,
-        "data.scale": settings.data.scale,
-        "data.streams": settings.data.streams,
-        "the stage boundaries, which train.steps sets,": [stage.start for stage in stages],
-    }
-    for part in (method.backbone, method):
-        identity[part.section] = dataclasses.asdict(part.options)
-    return flatten(identity)
+    def score(self, results: Results, folder: epath.Path) -> Metrics:
+        write_predictions(folder / "predictions.json", results.predictions)
+        videos = self.dataset.test.videos
+        return score(results.predictions, videos, self.settings.scoring()) if videos else {}
 
-
-def _predict_test_set(
-    model: Model, analyses: Sequence[Analysis], dataset: Dataset, settings: Settings
-) -> Predictions:
-    test = dataset.test
-    videos = {
-        video.id: model.decode(analysis, timebase)
-        for video, analysis, timebase in zip(test.videos, analyses, test.timebases(), strict=True)
-    }
-    scoring = dataclasses.asdict(settings.scoring())
-    scoring |= {
-        "subsets": settings.data.test_subsets,
-        "skipped": dataset.skipped_tests,
-        "exclude": settings.evaluation.exclude,
-    }
-    return Predictions(model.classes, videos, model.threshold, model.features.stride_s, scoring)
-
-
-def _unknown_groups(
-    model: Model, analyses: Sequence[Analysis], test: Split, shown: Mapping[str, Detections]
-) -> list[list[Member]]:
-    members: list[Member] = []
-    looks: list[np.ndarray] = []
-    for video, analysis, timebase in zip(test.videos, analyses, test.timebases(), strict=True):
-        found = shown[video.id][shown[video.id].label == len(model.classes)]
-        rows = found.bounds / timebase.stride_s
-        if (described := model.method.describe(analysis, rows, model.calibration)) is not None:
-            looks.extend(described)
-            table = np.column_stack([found.bounds, found.score]).tolist()
-            members += [(video.id, start, end, score) for start, end, score in table]
-    return group_alike(members, np.array(looks))
-
-
-def _report(
-    run: Run, config: ConfigDict, model: Model, dataset: Dataset, analyses: Sequence[Analysis]
-) -> dict[str, Any]:
-    settings, videos = Settings.of(config), dataset.test.videos
-    predictions = _predict_test_set(model, analyses, dataset, settings)
-    shown = {name: shortlist(video.detections) for name, video in predictions.videos.items()}
-    write_predictions(run.folder / "predictions.json", predictions)
-    scores = metrics.score(predictions, videos, settings.scoring()) if videos else {}
-    files.write_json(run.folder / "metrics.json", scores)
-    write_report(
-        run.folder / "report.html",
-        title=run.folder.name,
-        notes=model.notes,
-        settings=flatten(config),
-        tables=metrics.summary_tables(scores) if scores else [],
-        curves=run.history.curves,
-        predictions=predictions,
-        shown=shown,
-        videos=videos,
-        groups=_unknown_groups(model, analyses, dataset.test, shown),
-    )
-    run.finish()
-    return scores
-
-
-logger = logging.getLogger(__name__)
-
-
-def batch_size(settings: Settings, method: Method) -> int:
-    return settings.train.batch_size or method.backbone.batch_size
-
-
-def schedule(settings: Settings, method: Method, videos: int) -> list[range]:
-    """The steps of each stage."""
-    default = method.backbone.default_steps(videos, batch_size(settings, method))
-    return method.backbone.stages(settings.train.steps or default)
-
-
-def stage_task(
-    network: Network, training: TrainingSet, size: int, seed: int, stage: int, steps: range
-) -> Stage:
-    sampler = network.backbone.sampler(training, size, seed, stage)
-    return Stage(
-        steps=steps,
-        batch_size=size,
-        examples=lambda step: sampler(step - steps.start),
-        loss=network.loss,
-        optimizer=network.backbone.optimizer(),
-        padded_length=network.backbone.padded_length,
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class Trainer:
-    settings: Settings
-    dataset: Dataset
-    method: Method
-    head_state: Variables
-    run: Run
-    cascade: Stages
-
-    def train(self) -> list[Variables]:
-        """Fills the cascade, and returns each stage's variables."""
-        corpus = self.dataset.train.corpus
-        feed = Feed(corpus, self.run.devices, self.settings.runtime)
-        stages = schedule(self.settings, self.method, len(corpus))
-        proposals: list[Any] = [None] * len(corpus)
-        trained = []
-        for stage, steps in enumerate(stages):
-            if len(stages) > 1:
-                logger.info("Stage %d of %d", stage + 1, len(stages))
-            if stage == len(stages) - 1:
-                variables = self._fit(stage, steps, proposals, feed)
-            else:
-                variables, proposals = self._pass_on(stage, steps, proposals, feed)
-            trained.append(variables)
-            self.cascade.append(variables)
-        return trained
-
-    def _pass_on(
-        self, stage: int, steps: range, proposals: list[Any], feed: Feed
-    ) -> tuple[Variables, list[Any]]:
-        """An early stage's weights and what it hands over, which outlive its checkpoints."""
-        folder = self.run.folder / "stages" / str(stage)
-        if not self.run.devices.on_lead((folder / "model.json").exists):
-            variables = self._fit(stage, steps, proposals, feed)
-            analyses = self._analyse(stage, variables, proposals)
-            labels = self.dataset.train.labels(self.dataset.classes)
-            table = map(self.method.backbone.next_proposals, analyses, labels)
-            saved = {"network": variables, "handed": {str(i): row for i, row in enumerate(table)}}
-            result = saved_model.SavedModel("stage", {"curves": self.run.history.curves}, saved)
-            self.run.devices.on_lead(lambda: result.save(folder))
-        with saved_model.SavedModel.open(folder, "stage") as (stored, arrays):
-            self.run.history.curves = stored["curves"]
-            return arrays["network"], [arrays["handed"][str(i)] for i in range(len(proposals))]
-
-    def _fit(self, stage: int, steps: range, proposals: list[Any], feed: Feed) -> Variables:
-        train, seed = self.dataset.train, self.settings.seed
-        network = Network(self.method, stage)
-        examples = TrainingSet(train.corpus.lengths, train.labels(self.dataset.classes), proposals)
-        size = batch_size(self.settings, self.method)
-
-        def refresh(_: int, params: Variables, state: Variables) -> Variables:
-            analyses = self._analyse(stage, {"params": params, "state": state}, proposals)
-            return state | {"head": self.method.refresh(state["head"], analyses)}
-
-        task = stage_task(network, examples, size, seed, stage, steps)
-        task = dataclasses.replace(task, refresh=refresh, refresh_every=self.method.refresh_every)
-        batch = example_batch(task, train.corpus.spec.width)
-        state = task.initial_state(lambda key: network.init(key, batch, self.head_state), seed)
-        state = fit(task, state, feed, self.run)
-        return {"params": state.params, "state": task.final_extras(state)}
-
-    def _analyse(self, stage: int, variables: Variables, proposals: list[Any]) -> list[Analysis]:
-        corpus, replicated = self.dataset.train.corpus, self.run.devices.replicate(variables)
-        return self.cascade.analyser(stage)(
-            replicated, corpus.lengths, corpus.read, proposals, True
+    def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
+        write_report(
+            path,
+            tables=summary_tables(metrics) if metrics else [],
+            predictions=results.predictions,
+            shown=results.short_lists,
+            videos=self.dataset.test.videos,
+            groups=results.groups,
+            **page,
         )
+
+    def _analyse_training(
+        self, index: int, variables: Variables, proposals: Sequence[Any]
+    ) -> list[Analysis]:
+        corpus, replicated = self.train_corpus, self.analyser.devices.replicate(variables)
+        return self.analyser.stage(index, replicated, corpus.lengths, corpus.read, proposals, True)

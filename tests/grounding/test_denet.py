@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.cluster import KMeans
 
+from grounding_jax.grounding.model import in_seconds
 from grounding_jax.grounding.models.denet import losses
 from grounding_jax.grounding.models.denet.branch import Regression
 from grounding_jax.grounding.models.denet.clustering import k_means
 from grounding_jax.grounding.models.denet.encoders import Phrases
 from grounding_jax.grounding.models.denet.method import DeNet
 from grounding_jax.grounding.models.denet.options import DeNetOptions
-from grounding_jax.grounding.models.network import in_seconds
 from owtal_jax.core.layers.noise import Noise
 from tests.helpers import batch_of, softmax
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -21,6 +21,14 @@ class LanguageOptions:
     required: bool = True
     max_words: int = setting(25, at_least=1)
     common_words: int = setting(30_000, at_least=0)
+
+
+class LanguageDescription(TypedDict):
+    """A Language less its arrays, as model.json records it."""
+
+    tagger: str
+    max_words: int
+    vectorless: list[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +72,7 @@ class Language:
         word_mask = np.arange(self.max_words) < len(words)
         return {"words": vectors, "word_mask": word_mask, "relation": relation}
 
-    def description(self) -> dict[str, Any]:
+    def description(self) -> LanguageDescription:
         return {
             "tagger": self.tagger.name,
             "max_words": self.max_words,
@@ -75,7 +83,7 @@ class Language:
         return {"tagger": self.tagger.arrays(), "vocabulary": self.vocabulary.arrays()}
 
     @classmethod
-    def restore(cls, description: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Language":
+    def restore(cls, description: LanguageDescription, arrays: Mapping[str, Any]) -> "Language":
         tagger = restore_tagger(description["tagger"], arrays["tagger"])
         return cls(
             tagger,

@@ -14,8 +14,8 @@ from owtal_jax.core.encoders import encoders, motion
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.encoders.pretrained import SIGLIP
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.features.clips import Clip
 from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.timebase import Timebase
 
 NAME = "zero-shot"
 STRIDE_S = 1.0
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class ZeroShot:
-    """Stands where a trained model's predictor does."""
+    """Stands where a trained model does."""
 
     def __init__(self, encoder: str | None = None) -> None:
         extractor = Extractor.of(encoder or SIGLIP, STRIDE_S)
@@ -36,14 +36,18 @@ class ZeroShot:
         self.features = FeatureSpec(widths, stride_s=STRIDE_S, extractor=extractor)
         logger.info("Zero-shot: our own rule on %s, not DeNet.", extractor.encoder)
 
-    def __call__(self, clip: Clip, texts: Sequence[str]) -> list[Answer]:
+    def encode(self, rows: Float[np.ndarray, "T F"]) -> Float[np.ndarray, "T D"]:
+        return _unit(rows[:, : self._width])
+
+    def answer(
+        self, frames: Float[np.ndarray, "T D"], timebase: Timebase, texts: Sequence[str]
+    ) -> list[Answer]:
         for text in texts:
             if not any(map(str.isalnum, text)):
                 raise InputError(f"The query {text[:60]!r} has no words. Describe the moment.")
             if len(self._sentences.tokens(text)) > (limit := self._sentences.max_tokens):
                 logger.warning("Only the first %d tokens of %r are read.", limit, text[:60])
-        frames = _unit(clip.rows[:, : self._width])
-        return [_answer(frames @ _unit(self._sentences([text]))[0], clip) for text in texts]
+        return [_answer(frames @ _unit(self._sentences([text]))[0], timebase) for text in texts]
 
 
 def moments(similarity: Float[np.ndarray, " T"]) -> Int[np.ndarray, "N 2"]:
@@ -65,11 +69,11 @@ def moments(similarity: Float[np.ndarray, " T"]) -> Int[np.ndarray, "N 2"]:
     return np.array(spans)
 
 
-def _answer(similarity: Float[np.ndarray, " T"], clip: Clip) -> Answer:
+def _answer(similarity: Float[np.ndarray, " T"], timebase: Timebase) -> Answer:
     spans = moments(similarity)
     scores = [round(float(similarity[start:end].mean()), 6) for start, end in spans]
-    ranked = np.column_stack([clip.timebase.seconds(spans.astype(float)), scores])
-    return Answer(ranked, duration_s=clip.timebase.duration_s)
+    ranked = np.column_stack([timebase.seconds(spans.astype(float)), scores])
+    return Answer(ranked, duration_s=timebase.duration_s)
 
 
 def _unit(vectors: Float[np.ndarray, "N D"]) -> Float[np.ndarray, "N D"]:

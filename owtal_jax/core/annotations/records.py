@@ -34,6 +34,11 @@ class Video:
     ambiguous: tuple[Interval, ...] = ()
 
     @property
+    def video(self) -> str:
+        """The id, under the name that a Query has for it."""
+        return self.id
+
+    @property
     def is_empty(self) -> bool:
         """Whether the video is annotated as holding no action at all."""
         return not (self.labels or self.segments or self.ambiguous)

@@ -52,8 +52,10 @@ class RuntimeOptions:
     process_id: int | None = setting(None, at_least=0)
 
     def __post_init__(self) -> None:
-        given = [value is not None for value in (self.coordinator, self.processes, self.process_id)]
-        if any(given) and not (all(given) and (self.process_id or 0) < (self.processes or 0)):
+        is_set = [
+            value is not None for value in (self.coordinator, self.processes, self.process_id)
+        ]
+        if any(is_set) and not (all(is_set) and (self.process_id or 0) < (self.processes or 0)):
             raise InputError(
                 "Give all of runtime.coordinator, .processes and a smaller .process_id, or none."
             )

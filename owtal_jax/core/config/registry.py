@@ -2,10 +2,17 @@
 
 import importlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from owtal_jax.core.config import settings
 from owtal_jax.core.errors import InputError, suggest
+
+
+class Choice(TypedDict):
+    """A backbone or method, as model.json records it."""
+
+    name: str
+    options: dict[str, Any]
 
 
 class Registry:
@@ -37,16 +44,16 @@ class Registry:
         kind = self.configured(name)
         return name, settings.read(kind.Options, config.get(kind.section, {}), kind.section)
 
-    def restore(self, stored: Mapping[str, Any], trusted: Sequence[type | str], *args: Any) -> Any:
+    def restore(self, stored: Choice, trusted: Sequence[type | str], *args: Any) -> Any:
         """An instance from the name and options in a saved model."""
         kind = self._trusted(stored["name"], trusted)
         return kind(settings.read(kind.Options, stored["options"], kind.section), *args)
 
     def _trusted(self, name: str, trusted: Sequence[type | str]) -> Any:
         """The class that a saved model names. A stored file never decides what is imported."""
-        for given in trusted:
-            if isinstance(given, type) and name == f"{given.__module__}:{given.__qualname__}":
-                return given
+        for kind in trusted:
+            if isinstance(kind, type) and name == f"{kind.__module__}:{kind.__qualname__}":
+                return kind
         if name in self.paths or name in trusted:
             return self.configured(name)
         if ":" not in name:

@@ -1,6 +1,7 @@
 """Typed settings: a dataclass declares a config section, and reads it back checked."""
 
 import dataclasses
+import json
 import math
 import os
 import types
@@ -9,8 +10,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import ml_collections
+from flax import traverse_util
 
 from owtal_jax.core.errors import InputError, suggest
+from owtal_jax.core.storage import files
 
 Options = TypeVar("Options")
 
@@ -82,21 +85,10 @@ def convert(value: Any, kind: type, key: str) -> Any:
     raise InputError(f"{key} must be {_KIND_NAMES.get(kind, kind.__name__)}, not {value!r}.")
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted keys, with the types that JSON would give back."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        if isinstance(value, Mapping | ml_collections.ConfigDict):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[prefix + key] = _plain(value)
-    return flat
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def flatten(config: ml_collections.ConfigDict | dict[str, Any]) -> dict[str, Any]:
+    """Nested settings under dotted keys, with the types that JSON gives back."""
+    nested = config.to_dict() if isinstance(config, ml_collections.ConfigDict) else config
+    return json.loads(json.dumps(traverse_util.flatten_dict(nested, sep="."), default=os.fspath))
 
 
 def _describe(hint: Any) -> tuple[type, bool, bool]:
@@ -111,10 +103,8 @@ def _describe(hint: Any) -> tuple[type, bool, bool]:
 def _items(value: Any) -> Sequence[Any]:
     if isinstance(value, tuple | list):
         return value
-    if isinstance(value, str) and not os.path.exists(value):  # A real path may hold commas.
-        if value[:1] + value[-1:] in ("()", "[]"):
-            return [item.strip(" '\"") for item in value[1:-1].split(",") if item.strip()]
-        return [item.strip() for item in value.split(",") if item.strip()]
+    if isinstance(value, str):
+        return files.split_list(value)
     return [] if value is None else [value]
 
 

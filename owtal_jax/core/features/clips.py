@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import os
 import pathlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Union
 
 import numpy as np
 from jaxtyping import Float
@@ -21,7 +21,7 @@ from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.storage.files import PathLike
 from owtal_jax.core.timebase import Timebase
 
-Features = np.ndarray | PathLike | Sequence[PathLike]
+Features = Union[np.ndarray, PathLike, Sequence[PathLike], "Clip"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,6 +80,8 @@ def one_clip(
     features: Any, spec: FeatureSpec, stride_s: float | None, duration_s: float | None
 ) -> Clip:
     """One video from an array, a video or feature file, or two files for two streams."""
+    if isinstance(features, Clip):
+        return features
     paths = features if isinstance(features, list | tuple) and features else [features]
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         stored = check_features(features, "The features")
@@ -90,47 +92,75 @@ def one_clip(
     return Clip.read(source.description, source, source.ids[0], spec, stride_s, duration_s)
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    """The flags that say what to predict on."""
-    parser.add_argument(
-        "inputs",
-        nargs="+",
-        metavar="INPUT",
-        help="a video, a feature file, or a folder of either; RGB,FLOW for two streams",
-    )
-    times = parser.add_mutually_exclusive_group()
-    times.add_argument("--stride_s", type=float, help="seconds between rows (default: the model's)")
-    times.add_argument("--duration_s", type=float, help="the time that the rows span evenly")
-    times.add_argument("--durations", metavar="FILE", help="the same for each of several videos")
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """The videos that a `predict` command names, and how their rows become seconds."""
 
+    paths: Sequence[str]
+    stride_s: float | None = None
+    duration_s: float | None = None
+    durations: str | None = None
 
-def from_flags(flags: argparse.Namespace, spec: FeatureSpec) -> Mapping[str, Callable[[], Clip]]:
-    """A reader for each video under the inputs, by its id."""
-    durations = annotations.read_durations(flags.durations) if flags.durations else {}
-    listed = IdIndex(tuple(durations))
-
-    def read(source: FeatureSource, video: str) -> Clip:
-        duration_s = flags.duration_s
-        if flags.durations:
-            if (key := listed.find(video)) is None:
-                raise InputError(f"{flags.durations} has no duration for {video}. Add it.")
-            duration_s = durations[key]
-        return Clip.read(video, source, video, spec, flags.stride_s, duration_s)
-
-    readers: dict[str, Callable[[], Clip]] = {}
-    for text in flags.inputs:
-        source = _open([text] if os.path.exists(text) else text.split(","), spec, flags.stride_s)
-        if twice := readers.keys() & set(source.ids):
-            raise InputError(
-                f"The inputs hold {some(sorted(twice))} twice. Rename one or, if they are two "
-                "streams of one video, join their paths with a comma."
-            )
-        readers |= {video: functools.partial(read, source, video) for video in source.ids}
-    if flags.duration_s is not None and len(readers) > 1:
-        raise InputError(
-            f"--duration_s is for one video, not {len(readers)}. Use --durations=FILE."
+    @staticmethod
+    def add_flags(parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "inputs",
+            nargs="+",
+            metavar="INPUT",
+            help="a video, a feature file, or a folder of either; RGB,FLOW for two streams",
         )
-    return readers
+        add = parser.add_mutually_exclusive_group().add_argument
+        add("--stride_s", type=float, help="seconds between rows (default: the model's)")
+        add("--duration_s", type=float, help="the time that the rows span evenly")
+        add("--durations", metavar="FILE", help="the same for each of several videos")
+
+    @classmethod
+    def from_flags(cls, flags: argparse.Namespace) -> "Inputs":
+        return cls(flags.inputs, flags.stride_s, flags.duration_s, flags.durations)
+
+    @property
+    def files(self) -> list[str | None]:
+        return [self.durations, *(path for text in self.paths for path in _streams(text))]
+
+    def readers(self, spec: FeatureSpec) -> dict[str, Callable[[], Clip]]:
+        """A function that reads each video, by its id."""
+        durations = annotations.read_durations(self.durations) if self.durations else {}
+        listed = IdIndex(tuple(durations))
+
+        def read(source: FeatureSource, video: str) -> Clip:
+            duration_s = self.duration_s
+            if self.durations:
+                if (key := listed.find(video)) is None:
+                    raise InputError(f"{self.durations} has no duration for {video}. Add it.")
+                duration_s = durations[key]
+            return Clip.read(video, source, video, spec, self.stride_s, duration_s)
+
+        readers: dict[str, Callable[[], Clip]] = {}
+        for text in self.paths:
+            source = _open(_streams(text), spec, self.stride_s)
+            if twice := readers.keys() & set(source.ids):
+                raise InputError(
+                    f"The inputs hold {some(sorted(twice))} twice. Rename one or, if they are two "
+                    "streams of one video, join their paths with a comma."
+                )
+            readers |= {video: functools.partial(read, source, video) for video in source.ids}
+        if self.duration_s is not None and len(readers) > 1:
+            raise InputError(
+                f"--duration_s is for one video, not {len(readers)}. Use --durations=FILE."
+            )
+        return readers
+
+
+def check_encoded(is_own: bool, stride_s: float | None, duration_s: float | None) -> None:
+    """Refuses a video that another predictor encoded, or times that it is too late for."""
+    if not is_own:
+        raise InputError("Another model encoded this video. Encode it with the one that is asked.")
+    if stride_s is not None or duration_s is not None:
+        raise InputError("The video is encoded already. Give its stride or duration to `encode`.")
+
+
+def _streams(text: str) -> list[str]:
+    return [text] if os.path.exists(text) else text.split(",")
 
 
 def _open(paths: Sequence[PathLike], spec: FeatureSpec, stride_s: float | None) -> FeatureSource:

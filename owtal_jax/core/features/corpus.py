@@ -9,13 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
+from owtal_jax.core.annotations.records import Query, Video
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features import quiet_tensorflow
+from owtal_jax.core.features.manifest import Manifest, SourceStore, Store
 from owtal_jax.core.features.sources import FeatureSource, open_features
 from owtal_jax.core.features.spec import FeatureSpec
-from owtal_jax.core.features.survey import SourceStore, Store, Survey
 
 logger = logging.getLogger(__name__)
 
@@ -39,16 +40,16 @@ class Corpus:
 
     @functools.cached_property
     def lengths(self) -> Int[np.ndarray, " N"]:
-        return np.array([self.store.survey.rows[key] for key in self.keys.values()], int)
+        return np.array([self.store.manifest.rows[key] for key in self.keys.values()], int)
 
     @property
     def checksums(self) -> dict[str, str]:
-        return {video: self.store.survey.checksums[key] for video, key in self.keys.items()}
+        return {video: self.store.manifest.checksums[key] for video, key in self.keys.items()}
 
     @property
     def durations(self) -> dict[str, float]:
         """The true durations in seconds, which only extracted features record."""
-        known = self.store.survey.durations
+        known = self.store.manifest.durations
         return {video: known[key] for video, key in self.keys.items() if key in known}
 
     def read(self, position: int) -> Float[np.ndarray, "T D"]:
@@ -77,11 +78,43 @@ def open_corpora(
     test_ids: Sequence[str],
     shard_dir: str | None,
     use_shards: bool = True,
+    records: Sequence[Video | Query] = (),
 ) -> tuple[Corpus, Corpus]:
-    """Checks the features of the training and test videos, leaving out those that have none."""
+    """Checks the features of the training and test videos, leaving out those that have none.
+
+    Args:
+        use_shards: False reads the user's files themselves, as is done without TensorFlow.
+        records: The annotations, which the shards carry for other programs to read.
+    """
+
+    origin = (*data.annotations, *data.test_annotations)
+
+    def corpus_of(paths: Sequence[str], ids: Sequence[str]) -> Corpus:
+        source = open_source(paths, data)
+        keys = {video: key for video in ids if (key := source.find(video)) is not None}
+        if not keys:
+            raise InputError(
+                f"{source.description} holds none of the annotated videos. It has "
+                f"{some(source.ids, 3)}; the annotations name {some(ids, 3)}."
+            )
+        labels: dict[str, list[Video | Query]] = {key: [] for key in keys.values()}
+        for record in records:
+            if record.video in keys:
+                labels[keys[record.video]].append(record)
+        store: Store
+        if use_shards and quiet_tensorflow.is_installed():
+            from owtal_jax.core.features import shards
+
+            store = shards.prepare(source, labels, shard_dir, origin)
+        else:
+            store = SourceStore(source, Manifest.of(source, sorted(labels)))
+        _report_missing(ids, keys, store.manifest, data, source.description)
+        usable = {video: key for video, key in keys.items() if key in store.manifest.rows}
+        return Corpus(usable, store, _spec(store.manifest, data, source.description))
+
     if data.test_features and test_ids:
-        train = _open(data.features, train_ids, data, shard_dir, use_shards)
-        test = _open(data.test_features, test_ids, data, shard_dir, use_shards)
+        train = corpus_of(data.features, train_ids)
+        test = corpus_of(data.test_features, test_ids)
         if train.spec.width != test.spec.width:
             raise InputError(
                 f"data.features has {train.spec.width} channels but data.test_features has "
@@ -93,7 +126,7 @@ def open_corpora(
                 f"{test.spec.expected}. Extract both in the same way."
             )
     else:
-        train = test = _open(data.features, [*train_ids, *test_ids], data, shard_dir, use_shards)
+        train = test = corpus_of(data.features, [*train_ids, *test_ids])
     train = train.subset([video for video in train_ids if video in train.keys])
     test = test.subset([video for video in test_ids if video in test.keys])
     for name, ids, corpus in (("training", train_ids, train), ("test", test_ids, test)):
@@ -111,48 +144,27 @@ def open_source(paths: Sequence[str], data: DataOptions) -> FeatureSource:
     return open_features(paths, lambda: Extractor.of(data.extractor, data.stride_s))
 
 
-def _open(
-    paths: Sequence[str],
-    ids: Sequence[str],
-    data: DataOptions,
-    shard_dir: str | None,
-    use_shards: bool,
-) -> Corpus:
-    source = open_source(paths, data)
-    keys = {video: key for video in ids if (key := source.find(video)) is not None}
-    if not keys:
-        raise InputError(
-            f"{source.description} holds none of the annotated videos. It has "
-            f"{some(source.ids, 3)}; the annotations name {some(ids, 3)}."
-        )
-    wanted = sorted(set(keys.values()))
-    store: Store
-    if use_shards and quiet_tensorflow.is_installed():
-        from owtal_jax.core.features import shards
-
-        store = shards.prepare(source, wanted, shard_dir)
-    else:
-        store = SourceStore(source, Survey.of(source, wanted))
+def _report_missing(
+    ids: Sequence[str], keys: dict[str, str], manifest: Manifest, data: DataOptions, where: str
+) -> None:
     absent = [video for video in dict.fromkeys(ids) if video not in keys]
-    empty = [video for video, key in keys.items() if key not in store.survey.rows]
+    empty = [video for video, key in keys.items() if key not in manifest.rows]
     for videos, fault in ((absent, "no features"), (empty, "no rows")):
         if videos and not data.skip_missing:
             raise InputError(
-                f"{source.description} has {fault} for {len(videos)} annotated videos: "
+                f"{where} has {fault} for {len(videos)} annotated videos: "
                 f"{some(videos)}. Add them, or set --config.data.skip_missing=true."
             )
         if videos:
             logger.warning(
                 "Skipped %d videos with %s in %s: %s.",
-                *(len(videos), fault, source.description, some(videos)),
+                *(len(videos), fault, where, some(videos)),
             )
-    usable = {video: key for video, key in keys.items() if key in store.survey.rows}
-    return Corpus(usable, store, _spec(store.survey, data, source.description))
 
 
-def _spec(survey: Survey, data: DataOptions, where: str) -> FeatureSpec:
-    if (made := survey.extractor) is None:
-        return FeatureSpec(survey.stream_widths, stride_s=data.stride_s)
+def _spec(manifest: Manifest, data: DataOptions, where: str) -> FeatureSpec:
+    if (made := manifest.extractor) is None:
+        return FeatureSpec(manifest.stream_widths, stride_s=data.stride_s)
     asked = dataclasses.replace(made, stride_s=data.stride_s or made.stride_s)
     if data.extractor:
         asked = Extractor.of(data.extractor, asked.stride_s)
@@ -161,7 +173,7 @@ def _spec(survey: Survey, data: DataOptions, where: str) -> FeatureSpec:
             f"{where} holds features of {made}, but the config asks for {asked}. Leave out "
             "data.extractor and data.stride_s, or extract again."
         )
-    return FeatureSpec(survey.stream_widths, stride_s=made.stride_s, extractor=asked)
+    return FeatureSpec(manifest.stream_widths, stride_s=made.stride_s, extractor=asked)
 
 
 def _check_disjoint(train: Corpus, test: Corpus) -> None:

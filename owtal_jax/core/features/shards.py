@@ -1,133 +1,156 @@
-"""The shard cache: TFRecords with an offset index, rebuilt when their source changes."""
+"""The shard cache: a TFDS data set of a feature source, rebuilt when it or its labels change."""
 
 import contextlib
 import dataclasses
+import fcntl
 import hashlib
-import io
 import logging
 import os
-import struct
+import pathlib
+import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
-from etils import epath
 from jaxtyping import Float
 
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features import builder
+from owtal_jax.core.features.manifest import Manifest, SourceStore
+from owtal_jax.core.features.quiet_tensorflow import import_tensorflow
 from owtal_jax.core.features.sources import FeatureSource
-from owtal_jax.core.features.survey import SourceStore, Survey
 from owtal_jax.core.storage import files, locks
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 logger = logging.getLogger(__name__)
+tf = import_tensorflow()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Index:
+    """index.json: which data set in the folder is current, and which file holds each video."""
+
+    format_version: int
+    stamp: str
+    dataset: str
+    manifest: Manifest
+    files: dict[str, str]
+    status: str
 
 
 class Shards:
-    """Random access to prepared shards."""
+    """Random access to a prepared data set, which no other job removes while this object lives."""
 
-    def __init__(self, folder: epath.Path, index: dict[str, Any]) -> None:
-        self.survey = Survey.restore(index["survey"])
-        self._folder = folder
-        self._records = index["records"]
-        self._features = builder.example_features(self.survey)
-        # Open files stay readable even if another job replaces stale shards meanwhile.
-        local = () if files.is_remote(folder) else index["sizes"]
-        self._open = {name: io.FileIO(folder / name) for name in local}
+    def __init__(self, folder: pathlib.Path, index: _Index) -> None:
+        self.manifest, self.folder = index.manifest, folder / index.dataset
+        self.files = {video: os.fspath(self.folder / name) for video, name in index.files.items()}
+        self._features = builder.tfds.builder_from_directory(self.folder).info.features
+        path = tf.TensorSpec((), tf.string)
+        self._load = tf.function(self.load, input_signature=[path], autograph=False)
+        in_use = os.open(self.folder / "dataset_info.json", os.O_RDONLY)
+        weakref.finalize(self, os.close, in_use)
+        fcntl.flock(in_use, fcntl.LOCK_SH)
 
-    def __del__(self) -> None:
-        for file in getattr(self, "_open", {}).values():
-            file.close()
+    def load(self, file: Any) -> Any:
+        """The rows in one of the `files`, as TensorFlow operations."""
+        record = tf.data.TFRecordDataset(file, buffer_size=0).get_single_element()
+        return self._features.deserialize_example(record)["rows"]
 
     def read(self, video: str) -> Float[np.ndarray, "T D"]:
-        name, offset, length = self._records[video]
-        if name in self._open:
-            record = os.pread(self._open[name].fileno(), length, offset)
-        else:
-            with (self._folder / name).open("rb") as file:
-                file.seek(offset)
-                record = file.read(length)
-        return self._features.deserialize_example_np(record)["rows"]
-
-    def verify(self) -> bool:
-        """Whether every video still has the contents that were written."""
-        try:
-            return all(
-                Survey.checksum(self.read(video)) == checksum
-                for video, checksum in self.survey.checksums.items()
-            )
-        except Exception:  # A damaged record fails in protobuf, TFDS or NumPy.
-            return False
+        return self._load(self.files[video]).numpy()
 
 
-def prepare(source: FeatureSource, ids: Sequence[str], root: files.PathLike | None) -> Shards:
-    """The shards of these videos, written first if they are absent, stale or damaged."""
-    base, stamp = files.open_path(root or files.cache_dir() / "shards"), source.stamp(ids)
-    # Hosts that share a bucket each see their own copy of the source, so none replaces another's.
-    origin = (source.locations, sorted(ids), files.is_remote(base) and stamp)
-    folder = base / hashlib.sha256(ascii(origin).encode()).hexdigest()[:16]
-    with locks.hold(folder, wait=True):
-        if shards := _open_current(folder, stamp):
-            return shards
-        store = SourceStore(source, Survey.of(source, ids))
-        logger.info("Writing shards of %d videos to %s", len(store.survey.rows), folder)
-        index = _build(store, folder) | {"stamp": stamp}
-        source.close()
-        files.write_json(folder / "index.json", index, indent=None)
-        return Shards(folder, index)
+def prepare(
+    source: FeatureSource,
+    labels: builder.Labels,
+    root: files.PathLike | None,
+    origin: Sequence[str] = (),
+) -> Shards:
+    """The shards of the labelled videos, written first if they are absent, stale or damaged.
+
+    Args:
+        root: The cache of shards. A remote one gets a copy, as they are read from a disk.
+        origin: The label files. Jobs with other files keep shards of their own.
+    """
+    ids, is_remote = sorted(labels), root is not None and files.is_remote(root)
+    name = _digest(source.locations, ids, [os.path.realpath(path) for path in origin])
+    stamp = _digest(source.stamp(ids), sorted(labels.items()))
+    base = root if root and not is_remote else files.cache_dir() / "shards"
+    folder = pathlib.Path(base).expanduser().resolve() / name
+    with locks.hold(files.open_path(folder), wait=True):
+        shards = _open_current(folder, stamp) or _build(source, labels, folder, stamp)
+        _remove_unused(folder, but=shards.folder)
+    if root and is_remote:
+        copy = files.open_path(root) / f"{name}-{stamp}"
+        if not (copy / "features.json").exists():
+            files.copy_tree(files.open_path(shards.folder), copy)
+    return shards
 
 
-def _open_current(folder: epath.Path, stamp: str) -> Shards | None:
-    with contextlib.suppress(InputError, OSError, KeyError, TypeError):
-        index = files.read_json(folder / "index.json")
-        if (index["format_version"], index["stamp"]) != (FORMAT_VERSION, stamp):
-            return None
-        shards = Shards(folder, index)
-        untouched = all(_status(folder / name) == seen for name, seen in index["sizes"].items())
-        if untouched or shards.verify():
-            return shards
+def _open_current(folder: pathlib.Path, stamp: str) -> Shards | None:
+    with contextlib.suppress(Exception):  # Damage surfaces in JSON, TFDS or TensorFlow.
+        index = msgspec.convert(files.read_json(folder / "index.json"), _Index)
+        if (index.format_version, index.stamp) == (FORMAT_VERSION, stamp):
+            dataset = folder / index.dataset
+            if _status(dataset) == index.status or _videos_in(dataset) == index.files:
+                return Shards(folder, index)
     return None
 
 
-def _status(shard: epath.Path) -> list[int]:
-    if files.is_remote(shard):
-        return [shard.stat().length, shard.stat().mtime]
-    return [os.stat(shard).st_size, os.stat(shard).st_mtime_ns]
-
-
-def _build(store: SourceStore, folder: epath.Path) -> dict[str, Any]:
+def _build(
+    source: FeatureSource, labels: builder.Labels, folder: pathlib.Path, stamp: str
+) -> Shards:
     (folder / "index.json").unlink(missing_ok=True)
-    for stale in folder.glob("tfds-*"):
-        stale.rmtree()
-    data_dir = folder / f"tfds-{uuid.uuid4().hex[:8]}"
-    records = {}
-    with files.locally(data_dir) as local:
-        dataset = builder.VideoFeatures(store, local)
-        try:
-            dataset.write()
-        except Exception as error:  # TensorFlow has its own classes for a full disk.
-            local.rmtree(missing_ok=True)
-            raise InputError(
-                f"Shards cannot be written to {local}: {error}. Free some space, or choose "
-                "another place with --config.runtime.shard_dir."
-            ) from error
-        for shard in dataset.data_path.glob("*.tfrecord-*"):
-            name = os.path.relpath(shard, local.parent)
-            for offset, record in _records(shard):
-                video = dataset.info.features.deserialize_example_np(record)["video"].decode()
-                records[video] = (name, offset, len(record))
-    sizes = {name: _status(folder / name) for name in {record[0] for record in records.values()}}
-    survey = dataclasses.asdict(store.survey)
-    return {"format_version": FORMAT_VERSION, "survey": survey, "records": records, "sizes": sizes}
+    _remove_unused(folder)
+    store = SourceStore(source, Manifest.of(source, sorted(labels)))
+    logger.info("Writing shards of %d videos to %s", len(store.manifest.rows), folder)
+    writer = builder.VideoFeatures(store, labels, folder / f"tfds-{uuid.uuid4().hex[:8]}")
+    try:
+        writer.write()
+    except (OSError, tf.errors.OpError) as error:
+        _remove_unused(folder)
+        raise InputError(
+            f"Shards cannot be written to {folder}: {error}. Choose another place with "
+            "--config.runtime.shard_dir."
+        ) from error
+    source.close()
+    dataset = pathlib.Path(writer.data_path)
+    relative = os.fspath(dataset.relative_to(folder))
+    index = _Index(
+        FORMAT_VERSION, stamp, relative, store.manifest, _videos_in(dataset), _status(dataset)
+    )
+    files.write_json(folder / "index.json", dataclasses.asdict(index), indent=None)
+    return Shards(folder, index)
 
 
-def _records(shard: epath.Path) -> Iterator[tuple[int, bytes]]:
-    """Each record's offset and bytes. TFRecord frames one as length, CRC, data, CRC."""
-    with shard.open("rb") as file:
-        while header := file.read(12):
-            offset = file.tell()
-            yield offset, file.read(struct.unpack("<Q", header[:8])[0])
-            file.read(4)
+def _videos_in(dataset: pathlib.Path) -> dict[str, str]:
+    """Each video's file. It reads every record, so TFRecord's checksums are verified too."""
+    paths = sorted(dataset.glob("*.tfrecord-*"))
+    video = {"video": tf.io.FixedLenFeature((), tf.string)}
+    records = tf.data.TFRecordDataset(list(map(os.fspath, paths)), buffer_size=0)
+    ids = records.map(lambda record: tf.io.parse_single_example(record, video)["video"])
+    pairs = zip(ids.as_numpy_iterator(), paths, strict=True)
+    return {os.fsdecode(video_id): path.name for video_id, path in pairs}
+
+
+def _remove_unused(folder: pathlib.Path, but: pathlib.Path | None = None) -> None:
+    """Removes the data sets that no job has open."""
+    for data_dir in set(folder.glob("tfds-*")).difference(but.parents if but else ()):
+        with contextlib.suppress(BlockingIOError):
+            for info in data_dir.glob("*/*/dataset_info.json"):
+                with info.open("r+") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(data_dir)
+
+
+def _status(dataset: pathlib.Path) -> str:
+    statuses = map(os.stat, sorted(dataset.iterdir()))
+    return _digest([(status.st_size, status.st_mtime_ns) for status in statuses])
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]

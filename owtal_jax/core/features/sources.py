@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import logging
 import pathlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -12,13 +12,13 @@ from jaxtyping import Float
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.features.formats import ChooseExtractor, Store, extracted, open_store
-from owtal_jax.core.features.formats.arrays import Stored
+from owtal_jax.core.features.formats import extracted, open_reader
+from owtal_jax.core.features.formats.arrays import LazyArray, Reader
 from owtal_jax.core.features.formats.video_files import VideoFiles
 from owtal_jax.core.storage import pickles
 from owtal_jax.core.storage.files import PathLike
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class FeatureSource:
@@ -31,18 +31,20 @@ class FeatureSource:
         videos: The video files, if that is what the path holds.
     """
 
-    def __init__(self, paths: Sequence[PathLike], choose: ChooseExtractor) -> None:
-        self._stores = stores = [open_store(path, choose) for path in paths]
+    def __init__(self, paths: Sequence[PathLike], choose: Callable[[], Extractor]) -> None:
+        self._readers = readers = [open_reader(path) for path in paths]
         self._has_reported_trimming = False
         self.description = description = " and ".join(map(str, paths))
         self.locations = tuple(str(pathlib.Path(path).expanduser().resolve()) for path in paths)
-        self.videos = next((store for store in stores if isinstance(store, VideoFiles)), None)
-        if self.videos and len(stores) > 1:
+        self.videos = next((reader for reader in readers if isinstance(reader, VideoFiles)), None)
+        if self.videos and len(readers) > 1:
             raise InputError(
                 f"{description} are given as two streams, but video files give both. Give one "
                 "folder of videos; it may hold other folders, or links to them."
             )
-        held = [set(store.files) for store in stores]
+        if self.videos:
+            self.videos.choose_extractor = choose
+        held = [set(reader.files) for reader in readers]
         self.ids: tuple[str, ...] = tuple(sorted(set.intersection(*held)))
         self._index = IdIndex(self.ids)
         if not self.ids:
@@ -52,7 +54,7 @@ class FeatureSource:
                 "Two paths are two streams of the same videos, under the same ids."
             )
         if unpaired := sorted(set.union(*held) - set(self.ids)):
-            _log.warning("%s: left out, for having one stream: %s.", description, some(unpaired))
+            logger.warning("%s: left out, for having one stream: %s.", description, some(unpaired))
 
     def find(self, video_id: str) -> str | None:
         """This source's id for an annotation's id; None if there is none, or no clear one."""
@@ -61,8 +63,8 @@ class FeatureSource:
     def read(self, video_id: str) -> Float[np.ndarray, "T D"]:
         """The streams side by side. A video with no rows raises EmptyVideoError."""
         streams = []
-        for store in self._stores:
-            with self._open(store, video_id) as (arrays, where):
+        for reader in self._readers:
+            with self._open(reader, video_id) as (arrays, where):
                 streams += [array.read(where) for array in arrays]
         lengths = [len(stream) for stream in streams]
         shortest = min(lengths)
@@ -81,22 +83,22 @@ class FeatureSource:
         """How the video's features were extracted; None if they were made elsewhere."""
         if self.videos:
             return extracted.read_record(self.videos.extract(video_id))
-        if len(self._stores) > 1:
+        if len(self._readers) > 1:
             return None
-        return extracted.read_record(self._file(self._stores[0], video_id))
+        return extracted.read_record(self._file(self._readers[0], video_id))
 
     def stream_widths(self, video_id: str) -> tuple[int, ...]:
         """One width a path, or two where a lone path holds both RGB and flow."""
-        widths = [[width for _, width in self._sizes(store, video_id)] for store in self._stores]
+        widths = [[width for _, width in self._sizes(reader, video_id)] for reader in self._readers]
         return tuple(widths[0] if len(widths) == 1 else map(sum, widths))
 
     def stamp(self, ids: Iterable[str]) -> str:
         """A hash that changes when a file behind these videos does. Reads no data."""
         digest = hashlib.sha256(self.videos.extractor.key.encode() if self.videos else b"")
         wanted = set(ids)
-        for store in self._stores:
-            behind = {self._file(store, video_id) for video_id in wanted}
-            for file in sorted(behind.union(store.index_files())):
+        for reader in self._readers:
+            behind = {self._file(reader, video_id) for video_id in wanted}
+            for file in sorted(behind.union(reader.index_files())):
                 with pickles.reading(file):
                     status = file.stat()
                 facts = (
@@ -110,26 +112,26 @@ class FeatureSource:
 
     def close(self) -> None:
         """Frees memory and handles. A later read opens them again."""
-        for store in self._stores:
-            store.close()
+        for reader in self._readers:
+            reader.close()
 
-    def _file(self, store: Store, video_id: str) -> pathlib.Path:
-        if video_id not in store.files:
+    def _file(self, reader: Reader, video_id: str) -> pathlib.Path:
+        if video_id not in reader.files:
             raise InputError(
                 f"{self.description}: no features for video {video_id!r}. "
                 f"There are some for {some(self.ids, 3)}."
             )
-        return store.files[video_id]
+        return reader.files[video_id]
 
     @contextlib.contextmanager
-    def _open(self, store: Store, video_id: str) -> Iterator[tuple[list[Stored], str]]:
-        where = f"{self._file(store, video_id)}, video {video_id!r}"
-        opening = store.open(video_id)  # Outside `reading`: a full cache is not a corrupt video.
+    def _open(self, reader: Reader, video_id: str) -> Iterator[tuple[list[LazyArray], str]]:
+        where = f"{self._file(reader, video_id)}, video {video_id!r}"
+        opening = reader.open(video_id)  # Outside `reading`: a full cache is not a corrupt video.
         with pickles.reading(where), opening as arrays:
             yield arrays, where
 
-    def _sizes(self, store: Store, video_id: str) -> list[tuple[int, int]]:
-        with self._open(store, video_id) as (arrays, where):
+    def _sizes(self, reader: Reader, video_id: str) -> list[tuple[int, int]]:
+        with self._open(reader, video_id) as (arrays, where):
             return [array.size(where) for array in arrays]
 
     def _report_trimming(self) -> None:
@@ -140,9 +142,9 @@ class FeatureSource:
         count = 0
         for video_id in self.ids:
             with contextlib.suppress(InputError):  # A bad video is reported when it is read.
-                rows = [size[0] for store in self._stores for size in self._sizes(store, video_id)]
+                rows = [size[0] for each in self._readers for size in self._sizes(each, video_id)]
                 count += max(rows) - min(rows) == 1
-        _log.warning(
+        logger.warning(
             "%s: in %d of %d videos one stream is a row longer; that last row is dropped.",
             self.description,
             count,
@@ -151,7 +153,7 @@ class FeatureSource:
 
 
 def open_features(
-    paths: Sequence[PathLike], choose: ChooseExtractor = lambda: Extractor.of(None, None)
+    paths: Sequence[PathLike], choose: Callable[[], Extractor] = lambda: Extractor.of(None, None)
 ) -> FeatureSource:
     """Lists the videos under one path, or under two for RGB and flow. Reads no features yet.
 

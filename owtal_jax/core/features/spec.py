@@ -2,13 +2,24 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
-from typing import Any
+from types import ModuleType
+from typing import Any, NotRequired, TypedDict
 
+import msgspec
 import numpy as np
 from jaxtyping import Float
 
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError
+
+
+class FeatureDescription(TypedDict):
+    """A FeatureSpec less its arrays, as model.json records it."""
+
+    source_widths: tuple[int, ...]
+    with_change: bool
+    stride_s: float | None
+    extractor: NotRequired[Extractor | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,13 +60,23 @@ class FeatureSpec:
                 f"{where} has {rows.shape[0]} rows of {rows.shape[1]} channels, but the model "
                 f"expects {self.expected}. Use the kind of features that it was trained on."
             )
-        rows = rows.astype(np.float32, copy=False)
-        if self.with_change:
-            change = np.gradient(rows, axis=0) if len(rows) > 1 else np.zeros_like(rows)
-            rows = np.concatenate([rows, change], axis=1)
+        return self.inputs_at(rows, np.arange(len(rows)))
+
+    def inputs_at(self, stored: Any, rows: Any, xp: ModuleType = np) -> Any:
+        """The input at some rows of one video. `xp` is NumPy, or TensorFlow's version of it."""
+
+        def take(at: Any) -> Any:
+            return xp.asarray(xp.take(stored, at, axis=0), np.float32)
+
+        inputs = take(rows)
+        if self.with_change:  # Central differences, which are one-sided at the ends.
+            last = xp.size(stored) // stored.shape[1] - 1
+            before, after = xp.maximum(rows - 1, 0), xp.minimum(rows + 1, last)
+            apart = xp.asarray(xp.maximum(after - before, 1), np.float32)[..., None]
+            inputs = xp.concatenate([inputs, (take(after) - take(before)) / apart], axis=-1)
         if self.offset.any() or (self.scale != 1).any():
-            rows = (rows - self.offset) * self.scale
-        return rows
+            inputs = (inputs - self.offset) * self.scale
+        return inputs
 
     def scaled(self, scale: float) -> "FeatureSpec":
         return dataclasses.replace(self, scale=np.full(1, scale, np.float32))
@@ -87,8 +108,4 @@ class FeatureSpec:
 
     @classmethod
     def restore(cls, description: Mapping[str, Any], arrays: Mapping[str, Any]) -> "FeatureSpec":
-        typed = {
-            "source_widths": tuple(description["source_widths"]),
-            "extractor": Extractor.restore(description.get("extractor")),
-        }
-        return cls(**{**description, **arrays, **typed})
+        return cls(**msgspec.convert(description, FeatureDescription), **arrays)

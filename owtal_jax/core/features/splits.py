@@ -33,7 +33,7 @@ class Labelled(Generic[Record]):
 
     def videos(self, with_unused: bool = False) -> list[str]:
         records = (*self.train, *self.test, *(self.unused if with_unused else ()))
-        return list(dict.fromkeys(map(_video_of, records)))
+        return list(dict.fromkeys(record.video for record in records))
 
 
 def require_data(data: DataOptions) -> None:
@@ -73,9 +73,9 @@ def read_train_and_test(
 def _with_drawn_test_set(records: list[Record], data: DataOptions, seed: int) -> Labelled[Record]:
     index = IdIndex(list_ids(data.features))  # A row without a file would only shrink the test set.
     labels = {
-        _video_of(record): record.labels if isinstance(record, Video) else ()
+        record.video: record.labels if isinstance(record, Video) else ()
         for record in records
-        if index.find(_video_of(record)) is not None
+        if index.find(record.video) is not None
     }
     held = hold_out(labels, TEST_SHARE, seed)
     if any(labels.values()) and not any(labels[video] for video in held):
@@ -88,13 +88,9 @@ def _with_drawn_test_set(records: list[Record], data: DataOptions, seed: int) ->
         )
     elif labels:
         logger.warning("There are too few videos to hold any out, so nothing is tested.")
-    train = [record for record in records if _video_of(record) not in held]
-    test = [record for record in records if _video_of(record) in held]
+    train = [record for record in records if record.video not in held]
+    test = [record for record in records if record.video in held]
     return Labelled(train, test, [], is_drawn=True)
-
-
-def _video_of(record: Video | Query) -> str:
-    return record.id if isinstance(record, Video) else record.video
 
 
 def hold_out(labels: Mapping[str, Sequence[str]], share: float, seed: int) -> set[str]:

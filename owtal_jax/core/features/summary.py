@@ -88,7 +88,7 @@ def _in_words(seconds: float) -> str:
 def _timed(corpus: Corpus, durations: Sequence[float | None]) -> list[_Timed]:
     rows = zip(corpus.keys, corpus.lengths.tolist(), durations, strict=True)
     recorded = corpus.durations
-    timed = [(video, length, given or recorded.get(video)) for video, length, given in rows]
+    timed = [(video, length, stated or recorded.get(video)) for video, length, stated in rows]
     return [(video, length, duration) for video, length, duration in timed if duration]
 
 

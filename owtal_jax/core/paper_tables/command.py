@@ -13,7 +13,7 @@ from owtal_jax.core import cli
 from owtal_jax.core.config import settings
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.config.recipes import Recipe
-from owtal_jax.core.errors import InputError
+from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.paper_tables.jobs import TableRun, Train, expand, run_job
 from owtal_jax.core.paper_tables.layout import Table
 from owtal_jax.core.paper_tables.output import write_table
@@ -76,6 +76,7 @@ def run(
         run_job(jobs[flags.job], train)
         return
     name = f"table{flags.table}" if flags.table.isdigit() else flags.table
+    _check_own(folder / name)
     logger.info("%d jobs, of which %d are finished.", len(jobs), len(jobs) - len(pending))
     if flags.parallel is not None:
         commands = {number: _job_command(task, number) for number in pending}
@@ -85,6 +86,16 @@ def run(
             run_job(jobs[number], train)
             jax.clear_caches()
     _collect(table, [run for job in jobs for run in job], flags.seeds, folder / name)
+
+
+def _check_own(stem: epath.Path) -> None:
+    """An earlier table is known by its Markdown, which is written first."""
+    markdown, *_ = paths = [
+        files.open_path(f"{stem}{suffix}") for suffix in (".md", ".csv", ".tex")
+    ]
+    is_own = markdown.exists() and b", measured on " in files.read_bytes(markdown).split(b"\n")[0]
+    if not is_own and (taken := [path for path in paths if path.exists()]):
+        raise InputError(f"The table would replace {some(taken)}. Use another --workdir.")
 
 
 def _job_command(task: str, number: int) -> list[str]:
@@ -102,6 +113,11 @@ def _job_command(task: str, number: int) -> list[str]:
 
 
 def _collect(table: Table, runs: Sequence[TableRun], seeds: int, stem: epath.Path) -> None:
+    finished = [run for run in runs if run.is_finished()]
+    if outdated := [run.folder for run in finished if run.is_outdated()]:
+        logger.warning("Left out, as their data has changed since: %s.", some(outdated, 3))
+    if any(run.data is None for run in finished):
+        logger.warning("The data is not on this machine, so the runs are not checked against it.")
     results = {
         row.label: [
             [run.metrics() for run in runs if (run.row, run.seed) == (row.label, seed)]

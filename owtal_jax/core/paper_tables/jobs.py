@@ -1,18 +1,23 @@
 """A table's runs, grouped into jobs that can go to separate machines."""
 
 import dataclasses
+import functools
+import hashlib
 import logging
+import os
+import pathlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from etils import epath
 from ml_collections import ConfigDict
 
+from owtal_jax.core import progress
 from owtal_jax.core.config.options import is_operational
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.config.settings import flatten
 from owtal_jax.core.paper_tables.layout import Metrics, Table
-from owtal_jax.core.storage import files, locks
+from owtal_jax.core.storage import files, guards, locks
 from owtal_jax.core.training.run import check_same, holds_weights
 
 logger = logging.getLogger(__name__)
@@ -20,26 +25,67 @@ logger = logging.getLogger(__name__)
 Train = Callable[[ConfigDict, files.PathLike], Any]
 
 
+class DataVersion(NamedTuple):
+    """A checksum of the contents of a run's data files, and when the newest was written."""
+
+    checksum: str
+    modified: float
+
+
+def data_version(paths: tuple[str, ...], workdir: epath.Path) -> DataVersion | None:
+    """The files are read only when one's size or times are new. `workdir` may lie among them."""
+    roots = [pathlib.Path(path).expanduser().resolve() for path in paths]
+    if not all(root.exists() for root in roots):
+        return None
+    own = pathlib.Path(workdir).resolve()
+    found = [
+        (file.relative_to(root), file, file.stat())
+        for root in roots
+        for file in files.find_files(root)
+        if file.is_file() and not (file.is_relative_to(own) and not root.is_relative_to(own))
+    ]
+    stamp = ascii([(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for _, file, s in found])
+    kept = files.cache_dir() / "checksums" / hashlib.sha256(stamp.encode()).hexdigest()
+    if not kept.exists():
+        digest = hashlib.sha256()
+        for name, file, _ in progress.bar(found, "Checking the data", "file"):
+            with file.open("rb") as stream:
+                digest.update(os.fsencode(name) + hashlib.file_digest(stream, "sha256").digest())
+        files.write_text(kept, digest.hexdigest())
+    return DataVersion(kept.read_text(), max((s.st_mtime for *_, s in found), default=0))
+
+
 @dataclasses.dataclass(frozen=True)
 class TableRun:
+    """`data` is None if the run's data files are not on this machine."""
+
     row: str
     seed: int
     config: ConfigDict
     folder: epath.Path
+    data: DataVersion | None
 
     def metrics(self) -> Metrics | None:
-        """The results, if the folder holds a finished run of these settings."""
-        if not (self.folder / "metrics.json").exists():
-            return None
-        stored, wanted = files.read_json(self.folder / "config.json"), flatten(self.config)
-        counted = (
-            key for key in wanted if key.startswith("evaluation.") or not is_operational(key)
-        )
-        if stored["finished"] and all(
-            stored["config"].get(key, wanted[key]) == wanted[key] for key in counted
-        ):
+        """The results, if the folder holds a finished run of these settings and this data."""
+        if self.is_finished() and not self.is_outdated():
             return files.read_json(self.folder / "metrics.json")
         return None
+
+    def is_finished(self) -> bool:
+        stored, wanted = guards.run_record(self.folder), flatten(self.config)
+        if not (stored and stored["finished"] and (self.folder / "metrics.json").exists()):
+            return False
+        keys = (key for key in wanted if key.startswith("evaluation.") or not is_operational(key))
+        return all(stored["config"].get(key, wanted[key]) == wanted[key] for key in keys)
+
+    def is_outdated(self) -> bool:
+        """Whether the data has changed since the run finished."""
+        if self.data is None:
+            return False
+        if recorded := files.read_json(self.folder / "config.json").get("data_checksum"):
+            return recorded != self.data.checksum
+        # `train` alone, and the first release, record no checksum.
+        return int(self.data.modified) > (self.folder / "metrics.json").stat().mtime
 
     def notes(self) -> list[str]:
         """What the trained model says of stand-ins and generated data."""
@@ -52,15 +98,16 @@ def expand(
 ) -> list[list[TableRun]]:
     """Rows × splits × seeds. The runs of one job share a trained model."""
     jobs: dict[tuple[str, str, int], list[TableRun]] = {}
+    version = functools.cache(functools.partial(data_version, workdir=folder))
     for offset in range(seeds):
         for split, recipe in splits.items():
             for row in table.rows:
                 overrides = {**recipe.overrides, **table.overrides, **row.overrides}
                 config = dataclasses.replace(recipe, overrides=overrides).config(task)
                 config.seed += offset
-                run = TableRun(
-                    row.label, offset, config, folder / row.folder / f"{split}seed{config.seed}"
-                )
+                workdir = folder / row.folder / f"{split}seed{config.seed}"
+                data = version(tuple(guards.input_paths(flatten(config))))
+                run = TableRun(row.label, offset, config, workdir, data)
                 jobs.setdefault((row.shares or row.folder, split, offset), []).append(run)
     return list(jobs.values())
 
@@ -73,10 +120,14 @@ def run_job(job: Sequence[TableRun], train: Train) -> None:
         if donor := next((other for other in job if other.metrics() is not None), None):
             _borrow_weights(donor.folder, run.folder)
         train(run.config, run.folder)
+        if run.data:
+            record = files.read_json(path := run.folder / "config.json")
+            files.write_json(path, record | {"data_checksum": run.data.checksum})
 
 
 def _borrow_weights(donor: epath.Path, folder: epath.Path) -> None:
     """Starts a run from another's end, so that it only calibrates and evaluates."""
+    guards.check_workdir(folder)
     with locks.hold(folder, wait=False):
         record = files.read_json(donor / "config.json")
         identity = {key: value for key, value in record["identity"].items() if key != "method"}

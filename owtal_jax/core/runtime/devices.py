@@ -107,6 +107,11 @@ class Devices:
         count = len(self.local)
         return jax.tree.map(lambda x: x.reshape(count, len(x) // count, *x.shape[1:]), part)
 
+    def put(self, split: Tree) -> Tree:
+        """Starts to copy split values to their devices, and returns before they arrive."""
+        mesh = jax.sharding.Mesh(self.local, (AXIS,))
+        return jax.device_put(split, jax.NamedSharding(mesh, jax.sharding.PartitionSpec(AXIS)))
+
     def replicate(self, tree: Tree) -> Tree:
         return self._copy(tree, np.zeros(len(self.local), np.int32))
 

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from owtal_jax.core import cli
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.layers.batch import Batch
-from owtal_jax.core.storage import files
+from owtal_jax.core.storage import files, guards
 
 FORMAT_VERSION = 1
 PLATFORMS = ("cpu", "cuda", "tpu")
@@ -67,8 +68,10 @@ def write_export(
 ) -> None:
     """Writes one graph for each network, and then export.json, which marks the folder as whole."""
     folder = files.open_path(output)
-    ours = ("network", "export.json", ".", *extra_files)
-    if folder.exists() and any(not entry.name.startswith(ours) for entry in folder.iterdir()):
+    guards.check_output(output)
+    held = {entry.name for entry in folder.glob("[!.]*")}
+    graphs_held = {name for name in held if re.fullmatch(r"network\d+(\.stablehlo)?", name)}
+    if held and (not graphs_held or held - graphs_held - {"export.json", *extra_files}):
         raise InputError(f"{folder} holds other files. Give --output a new folder.")
     (folder / "export.json").unlink(missing_ok=True)
     # Tracebacks would put the paths of this computer into a file that is made to be shared.

@@ -13,6 +13,9 @@ from owtal_jax.core.layers.batch import Batch, Variables
 from owtal_jax.core.runtime.devices import AXIS, Devices
 from owtal_jax.core.runtime.plan import Example, Plan, bucket
 
+Lengths = Sequence[int] | np.ndarray  # The rows of each video.
+Read = Callable[[int], np.ndarray]  # From a video's number to its features.
+
 
 class Inference:
     """A function of variables and a batch, compiled once for each length bucket.
@@ -38,9 +41,7 @@ class Inference:
         self.step = devices.map(step)
         self._rows_per_device, self._padded_length = rows_per_device, padded_length
 
-    def __call__(
-        self, variables: Variables, examples: Sequence[Example], read: Callable[[int], np.ndarray]
-    ) -> list[Any]:
+    def __call__(self, variables: Variables, examples: Sequence[Example], read: Read) -> list[Any]:
         """Each example's padded outputs, from replicated variables. Every process gets all."""
         by_length = collections.defaultdict(list)
         for index, example in enumerate(examples):

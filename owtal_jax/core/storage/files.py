@@ -8,6 +8,7 @@ import json
 import os
 import pathlib
 import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from owtal_jax.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+PARTIAL_FILES = ".*.????????.partial"  # What `replacing` leaves behind when it is killed.
 MAX_TEXT_BYTES = 1 << 30
 
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
@@ -44,6 +46,15 @@ def as_paths(paths: PathLike | Sequence[PathLike]) -> list[str]:
     """One path or several, as a list."""
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     return [os.fspath(path) for path in listed]
+
+
+def split_list(text: str) -> list[str]:
+    """The items of `a,b` or `[a, b]`. A path that exists is one item, commas and all."""
+    if os.path.exists(text):
+        return [text]
+    if text[:1] + text[-1:] in ("()", "[]"):
+        return [item.strip(" '\"") for item in text[1:-1].split(",") if item.strip()]
+    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def is_remote(path: PathLike) -> bool:
@@ -194,3 +205,25 @@ def check_format_version(found: object, supported: int, path: PathLike) -> None:
             f"{path} has format version {found}, but this release reads up to {supported}. "
             "Upgrade owtal-jax."
         )
+
+
+def find_files(path: pathlib.Path) -> Iterator[pathlib.Path]:
+    """The file itself, or a folder's visible files at any depth, through links too."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    def visible(names: list[str]) -> list[str]:
+        return sorted(name for name in names if not name.startswith(".") and name != "__MACOSX")
+
+    if not stat.S_ISDIR(path.stat().st_mode):
+        yield path
+        return
+    visited = set()
+    for parent, folders, names in os.walk(path, onerror=fail, followlinks=True):
+        if (resolved := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(resolved)
+        folders[:] = visible(folders)
+        yield from (pathlib.Path(parent, name) for name in visible(names))

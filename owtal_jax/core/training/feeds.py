@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -53,9 +53,8 @@ class Feed:
             return self._devices.own_part(plan(step))
 
         if self._cached is None:
-            for step, features in zip(steps, self._stream(own_plan, steps), strict=True):
-                source = Streamed(self._devices.split(features))
-                yield Dispatch(self._stack([own_plan(step)], 1), 1, source)
+            # A batch starts for the devices when it is drawn, while the step before it runs.
+            yield from self._streamed(own_plan, steps)
             return
         for _, alike in itertools.groupby(map(own_plan, steps), key=lambda plan: plan.rows.shape):
             while plans := list(itertools.islice(alike, self._steps_per_dispatch)):
@@ -67,21 +66,12 @@ class Feed:
         split += split[:1] * (size - len(split))
         return jax.tree.map(lambda *arrays: np.stack(arrays, axis=1), *split)
 
-    def _stream(self, plan: Callable[[int], Plan], steps: range) -> Iterator[np.ndarray]:
-        """This process's features for each step, read a few batches ahead."""
-        tf = quiet_tensorflow.import_tensorflow()
+    def _streamed(self, plan: Callable[[int], Plan], steps: range) -> Iterator[Dispatch]:
+        from owtal_jax.core.training import pipeline
 
-        def load(step: Any) -> np.ndarray:
-            return plan(int(step)).gather(self._corpus.read)
-
-        dataset = (
-            tf.data.Dataset.range(steps.start, steps.stop)
-            .map(lambda step: tf.numpy_function(load, [step], tf.float32), num_parallel_calls=2)
-            .prefetch(2)
-        )
-        options = tf.data.Options()
-        options.autotune.enabled = False  # It would trade memory for speed without a bound.
-        return dataset.with_options(options).as_numpy_iterator()
+        for planned, features in pipeline.batches(self._corpus, plan, steps):
+            source = Streamed(self._devices.put(self._devices.split(features)))
+            yield Dispatch(self._stack([planned], 1), 1, source)
 
 
 def _cache_budget(devices: Devices) -> float:

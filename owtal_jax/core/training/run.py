@@ -17,7 +17,7 @@ from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features import synthetic
 from owtal_jax.core.features.splits import require_data
 from owtal_jax.core.runtime.devices import Devices
-from owtal_jax.core.storage import files, locks
+from owtal_jax.core.storage import files, guards, locks
 from owtal_jax.core.training.checkpoints import Checkpoints
 from owtal_jax.core.training.history import History
 
@@ -36,11 +36,7 @@ class Run:
     history: History
 
     def begin(
-        self,
-        config: Mapping[str, Any],
-        identity: Mapping[str, Any],
-        steps: int,
-        language: Mapping[str, Any],
+        self, config: Mapping[str, Any], identity: Mapping[str, Any], steps: int, tfds: list[str]
     ) -> None:
         """Records what this run is, or checks that the directory holds the same one.
 
@@ -48,13 +44,16 @@ class Run:
             config: Every setting, for the reader.
             identity: The settings and data fingerprints that decide the weights.
             steps: The steps asked for, which may exceed an earlier attempt's.
-            language: The arrays taken from language resources, which decide the weights too.
+            tfds: The folders of its shards, for the reader.
         """
-        digest = hashlib.sha256()
-        for array in jax.tree.leaves(language):
-            digest.update(np.asarray(array, np.float16).tobytes())  # Coarse, to ignore rounding.
-        identity = {**identity, "the language resources": digest.hexdigest()[:16]}
-        self.devices.on_lead(lambda: self._begin(config, identity, steps))
+        trained = self.devices.on_lead(lambda: self._check(identity, steps))
+        record: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "finished": False,
+            "steps": steps,
+        }
+        record |= {"model_steps": trained, "config": config, "identity": identity, "tfds": tfds}
+        self.devices.on_lead(lambda: files.write_json(self.folder / "config.json", record))
 
     def place_data(self, data: Data, generated: synthetic.GeneratedSet) -> Data:
         """The data settings, pointed at generated data in this directory if they ask for that."""
@@ -64,34 +63,21 @@ class Run:
             return generated.place(files.cache_dir() / "generated" / generated.annotations, data)
         return generated.place(pathlib.Path(self.folder) / "data", data)
 
-    def announce(self, data: DataOptions, notes: tuple[str, ...]) -> tuple[str, ...]:
-        """Logs and returns all that a reader of this run's results should know."""
-        notes = (synthetic.NOTE, *notes) if data.generated else notes
-        for note in notes:
-            logger.info("Note: %s", note)
-        return notes
-
     def finish(self) -> None:
         """Marks the results as complete and current."""
         path = self.folder / "config.json"
         record = files.read_json(path)
         files.write_json(path, record | {"finished": True, "model_steps": record["steps"]})
 
-    def _begin(self, config: Mapping[str, Any], identity: Mapping[str, Any], steps: int) -> None:
-        path = self.folder / "config.json"
-        reached = max(self.checkpoints.steps(), default=0)
-        trained = 0
-        if path.exists():
-            stored = files.read_json(path)
-            version = stored.get("format_version") if isinstance(stored, dict) else None
-            files.check_format_version(version, FORMAT_VERSION, path)
+    def _check(self, identity: Mapping[str, Any], steps: int) -> int:
+        """Refuses another run, or a longer one. Returns the steps behind the saved model."""
+        reached, trained = max(self.checkpoints.steps(), default=0), 0
+        if stored := guards.run_record(self.folder):
+            path = self.folder / "config.json"
+            files.check_format_version(stored["format_version"], FORMAT_VERSION, path)
             if holds_weights(self.folder):
                 check_same(self.folder, stored["identity"], identity)
             trained = stored["model_steps"] if (self.folder / "model").exists() else 0
-        elif holds_weights(self.folder):
-            raise InputError(
-                f"{self.folder} holds a run but no config.json. Use another --workdir."
-            )
         if max(reached, trained) > steps:
             raise InputError(
                 f"{self.folder} has reached step {max(reached, trained)}, beyond {steps}. "
@@ -101,15 +87,18 @@ class Run:
             logger.warning(
                 "%s has a model but no checkpoint, so training starts again.", self.folder
             )
-        for leftover in (*self.folder.glob(".*.partial"), *self.folder.glob("model/.*.partial")):
-            leftover.unlink()
-        record = {
-            "format_version": FORMAT_VERSION,
-            "finished": False,
-            "steps": steps,
-            "model_steps": trained,
-        }
-        files.write_json(path, record | {"config": config, "identity": identity})
+        for place in (self.folder, self.folder / "model"):
+            for leftover in place.glob(files.PARTIAL_FILES):
+                leftover.unlink()
+        return trained
+
+
+def fingerprint(arrays: Any) -> str:
+    """A checksum of a tree of arrays, coarse enough to ignore rounding."""
+    digest = hashlib.sha256()
+    for array in jax.tree.leaves(arrays):
+        digest.update(np.asarray(array, np.float16).tobytes())
+    return digest.hexdigest()[:16]
 
 
 def holds_weights(folder: epath.Path) -> bool:
@@ -143,6 +132,7 @@ def claim(
     path = files.open_path(folder)
     path = path if files.is_remote(path) else path.resolve()
     with contextlib.ExitStack() as stack:
+        devices.on_lead(lambda: guards.check_workdir(path))
         devices.on_lead(lambda: stack.enter_context(locks.hold(path, wait=False)))
         history = History(path if devices.is_lead else None, train.log_every)
         stack.callback(history.close)

@@ -16,7 +16,7 @@ from owtal_jax.core.layers.noise import Noise, seed_key
 from owtal_jax.core.runtime.devices import AXIS
 from owtal_jax.core.runtime.plan import Example, Plan
 
-Init = Callable[[Array], tuple[Variables, Variables]]  # From a key to params and extras.
+Init = Callable[[Array, Batch], tuple[Variables, Variables]]
 Loss = Callable[[Variables, Variables, Batch, Noise], tuple[Terms, Variables]]
 
 
@@ -38,6 +38,7 @@ class Stage:
         steps: Its range of the run's steps.
         examples: The global batch at a step; a pure function of the step.
         padded_length: The length to which a batch with this longest example is padded.
+        init: (key, batch) to the first params and extras.
         loss: (params, extras, batch, noise) to the terms and the new extras.
         refresh: (step, params, extras) to new extras, after every `refresh_every` steps.
     """
@@ -45,6 +46,7 @@ class Stage:
     steps: range
     batch_size: int
     examples: Callable[[int], Sequence[Example]]
+    init: Init
     loss: Loss
     optimizer: optax.GradientTransformation
     padded_length: Callable[[int], int] = lambda rows: rows
@@ -53,9 +55,8 @@ class Stage:
 
     def plan(self, step: int, size: int) -> Plan:
         examples = self.examples(step)
-        return Plan.of(
-            examples, size, self.padded_length(max(len(example.rows) for example in examples))
-        )
+        longest = max(len(example.rows) for example in examples)
+        return Plan.of(examples, size, self.padded_length(longest))
 
     def final_extras(self, state: State) -> Variables:
         """The extras after a last refresh, which no checkpoint holds, so the run can go on."""
@@ -63,14 +64,16 @@ class Stage:
             return self.refresh(self.steps.stop, state.params, state.extras)
         return state.extras
 
-    def initial_state(self, init: Init, seed: int) -> State:
-        """The state before the stage's first step, on the host."""
-        build = jax.jit(functools.partial(self.build_state, init))
+    def initial_state(self, width: int, seed: int) -> State:
+        """The state before the stage's first step, on the host, for features of this width."""
+        build = jax.jit(functools.partial(self.build_state, width))
         return jax.device_get(build(np.uint32(seed), np.int32(self.steps.start)))
 
-    def build_state(self, init: Init, seed: UInt32[Array, ""], step: Int[Array, ""]) -> State:
+    def build_state(self, width: int, seed: UInt32[Array, ""], step: Int[Array, ""]) -> State:
         init_key, run_key = jax.random.split(jax.random.fold_in(seed_key(seed), step))
-        params, extras = init(init_key)
+        first = self.examples(self.steps.start)[0]
+        plan = Plan.of([first], 1, self.padded_length(len(first.rows)))
+        params, extras = self.init(init_key, plan.batch(jnp.zeros((*plan.valid.shape, width))))
         return State(
             step, jax.random.key_data(run_key), params, self.optimizer.init(params), extras
         )
@@ -143,10 +146,3 @@ def train_steps(
 
     logs = {name: jnp.zeros(len(plans.position)) for name in jax.eval_shape(step, 0, state)[1]}
     return jax.lax.fori_loop(0, count, body, (state, logs))
-
-
-def example_batch(stage: Stage, width: int) -> Batch:
-    """One blank example with the shapes of the stage's batches, to initialise a network with."""
-    example = stage.examples(stage.steps.start)[0]
-    plan: Any = Plan.of([example], 1, stage.padded_length(len(example.rows)))
-    return plan.batch(jnp.zeros((*plan.valid.shape, width)))

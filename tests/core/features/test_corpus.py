@@ -1,4 +1,5 @@
 import concurrent.futures
+import gc
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from owtal_jax import InputError
+from owtal_jax.core.annotations.records import Query, Segment, Video
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.features import shards
 from owtal_jax.core.features.corpus import open_corpora
@@ -29,11 +31,15 @@ def folder(tmp_path):
 
 
 def prepare(folder):
-    return shards.prepare(open_features([folder]), IDS, folder.parent / "shards")
+    return shards.prepare(open_features([folder]), dict.fromkeys(IDS, ()), folder.parent / "shards")
 
 
 def shard_files(folder):
     return sorted(folder.parent.glob("shards/**/*.tfrecord-*"))
+
+
+def flip_a_bit(data):
+    return data[:-20] + bytes([data[-20] ^ 1]) + data[-19:]
 
 
 def assert_exact(store, folder):
@@ -56,14 +62,19 @@ def test_shards_follow_their_source_while_a_running_job_keeps_its_own(folder):
     running, before = prepare(folder), np.load(folder / "b.npy")
     np.save(folder / "b.npy", before + 1)
     assert_exact(prepare(folder), folder)
-    assert len(shard_files(folder)) == 1
     np.testing.assert_array_equal(running.read("b"), before)
+    del running
+    gc.collect()
+    prepare(folder)
+    assert len(shard_files(folder)) == len(IDS)
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:40], lambda data: bytes(len(data))])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:40], lambda data: bytes(len(data)), lambda data: b"", flip_a_bit]
+)
 def test_damaged_shards_are_rebuilt(folder, damage):
     prepare(folder)
-    (shard,) = shard_files(folder)
+    shard = shard_files(folder)[1]
     shard.write_bytes(damage(shard.read_bytes()))
     assert_exact(prepare(folder), folder)
 
@@ -72,7 +83,43 @@ def test_two_jobs_share_one_build(folder):
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         for store in pool.map(prepare, [folder] * 2):
             assert_exact(store, folder)
-    assert len(shard_files(folder)) == 1
+    assert len(shard_files(folder)) == len(IDS)
+
+
+def examples_of(folder, records, split):
+    data = DataOptions(features=(str(folder),))
+    corpus, _ = open_corpora(data, IDS, [], str(folder.parent / "shards"), records=records)
+    builder = shards.builder.tfds.builder_from_directory(corpus.store.folder)
+    examples = builder.as_dataset(split=split).as_numpy_iterator()
+    return builder.info, {example["video"].decode(): example for example in examples}
+
+
+def test_the_data_set_carries_tags_and_segments_and_follows_them(folder):
+    videos = [
+        Video("a", "train", labels=("run",)),
+        Video("b", "test", 9.0, ("jump", "run"), (Segment(1, 2.5, "run"), Segment(3, 4, "jump"))),
+        Video("c", "held out"),
+    ]
+    info, examples = examples_of(folder, videos, "test")
+    assert set(info.splits) == {"train", "test", "videos"}
+    assert info.features["labels"].names == ["jump", "run"]
+    (example,) = examples.values()
+    np.testing.assert_array_equal(example["rows"], np.load(folder / "b.npy"))
+    assert (example["labels"].tolist(), example["duration_s"]) == ([0, 1], 9)
+    segments = {name: column.tolist() for name, column in example["segments"].items()}
+    assert segments == {"start_s": [1, 3], "end_s": [2.5, 4], "label": [1, 0]}
+
+    videos[0] = Video("a", "train", labels=("jump",))
+    _, examples = examples_of(folder, videos, "all")
+    assert examples["a"]["labels"].tolist() == [0]
+    assert (examples["c"]["labels"].tolist(), examples["c"]["subset"]) == ([], b"held out")
+
+
+def test_the_data_set_carries_queries(folder):
+    queries = [Query(0, "a", "sits", ((0, 1), (2, 3))), Query(1, "a", "läuft", ((4, 5),))]
+    _, examples = examples_of(folder, queries, "videos")
+    assert [text.decode() for text in examples["a"]["queries"]["text"]] == ["sits", "sits", "läuft"]
+    assert examples["a"]["queries"]["end_s"].tolist() == [1, 3, 5]
 
 
 def corpora(folder, train, test, **options):

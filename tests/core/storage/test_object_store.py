@@ -56,16 +56,17 @@ def test_a_run_resumes_in_a_bucket(data, tmp_path):  # noqa: F811
 
 
 def test_shards_and_models_in_a_bucket(data):  # noqa: F811
-    source = open_features(data.features)
-    shards.prepare(source, source.ids, "gs://bucket/shards")
+    source, labels = open_features(data.features), dict.fromkeys("abcd", ())
+    shards.prepare(source, labels, "gs://bucket/shards")
     written = set(Bucket.store)
+    assert sum(".tfrecord-" in name for name in written) == 4
     np.testing.assert_array_equal(
-        shards.prepare(source, source.ids, "gs://bucket/shards").read("b"), source.read("b")
+        shards.prepare(source, labels, "gs://bucket/shards").read("b"), source.read("b")
     )
     assert set(Bucket.store) == written
     for value in (1, 2):
         SavedModel("task", {}, {"net": {"w": np.array(value)}}).save("gs://bucket/run/model")
-    assert SavedModel.load("gs://bucket/run").arrays["net"]["w"] == 2
+    assert SavedModel.load("gs://bucket/run", "task").arrays["net"]["w"] == 2
 
 
 def test_a_live_lease_is_respected_and_a_dead_one_lapses():

@@ -8,8 +8,8 @@ import sys
 
 JOIN_AND_TERMINATE = """
 import signal, sys
-from owtal_jax.core.options import RuntimeOptions
-from owtal_jax.core.training.devices import Devices
+from owtal_jax.core.config.options import RuntimeOptions
+from owtal_jax.core.runtime.devices import Devices
 
 Devices.configured(RuntimeOptions(coordinator=sys.argv[1], processes=1, process_id=0))
 signal.raise_signal(signal.SIGTERM)

@@ -53,6 +53,7 @@ TASK = Stage(
     range(12),
     3,
     slots,
+    lambda key, batch: ({"weight": jnp.zeros(WIDTH)}, {"target": jnp.ones(())}),
     loss,
     optax.adam(1e-3),
     refresh=lambda step, params, extras: {"target": extras["target"] + step},
@@ -63,11 +64,9 @@ TASK = Stage(
 def train(data, folder, task=TASK, identity=None, **runtime):
     options = TrainOptions(checkpoint_every=3, log_every=2)
     with claim(folder, options, RuntimeOptions(**runtime), data) as run:
-        run.begin({}, identity or {"seed": 0}, task.steps.stop, {})
+        run.begin({}, identity or {"seed": 0}, task.steps.stop, [])
         corpus, _ = open_corpora(data, list("abcd"), [], None)
-        state = task.initial_state(
-            lambda _: ({"weight": jnp.zeros(WIDTH)}, {"target": jnp.ones(())}), 0
-        )
+        state = task.initial_state(WIDTH, 0)
         return fit(task, state, Feed(corpus, run.devices, run.runtime), run), run.history.curves
 
 
@@ -239,7 +238,7 @@ def test_each_epoch_has_every_example_once_with_like_sizes_together():
 def test_finished_stages_alone_still_belong_to_their_run(data, tmp_path):
     (tmp_path / "stages/0").mkdir(parents=True)
     with claim(tmp_path, TrainOptions(), RuntimeOptions(), data) as run:
-        run.begin({}, {"seed": 0}, 1, {})
+        run.begin({}, {"seed": 0}, 1, [])
         (tmp_path / "stages/0/model.json").touch()
         with pytest.raises(InputError, match="seed was 0"):
-            run.begin({}, {"seed": 1}, 1, {})
+            run.begin({}, {"seed": 1}, 1, [])

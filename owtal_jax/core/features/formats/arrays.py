@@ -1,8 +1,11 @@
-"""What counts as one video's features, whichever file they come from."""
+"""What every format gives: a reader of videos by id, and each video's checked rows."""
 
+import abc
+import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Collection
+import pathlib
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 from jaxtyping import Float
@@ -17,7 +20,7 @@ _USUAL_KEYS = ("features", "feats", "feature", "feat", "data", "arr_0")
 
 
 @dataclasses.dataclass(frozen=True)
-class Stored:
+class LazyArray:
     """An array whose header is known and whose data is not yet read."""
 
     shape: tuple[int, ...]
@@ -56,13 +59,34 @@ class Stored:
         return rows
 
 
+class Reader(abc.ABC):
+    """The videos under one path.
+
+    Attributes:
+        files: The file that holds each video, by id.
+    """
+
+    files: Mapping[str, pathlib.Path]
+
+    @abc.abstractmethod
+    def open(self, video_id: str) -> contextlib.AbstractContextManager[list[LazyArray]]:
+        """The video's array, or its RGB and flow arrays."""
+
+    def index_files(self) -> list[pathlib.Path]:
+        """Other files that decide which rows an id gets."""
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """Frees what stays open between reads."""
+
+
 def check_features(array: ArrayLike, where: str) -> Float[np.ndarray, "T D"]:
     """Finite, C-contiguous rows without unit axes; float16 is kept and all else is float32."""
     try:
         values = np.asarray(array)
     except (TypeError, ValueError) as error:
         raise InputError(f"{where} is not an array of (rows, channels): {error}") from error
-    return Stored(values.shape, values.dtype, lambda: values).read(where)
+    return LazyArray(values.shape, values.dtype, lambda: values).read(where)
 
 
 def feature_keys(keys: Collection[str]) -> tuple[str, ...]:

@@ -58,3 +58,14 @@ def read_record(path: pathlib.Path) -> Record | None:
         )
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} has a damaged {RECORD}. Extract the video again.") from error
+
+
+def check_folder(folder: pathlib.Path, extractor: Extractor) -> None:
+    """Features of another kind are never replaced, nor mixed with these."""
+    for file in folder.rglob("[!.]*.np[yz]"):
+        record = read_record(file)
+        if (made := record and record.extractor) != extractor:
+            raise InputError(
+                f"{file} has features of {made or 'another program'}, not of {extractor}. "
+                "Give --output a new folder."
+            )

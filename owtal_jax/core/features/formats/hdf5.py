@@ -5,20 +5,25 @@ import contextlib
 import functools
 import pathlib
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import h5py
 import numpy as np
 
 from owtal_jax.core.annotations import subsets
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.features.formats.arrays import Stored, feature_keys
+from owtal_jax.core.features.formats.arrays import LazyArray, Reader, feature_keys
 
 # Groups with these names hold videos, even when they hold only one. The root's name is empty.
 _COLLECTIONS = ("", "train", "val", "test", "videos", "features")
 
 
-class Hdf5File:
+def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
+    is_hdf5 = path.is_file() and (path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path))
+    return Hdf5File(path) if is_hdf5 else None
+
+
+class Hdf5File(Reader):
     def __init__(self, path: pathlib.Path) -> None:
         self._path = path
         self._handle: h5py.File | None = None
@@ -32,16 +37,13 @@ class Hdf5File:
                     )
         self.files = dict.fromkeys(self._datasets, path)
 
-    def index_files(self) -> list[pathlib.Path]:
-        return []
-
     @contextlib.contextmanager
-    def open(self, video_id: str) -> Iterator[list[Stored]]:
+    def open(self, video_id: str) -> Iterator[list[LazyArray]]:
         if self._handle is None:
             self._handle = h5py.File(self._path, "r")
         datasets = [self._handle[name] for name in self._datasets[video_id]]
         yield [
-            Stored(dataset.shape or (), dataset.dtype, functools.partial(np.asarray, dataset))
+            LazyArray(dataset.shape or (), dataset.dtype, functools.partial(np.asarray, dataset))
             for dataset in datasets
         ]
 

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 import pathlib
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,13 +11,18 @@ import numpy as np
 
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.formats import extracted
-from owtal_jax.core.features.formats.arrays import Stored, feature_keys
+from owtal_jax.core.features.formats.arrays import LazyArray, Reader, feature_keys
 from owtal_jax.core.storage import pickles
 
 SUFFIXES = (".npy", ".npz")
 
 
-class NumpyFiles:
+def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
+    arrays = [file for file in found if file.suffix.lower() in SUFFIXES]
+    return NumpyFiles(arrays, path if path.is_dir() else None) if arrays else None
+
+
+class NumpyFiles(Reader):
     """Each file's stem is its video's id. Extracted features have the ids of their videos."""
 
     def __init__(self, files: Sequence[pathlib.Path], folder: pathlib.Path | None = None) -> None:
@@ -26,14 +30,8 @@ class NumpyFiles:
         repeats = len({file.stem for file in files}) < len(files)
         self.files = by_id(files, folder if repeats and extracted.read_record(files[0]) else None)
 
-    def index_files(self) -> list[pathlib.Path]:
-        return []
-
-    def open(self, video_id: str) -> contextlib.AbstractContextManager[list[Stored]]:
+    def open(self, video_id: str) -> contextlib.AbstractContextManager[list[LazyArray]]:
         return open_file(self.files[video_id])
-
-    def close(self) -> None:
-        """Nothing stays open between reads."""
 
 
 def by_id(files: Iterable[pathlib.Path], folder: pathlib.Path | None) -> dict[str, pathlib.Path]:
@@ -54,7 +52,7 @@ def by_id(files: Iterable[pathlib.Path], folder: pathlib.Path | None) -> dict[st
 
 
 @contextlib.contextmanager
-def open_file(path: pathlib.Path) -> Iterator[list[Stored]]:
+def open_file(path: pathlib.Path) -> Iterator[list[LazyArray]]:
     with contextlib.ExitStack() as stack:
         if path.suffix.lower() == ".npy":
             yield [_stored(stack.enter_context(path.open("rb")))]
@@ -62,30 +60,6 @@ def open_file(path: pathlib.Path) -> Iterator[list[Stored]]:
             archive = stack.enter_context(zipfile.ZipFile(path))
             members = _members(archive, path)
             yield [_stored(stack.enter_context(archive.open(name))) for name in members]
-
-
-def find_files(
-    folder: pathlib.Path, suffixes: tuple[str, ...] = SUFFIXES
-) -> Iterator[pathlib.Path]:
-    """The files with these suffixes at any depth, through links too."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    visited = set()
-    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(filter(_is_visible, folders))
-        for name in sorted(filter(_is_visible, names)):
-            if name.lower().endswith(suffixes):
-                yield pathlib.Path(parent, name)
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
 
 
 def _members(archive: zipfile.ZipFile, path: pathlib.Path) -> list[str]:
@@ -102,7 +76,7 @@ def _members(archive: zipfile.ZipFile, path: pathlib.Path) -> list[str]:
     return [by_key[key] for key in keys]
 
 
-def _stored(file: IO[bytes]) -> Stored:
+def _stored(file: IO[bytes]) -> LazyArray:
     shape, dtype = pickles.read_header(file)
     file.seek(0)
-    return Stored(shape, dtype, lambda: np.lib.format.read_array(file, allow_pickle=False))
+    return LazyArray(shape, dtype, lambda: np.lib.format.read_array(file, allow_pickle=False))

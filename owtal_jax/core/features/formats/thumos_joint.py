@@ -3,29 +3,31 @@
 import contextlib
 import os
 import pathlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from etils import epath
 
 from owtal_jax.core.annotations.formats import thumos_reduced
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.features.formats.arrays import Stored
+from owtal_jax.core.features.formats.arrays import LazyArray, Reader
 from owtal_jax.core.storage import pickles
 
 FILE_NAME = "Thumos14reduced-I3D-JOINTFeatures.npy"
 
 
-def matches(path: pathlib.Path) -> bool:
-    """Whether this .npy file has the published name, or is a pickled list of videos."""
-    if path.name == FILE_NAME:
-        return True
+def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
+    """Takes the file of the published name, or a lone .npy file that is a pickled list."""
+    if named := [file for file in found if file.name == FILE_NAME]:
+        return JointFile(named[0])
+    if path.is_dir() or path.suffix.lower() != ".npy":
+        return None
     with path.open("rb") as file:
         shape, dtype = pickles.read_header(file)
-    return dtype.hasobject and len(shape) == 1
+    return JointFile(path) if dtype.hasobject and len(shape) == 1 else None
 
 
-class JointFile:
+class JointFile(Reader):
     """The whole file is loaded at the first read, and kept until `close`."""
 
     def __init__(self, path: pathlib.Path) -> None:
@@ -45,11 +47,11 @@ class JointFile:
         return [self._names_file]
 
     @contextlib.contextmanager
-    def open(self, video_id: str) -> Iterator[list[Stored]]:
+    def open(self, video_id: str) -> Iterator[list[LazyArray]]:
         if not self._videos:
             self._videos = dict(zip(self.files, pickles.read_npy(self._path), strict=True))
         array = np.asarray(self._videos[video_id])
-        yield [Stored(array.shape, array.dtype, array.copy)]
+        yield [LazyArray(array.shape, array.dtype, array.copy)]
 
     def close(self) -> None:
         self._videos = {}

@@ -1,17 +1,17 @@
-"""Video files as a store of features, which are extracted into the cache on first use."""
+"""Video files, whose features are extracted into the cache on first use."""
 
 import contextlib
 import functools
 import hashlib
 import pathlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from owtal_jax.core.encoders.decoding import UnreadableVideoError
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.formats import extracted, numpy_files
-from owtal_jax.core.features.formats.arrays import Stored
-from owtal_jax.core.storage import files
+from owtal_jax.core.features.formats.arrays import LazyArray, Reader
+from owtal_jax.core.storage import files, pickles
 
 SUFFIXES = (
     *(".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4"),
@@ -23,16 +23,25 @@ AUDIO_SUFFIXES = (".aac", ".flac", ".m4a", ".mp3", ".ogg", ".opus", ".wav")
 _STAMPED_BYTES = 1 << 16
 
 
-class VideoFiles:
-    """The extractor is chosen only when needed, as listing videos must not download an encoder."""
+def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
+    if path.is_dir():
+        videos = numpy_files.by_id((f for f in found if f.suffix.lower() in SUFFIXES), path)
+        return VideoFiles(videos) if videos else None
+    is_media = path.suffix.lower() in (*SUFFIXES, *AUDIO_SUFFIXES)
+    return VideoFiles({path.stem: path}) if is_media else None
 
-    def __init__(self, videos: Mapping[str, pathlib.Path], choose: Callable[[], Extractor]) -> None:
+
+class VideoFiles(Reader):
+    """`choose_extractor` is called only when needed, so listing videos downloads no encoder."""
+
+    choose_extractor: Callable[[], Extractor]
+
+    def __init__(self, videos: Mapping[str, pathlib.Path]) -> None:
         self.files = videos
-        self._choose = choose
 
     @functools.cached_property
     def extractor(self) -> Extractor:
-        return self._choose()
+        return self.choose_extractor()
 
     def extract(self, video_id: str) -> pathlib.Path:
         """The file of the video's features, made now if the cache lacks it."""
@@ -49,24 +58,29 @@ class VideoFiles:
         target = self._cached(self.files[video_id])
         return target.exists() or target.with_suffix(".failed").exists()
 
-    def index_files(self) -> list[pathlib.Path]:
-        return []
-
-    def open(self, video_id: str) -> contextlib.AbstractContextManager[list[Stored]]:
+    def open(self, video_id: str) -> contextlib.AbstractContextManager[list[LazyArray]]:
         return numpy_files.open_file(self.extract(video_id))
-
-    def close(self) -> None:
-        """Nothing stays open between reads."""
 
     def _cached(self, video: pathlib.Path) -> pathlib.Path:
         return files.cache_dir() / "features" / self.extractor.key / f"{stamp(video)}.npz"
 
 
-def find_videos(path: pathlib.Path) -> dict[str, pathlib.Path]:
-    """The file itself, or the videos at any depth of a folder, by id."""
-    if not path.is_dir():
-        return {path.stem: path}
-    return numpy_files.by_id(numpy_files.find_files(path, SUFFIXES), path)
+def find_videos(paths: Sequence[str]) -> dict[str, pathlib.Path]:
+    """The files themselves, and the videos at any depth of the folders, by id."""
+    videos: dict[str, pathlib.Path] = {}
+    for text in paths:
+        with pickles.reading(path := pathlib.Path(text).expanduser()):
+            found = list(files.find_files(path))
+        held = reader(path, found) if path.is_dir() else VideoFiles({path.stem: path})
+        if held is None:
+            raise InputError(f"{text} holds no videos, such as .mp4 files. Check the path.")
+        for video, file in held.files.items():
+            if (first := videos.setdefault(video, file)) != file:
+                raise InputError(
+                    f"{first} and {file} are both video {video!r}. Rename one, or give the "
+                    "folder that holds both."
+                )
+    return videos
 
 
 def stamp(video: pathlib.Path) -> str:

@@ -3,8 +3,9 @@
 import dataclasses
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+import pathlib
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from jaxtyping import Float
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Survey:
+class Manifest:
     """What is known of each video without reading it again. Empty videos are left out.
 
     Only extracted features have an extractor and durations.
@@ -33,12 +34,7 @@ class Survey:
     durations: dict[str, float] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def restore(cls, stored: Mapping[str, Any]) -> "Survey":
-        widths, extractor = tuple(stored["stream_widths"]), stored.get("extractor")
-        return cls(**{**stored, "stream_widths": widths, "extractor": Extractor.restore(extractor)})
-
-    @classmethod
-    def of(cls, source: FeatureSource, ids: Sequence[str]) -> "Survey":
+    def of(cls, source: FeatureSource, ids: Sequence[str]) -> "Manifest":
         rows: dict[str, int] = {}
         checksums, durations, extractor = {}, {}, None
         widths: tuple[int, ...] = ()
@@ -80,10 +76,13 @@ class Survey:
 
 
 class Store(Protocol):
-    """Checked features with random access."""
+    """Checked features with random access. `folder` is their TFDS data set, if they have one."""
 
     @property
-    def survey(self) -> Survey: ...
+    def folder(self) -> pathlib.Path | None: ...
+
+    @property
+    def manifest(self) -> Manifest: ...
 
     def read(self, video: str) -> Float[np.ndarray, "T D"]: ...
 
@@ -93,7 +92,8 @@ class SourceStore:
     """The user's own files, for `check` and for machines without TensorFlow."""
 
     source: FeatureSource
-    survey: Survey
+    manifest: Manifest
+    folder: None = None
 
     def read(self, video: str) -> Float[np.ndarray, "T D"]:
         return self.source.read(video)

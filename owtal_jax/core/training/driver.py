@@ -1,0 +1,157 @@
+"""The life of a run, written once for both tasks."""
+
+import abc
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from owtal_jax.core.config.settings import flatten
+from owtal_jax.core.features import synthetic
+from owtal_jax.core.features.corpus import Corpus
+from owtal_jax.core.layers.batch import Variables
+from owtal_jax.core.storage import files
+from owtal_jax.core.storage.saved_model import SavedModel
+from owtal_jax.core.training.feeds import Feed
+from owtal_jax.core.training.loop import fit
+from owtal_jax.core.training.run import Run, claim
+from owtal_jax.core.training.step import Stage
+
+logger = logging.getLogger(__name__)
+
+
+class Saveable(Protocol):
+    def save(self, folder: files.PathLike) -> None: ...
+
+
+Model = TypeVar("Model", bound=Saveable)
+Results = TypeVar("Results")
+Metrics = dict[str, Any]
+
+
+class Task(abc.ABC, Generic[Model, Results]):
+    """The parts of a run that a task supplies, in the order in which `drive` asks for them.
+
+    Attributes:
+        Settings: The task's checked config, which `Settings.of(config)` makes.
+        train_corpus, test_corpus: The videos to fit on and to test on.
+        schedule: The steps of each stage.
+        identity: What decides the weights, besides the settings that every task has.
+        notes: Sentences on any stand-ins, for whoever reads the results.
+    """
+
+    Settings: ClassVar[Any]
+    demo: ClassVar[synthetic.GeneratedSet]
+    train_corpus: Corpus
+    test_corpus: Corpus
+    schedule: Sequence[range]
+    identity: Mapping[str, Any]
+    notes: tuple[str, ...]
+
+    @abc.abstractmethod
+    def __init__(self, settings: Any, run: Run) -> None:
+        """Reads and checks the data."""
+
+    @abc.abstractmethod
+    def stage(self, index: int, proposals: Sequence[Any]) -> Stage:
+        """What to fit, given the previous stage's result for each training video."""
+
+    @abc.abstractmethod
+    def variables(self, params: Variables, extras: Variables) -> Variables:
+        """The network's variables that are kept from a stage's last state."""
+
+    def next_proposals(self, index: int, variables: Variables, proposals: Sequence[Any]) -> Any:
+        """An array for each training video, for the next stage. Only a task with several has it."""
+        raise NotImplementedError
+
+    @abc.abstractmethod
+    def calibrate(self, stages: list[Variables], notes: tuple[str, ...]) -> Model: ...
+
+    @abc.abstractmethod
+    def test(self, model: Model) -> Results:
+        """Predicts on the test set. Every process takes part; what follows runs in the first."""
+
+    @abc.abstractmethod
+    def score(self, results: Results, folder: epath.Path) -> Metrics:
+        """Writes the predictions into the folder, and returns their metrics."""
+
+    def baselines(self) -> dict[str, Metrics]:
+        """The metrics of trivial predictors, by name."""
+        return {}
+
+    @abc.abstractmethod
+    def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
+        """Writes report.html. `page` has its title, notes, settings and curves."""
+
+
+def drive(kind: type[Task[Any, Any]], config: ConfigDict, workdir: files.PathLike) -> Metrics:
+    """Opens or resumes the directory, prepares data, fits, calibrates, saves, tests and reports."""
+    settings = kind.Settings.of(config)
+    with claim(workdir, settings.train, settings.runtime, settings.data) as run:
+        settings = dataclasses.replace(settings, data=run.place_data(settings.data, kind.demo))
+        task = kind(settings, run)
+        notes = (synthetic.NOTE, *task.notes) if settings.data.generated else task.notes
+        for note in notes:
+            logger.info("Note: %s", note)
+        identity = {
+            "seed": settings.seed,
+            "method": settings.method[0],
+            "train.precision": settings.train.precision,
+            "data.scale": settings.data.scale,
+            **task.identity,
+        }
+        shards = dict.fromkeys(c.store.folder for c in (task.train_corpus, task.test_corpus))
+        tfds = [str(folder) for folder in shards if folder]
+        run.begin(flatten(config), flatten(identity), task.schedule[-1].stop, tfds)
+
+        model = task.calibrate(_fit_stages(task, run, settings.seed), notes)
+        run.devices.on_lead(lambda: model.save(run.folder / "model"))
+        results = task.test(model)
+        page = {"title": run.folder.name, "notes": notes, "settings": flatten(config)}
+        return run.devices.on_lead(lambda: _report(task, run, results, page))
+
+
+def _fit_stages(task: Task[Any, Any], run: Run, seed: int) -> list[Variables]:
+    """Each stage's variables. An early stage's result is saved, as it outlives its checkpoints."""
+    feed, trained = Feed(task.train_corpus, run.devices, run.runtime), []
+    proposals: list[Any] = [None] * len(task.train_corpus)
+
+    def train(index: int) -> Variables:
+        if len(task.schedule) > 1:
+            logger.info("Stage %d of %d", index + 1, len(task.schedule))
+        stage = task.stage(index, proposals)
+        state = fit(stage, stage.initial_state(task.train_corpus.spec.width, seed), feed, run)
+        return task.variables(state.params, stage.final_extras(state))
+
+    def train_and_save(index: int, folder: epath.Path) -> None:
+        variables = train(index)
+        by_video = {
+            str(i): p for i, p in enumerate(task.next_proposals(index, variables, proposals))
+        }
+        arrays = {"network": variables, "handed": by_video}  # The stored format's names.
+        run.devices.on_lead(
+            lambda: SavedModel("stage", {"curves": run.history.curves}, arrays).save(folder)
+        )
+
+    for index in range(last := len(task.schedule) - 1):
+        folder = run.folder / "stages" / str(index)
+        if not run.devices.on_lead((folder / "model.json").exists):
+            train_and_save(index, folder)
+        saved = SavedModel.load(folder, "stage")
+        run.history.curves = saved.description["curves"]
+        trained.append(saved.arrays["network"])
+        proposals = [saved.arrays["handed"][str(video)] for video in range(len(proposals))]
+    return [*trained, train(last)]
+
+
+def _report(task: Task[Any, Any], run: Run, results: Any, page: Mapping[str, Any]) -> Metrics:
+    metrics, baselines = task.score(results, run.folder), task.baselines()
+    for name, values in {"metrics": metrics, **baselines}.items():
+        files.write_json(run.folder / f"{name}.json", values)
+    metrics |= baselines
+    task.report(run.folder / "report.html", results, metrics, curves=run.history.curves, **page)
+    run.finish()
+    return metrics
