@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 
-from owtal_jax.core.encoders import cost, decoding
+from owtal_jax.core.encoders import decoding
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, Extractor
 from tests import videos
 
@@ -31,7 +31,7 @@ def speed(flags: argparse.Namespace) -> None:
     cpu_s = usage.ru_utime + usage.ru_stime
     print(
         f"{extractor}: {header.duration_s:.0f} s of video in {cpu_s:.1f} s of CPU time (`check` "
-        f"expects {cost.cpu_seconds([header], extractor):.0f} s), {header.duration_s / cpu_s:.1f} "
+        f"expects {extractor.cpu_seconds([header]):.0f} s), {header.duration_s / cpu_s:.1f} "
         f"hours per CPU hour, peak memory {usage.ru_maxrss >> 10} MiB"
     )
 

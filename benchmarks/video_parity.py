@@ -1,6 +1,6 @@
 """Compares the encoders with those of `transformers`, each with its own preprocessing.
 
-Needs `pip install torch transformers pillow sentencepiece`.
+Needs `pip install torch transformers sentencepiece`.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import torch
 import transformers
 from PIL import Image
 
-from owtal_jax.core.encoders import decoding, encoders, pretrained, resizing
+from owtal_jax.core.encoders import batching, decoding, pretrained
 
 SENTENCES = (
     "a woman walks to the table",
@@ -54,15 +54,15 @@ def main() -> None:
         encoder, model = pretrained.find(name), transformers.AutoModel.from_pretrained(name).eval()
         images = [Image.fromarray(frame) for frame in frames]
         inputs = processor.from_pretrained(name)(images=images, return_tensors="pt")
-        theirs = (model.vision_model if encoder.is_siglip else model)(**inputs).pooler_output
-        ours = encoders.pictures(encoder)([resizing.prepare(f, 1.0, encoder) for f in frames])
+        theirs = getattr(model, "vision_model", model)(**inputs).pooler_output
+        ours = batching.frames(encoder)([encoder.prepare(f, 1.0)[None] for f in frames])
         report(f"{name}, frames", ours, theirs)
-        if encoder.is_siglip:
+        if isinstance(encoder, pretrained.EncoderWithText):
             ids = transformers.AutoTokenizer.from_pretrained(name)(
                 list(SENTENCES), padding="max_length", truncation=True, return_tensors="pt"
             ).input_ids
             theirs = model.text_model(ids).pooler_output
-            report(f"{name}, sentences", encoders.Sentences(encoder)(SENTENCES), theirs)
+            report(f"{name}, sentences", batching.Sentences(encoder)(SENTENCES), theirs)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from grounding_jax import Grounder
 from grounding_jax.grounding.models import zero_shot
-from owtal_jax.core.encoders import encoders, pretrained, resizing
+from owtal_jax.core.encoders import batching, pretrained
 from owtal_jax.core.errors import InputError
 from tests import videos
 from tests.helpers import command
@@ -45,7 +45,7 @@ def model(tmp_path_factory):
     """A tiny SigLIP that takes every sentence to mean a red picture."""
     folder = videos.tiny_encoder(tmp_path_factory.mktemp("siglip"), "siglip")
     encoder = pretrained.find(str(folder))
-    (red,) = encoders.pictures(encoder)([resizing.prepare(colour(4), 1.0, encoder)])
+    (red,) = batching.frames(encoder)([encoder.prepare(colour(4), 1.0)[None]])
     weights = safetensors.numpy.load_file(folder / "model.safetensors")
     weights["text_model.head.weight"] *= 0
     weights["text_model.head.bias"] = red

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from grounding_jax.grounding.types import Answer
-from owtal_jax.core.encoders import encoders, motion
+from owtal_jax.core.encoders import batching, motion
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.encoders.pretrained import SIGLIP
 from owtal_jax.core.errors import InputError
@@ -30,8 +30,8 @@ class ZeroShot:
     def __init__(self, encoder: str | None = None) -> None:
         extractor = Extractor.of(encoder or SIGLIP, STRIDE_S)
         pretrained = extractor.open_encoder()
-        self._sentences = encoders.Sentences(pretrained)
-        self._width = pretrained.tower("vision")["hidden_size"]
+        self._sentences = batching.Sentences(pretrained)
+        self._width = pretrained.width
         widths = (self._width, motion.WIDTH)
         self.features = FeatureSpec(widths, stride_s=STRIDE_S, extractor=extractor)
         logger.info("Zero-shot: our own rule on %s, not DeNet.", extractor.encoder)

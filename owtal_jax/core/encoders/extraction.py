@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from owtal_jax.core import progress
-from owtal_jax.core.encoders import decoding, encoders, motion, resizing
+from owtal_jax.core.encoders import batching, decoding, motion
 from owtal_jax.core.encoders.decoding import Frame
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.timebase import MAX_ROWS
@@ -24,28 +24,28 @@ _ROUNDING_S = 0.002
 def extract(
     path: pathlib.Path, extractor: Extractor
 ) -> tuple[Float[np.ndarray, "T A"], Float[np.ndarray, "T M"], float]:
-    """The appearance at the middle of each stride, the motion within it, and the duration."""
+    """The appearance and the motion within each stride, and the duration."""
     stride_s, declared_s = extractor.stride_s, decoding.read_header(path).duration_s
     _check_length(path, declared_s, stride_s)
     encoder = extractor.open_encoder()
-    encode, converter = encoders.pictures(encoder), decoding.Converter()
+    encode, converter = batching.frames(encoder), decoding.Converter()
     expected = math.ceil(declared_s / stride_s) or None
     rows = iter(progress.bar(_rows(path, stride_s), path.name[:40], "row", total=expected))
     appearance: list[np.ndarray] = []
     movement: list[np.ndarray] = []
     duration_s = 0.0
     while True:
-        pictures, changes = [], []
+        inputs, changes = [], []
         for frames in itertools.islice(rows, encode.batch_size):
             with decoding.reading(path):
-                picture, pixel_aspect = converter.picture(frames[len(frames) // 2])
+                pictures = list(map(converter.picture, _spread(frames, encoder.frames_per_row)))
                 thumbnails = [converter.thumbnail(frame, motion.SIDE) for frame in frames]
-            pictures.append(resizing.prepare(picture, pixel_aspect, encoder))
+            inputs.append(np.stack([encoder.prepare(*picture) for picture in pictures]))
             changes.append(motion.describe(np.stack(thumbnails)))
             duration_s = frames[-1].end_s
-        if not pictures:
+        if not inputs:
             return np.concatenate(appearance), np.concatenate(movement), round(duration_s, 6)
-        appearance.append(encode(pictures).astype(np.float16))
+        appearance.append(encode(inputs).astype(np.float16))
         movement.append(np.array(changes, np.float16))
 
 
@@ -63,6 +63,11 @@ def _rows(path: pathlib.Path, stride_s: float) -> Iterator[list[Frame]]:
                 yield row
                 row = [frame]
     yield [*row, frame]
+
+
+def _spread(frames: list[Frame], count: int) -> list[Frame]:
+    """The middle frame of each of `count` equal parts."""
+    return [frames[(2 * part + 1) * len(frames) // (2 * count)] for part in range(count)]
 
 
 def _check_length(path: pathlib.Path, duration_s: float, stride_s: float) -> None:

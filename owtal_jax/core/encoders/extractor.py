@@ -2,16 +2,21 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from owtal_jax.core.encoders import pretrained
+from owtal_jax.core.encoders.decoding import Header
 from owtal_jax.core.errors import InputError
 
 # Raise it with any change to decoding, resizing or the motion stream that alters the features.
 VERSION = 1
 DEFAULT_STRIDE_S = 0.5
 STRIDE_LIMITS_S = (0.01, 3600.0)
+
+# For one core of the machine in docs/speed.md.
+_OPERATIONS_PER_S = 60e9
+_DECODED_PIXELS_PER_S = 500e6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +50,7 @@ class Extractor:
     def key(self) -> str:
         return f"{self.checksum}-{self.stride_s!r}s-v{self.version}"
 
-    def open_encoder(self) -> pretrained.Pretrained:
+    def open_encoder(self) -> pretrained.Encoder:
         """The encoder's files, if they and this release still give these features."""
         if (here := Extractor.of(self.encoder, self.stride_s)) != self:
             raise InputError(
@@ -53,6 +58,14 @@ class Extractor:
                 f"{here}. Use the encoder and release that it was trained with, or train again."
             )
         return pretrained.find(self.encoder)
+
+    def cpu_seconds(self, videos: Sequence[Header]) -> float:
+        """A rough estimate of the CPU time that extraction takes."""
+        row_s = pretrained.find(self.encoder).operations_per_row / _OPERATIONS_PER_S
+        return sum(
+            video.duration_s * (row_s / self.stride_s + video.pixels_per_s / _DECODED_PIXELS_PER_S)
+            for video in videos
+        )
 
     def __str__(self) -> str:
         return (

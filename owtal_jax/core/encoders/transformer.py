@@ -1,23 +1,53 @@
-"""One transformer for DINOv2's pictures, and for SigLIP's pictures and sentences."""
+"""The pre-norm transformer that the families of encoders share."""
 
 import dataclasses
+from collections.abc import Iterable
+from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+import numpy as np
+from jaxtyping import Array, Float
+
+from owtal_jax.core.encoders.pretrained import Params
 
 
 @dataclasses.dataclass(frozen=True)
 class Tower:
-    """A transformer's sizes. SigLIP approximates GELU by tanh; DINOv2 does not."""
+    """A transformer's sizes, and whether it approximates GELU by tanh."""
 
     width: int
-    mlp_width: int
     heads: int
     layers: int
+    patch: int
     epsilon: float
     approximate_gelu: bool
+
+    @classmethod
+    def of(cls, config: dict[str, Any], approximate_gelu: bool) -> "Tower":
+        """A config.json leaves out the values that are the defaults of `transformers`."""
+        return cls(
+            width=config.get("hidden_size", 768),
+            heads=config.get("num_attention_heads", 12),
+            layers=config.get("num_hidden_layers", 12),
+            patch=config.get("patch_size", 16),
+            epsilon=config.get("layer_norm_eps", 1e-6),
+            approximate_gelu=approximate_gelu,
+        )
+
+    def operations(self, height: int, width: int) -> float:
+        """For one picture of this size: the dense layers', and attention's."""
+        tokens = height * width / self.patch**2
+        return self.layers * tokens * self.width * (24 * self.width + 4 * tokens)
+
+
+def embed_patches(tower: Tower, pictures: Float[Array, "B H W 3"]) -> Float[Array, "B T D"]:
+    """Adds the layer "patches" to the module that calls it."""
+    (count, height, width, _), patch = pictures.shape, tower.patch
+    rows, columns = height // patch, width // patch
+    whole = pictures[:, : rows * patch, : columns * patch]
+    patches = whole.reshape(count, rows, patch, columns, -1).swapaxes(2, 3)
+    return nn.Dense(tower.width, name="patches")(patches.reshape(count, rows * columns, -1))
 
 
 class Attention(nn.Module):
@@ -25,15 +55,15 @@ class Attention(nn.Module):
 
     @nn.compact
     def __call__(
-        self, asking: Float[Array, "B Q D"], tokens: Float[Array, "B T D"]
+        self, queries: Float[Array, "B Q D"], tokens: Float[Array, "B T D"]
     ) -> Float[Array, "B Q D"]:
         def heads(name: str, x: Float[Array, "B N D"]) -> Float[Array, "B H N E"]:
             projected = nn.Dense(self.tower.width, name=name)(x)
             return projected.reshape(*x.shape[:2], self.tower.heads, -1).swapaxes(1, 2)
 
-        query, key, value = heads("query", asking), heads("key", tokens), heads("value", tokens)
+        query, key, value = heads("query", queries), heads("key", tokens), heads("value", tokens)
         weights = jax.nn.softmax(query * query.shape[-1] ** -0.5 @ key.swapaxes(2, 3))
-        mixed = (weights @ value).swapaxes(1, 2).reshape(asking.shape)
+        mixed = (weights @ value).swapaxes(1, 2).reshape(queries.shape)
         return nn.Dense(self.tower.width, name="out")(mixed)
 
 
@@ -42,7 +72,9 @@ class FeedForward(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
-        hidden = nn.Dense(self.tower.mlp_width, name="up")(_norm(self.tower, "norm")(x))
+        # The saved weights give the width, which each family's config states in its own way.
+        hidden_width = len(self.get_variable("params", "up")["bias"])
+        hidden = nn.Dense(hidden_width, name="up")(_norm(self.tower, "norm")(x))
         if self.tower.approximate_gelu:
             hidden = nn.gelu(hidden)
         else:  # `nn.gelu` would take erfc, which is much slower on a CPU.
@@ -51,8 +83,6 @@ class FeedForward(nn.Module):
 
 
 class Block(nn.Module):
-    """DINOv2 also scales both branches by channel; loading folds that into their last layers."""
-
     tower: Tower
 
     @nn.compact
@@ -78,41 +108,9 @@ class Transformer(nn.Module):
         return _norm(self.tower, "norm")(x)
 
 
-class PictureEncoder(nn.Module):
-    """A learned token gathers the picture: among the patches (DINOv2), or after them (SigLIP)."""
-
-    tower: Tower
-    patch: int
-    gathers_last: bool
-
-    @nn.compact
-    def __call__(self, pictures: Float[Array, "B H W 3"]) -> Float[Array, "B D"]:
-        (count, height, width, _), patch, tower = pictures.shape, self.patch, self.tower
-        rows, columns = height // patch, width // patch
-        whole = pictures[:, : rows * patch, : columns * patch]
-        patches = whole.reshape(count, rows, patch, columns, -1).swapaxes(2, 3)
-        tokens = nn.Dense(tower.width, name="patches")(patches.reshape(count, rows * columns, -1))
-        gatherer = self.param("gatherer", nn.initializers.zeros, (1, 1, tower.width))
-        gatherer = jnp.repeat(gatherer, count, axis=0)
-        transformer = Transformer(tower, name="transformer")
-        if not self.gathers_last:
-            return transformer(jnp.concatenate([gatherer, tokens], axis=1))[:, 0]
-        gathered = Attention(tower, name="attention")(gatherer, transformer(tokens))
-        return (gathered + FeedForward(tower, name="feed_forward")(gathered))[:, 0]
-
-
-class SentenceEncoder(nn.Module):
-    """SigLIP reads a sentence at its last position, and was trained to attend to the padding."""
-
-    tower: Tower
-    vocabulary: int
-    output_width: int
-
-    @nn.compact
-    def __call__(self, ids: Int[Array, "B T"]) -> Float[Array, "B D"]:
-        tokens = nn.Embed(self.vocabulary, self.tower.width, name="tokens")(ids)
-        last = Transformer(self.tower, name="transformer")(tokens)[:, -1]
-        return nn.Dense(self.output_width, name="head")(last)
+def stack(blocks: Iterable[Params]) -> Params:
+    """The parameters of each block, as `Transformer` scans them."""
+    return jax.tree.map(lambda *arrays: np.stack(arrays), *blocks)
 
 
 def _norm(tower: Tower, name: str) -> nn.LayerNorm:

@@ -11,7 +11,7 @@ import numpy as np
 
 from owtal_jax.core.annotations.ids import IdIndex, letters
 from owtal_jax.core.config.options import DataOptions
-from owtal_jax.core.encoders import cost, decoding
+from owtal_jax.core.encoders import decoding
 from owtal_jax.core.errors import some
 from owtal_jax.core.features.corpus import Corpus, open_source
 from owtal_jax.core.features.sources import list_ids
@@ -64,7 +64,7 @@ def pending_extraction(data: DataOptions, ids: Sequence[str] | None = None) -> l
     if not (headers and extractor):
         return []
     total_s = sum(header.duration_s for header in headers.values())
-    cpu_s = cost.cpu_seconds(list(headers.values()), extractor)
+    cpu_s = extractor.cpu_seconds(list(headers.values()))
     return [
         f"To extract: {len(headers)} videos, {_in_words(total_s)} in all, with {extractor}.",
         f"  Training does that once, in about {_in_words(cpu_s)} of CPU time, shared among cores.",

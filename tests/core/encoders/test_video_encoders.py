@@ -1,12 +1,20 @@
 """The encoders against plain NumPy, which reads the same files under their own names."""
 
+import json
+import subprocess
+import sys
+
+import flax.linen as nn
 import huggingface_hub
+import jax
 import numpy as np
 import pytest
 import safetensors.numpy
 import scipy.special
 
-from owtal_jax.core.encoders import encoders, pretrained, resizing
+from owtal_jax.core.encoders import FAMILIES, batching, dinov2, pretrained
+from owtal_jax.core.encoders.extraction import extract
+from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError
 from tests import videos
 from tests.helpers import softmax
@@ -85,33 +93,93 @@ def attend(*projections):
 @pytest.mark.parametrize("family", ["dinov2", "siglip"])
 def test_pictures_match_plain_numpy(tmp_path, family):
     folder = videos.tiny_encoder(tmp_path, family)
-    ours = encoders.pictures(pretrained.find(str(folder)))(list(PICTURES))
+    ours = batching.frames(pretrained.find(str(folder)))(list(PICTURES[:, None]))
     plain = getattr(Plain(folder), family)
     np.testing.assert_allclose(ours, [plain(picture) for picture in PICTURES], atol=2e-5)
 
 
 def test_sentences_are_padded_or_cut_and_match_plain_numpy(tmp_path):
     folder = videos.tiny_encoder(tmp_path, "siglip")
-    ours = encoders.Sentences(pretrained.find(str(folder)))(["a red square", "blue " * 20])
+    ours = batching.Sentences(pretrained.find(str(folder)))(["a red square", "blue " * 20])
     ids = [[3, 4, 7, 1, 1, 1, 1, 1], [6] * 7 + [1]]
     np.testing.assert_allclose(ours, [Plain(folder).sentence(row) for row in ids], atol=2e-5)
 
 
 def test_siglip_squeezes_as_jax_does_and_dinov2_takes_the_middle(tmp_path):
-    import jax
-
     picture = np.random.default_rng(0).integers(60, 200, (75, 150, 3), np.uint8)
     for family, width, left in (("siglip", 32, 0), ("dinov2", 64, 16)):
         encoder = pretrained.find(str(videos.tiny_encoder(tmp_path / family, family)))
-        ours = resizing.prepare(picture, 1.0, encoder) * [0.2, 0.25, 0.3] + [0.5, 0.4, 0.3]
+        ours = encoder.prepare(picture, 1.0) * [0.2, 0.25, 0.3] + [0.5, 0.4, 0.3]
         scaled = jax.image.resize(picture / 255, (32, width, 3), "cubic")
         np.testing.assert_allclose(ours, scaled[:, left : left + 32], atol=1.1 / 255)
+
+
+def test_a_tall_frame_is_scaled_width_first_as_extractor_version_1_requires(tmp_path):
+    # Black and white overshoot and are clipped after each pass, so the order shows.
+    picture = 255 * np.random.default_rng(0).integers(0, 2, (160, 40, 3), np.uint8)
+    narrow = jax.image.resize(picture / 255, (160, 32, 3), "cubic").clip(0, 1)
+    scaled = jax.image.resize(narrow, (128, 32, 3), "cubic").clip(0, 1)
+    encoder = pretrained.find(str(videos.tiny_encoder(tmp_path)))
+    ours = encoder.prepare(picture, 1.0) * [0.2, 0.25, 0.3] + [0.5, 0.4, 0.3]
+    np.testing.assert_allclose(ours, scaled[48:80], atol=1.3 / 255)
 
 
 def test_positions_are_interpolated_as_pytorch_does():
     # Halfway between two samples, Keys' kernel with a = −3/4 weighs (−3, 19, 19, −3) / 32.
     grid = np.array([0.0, 32, 0, 64]).reshape(1, 4, 1)
-    np.testing.assert_allclose(resizing.resize_grid(grid, 1, 2).ravel(), [19, -3 + 38 - 6])
+    np.testing.assert_allclose(dinov2.resize_grid(grid, 1, 2).ravel(), [19, -3 + 38 - 6])
+
+
+def test_positions_match_the_kernel_that_jax_has_from_pytorch():
+    if not hasattr(jax.image.ResizeMethod, "CUBIC_PYTORCH"):
+        pytest.skip("this JAX has no such kernel")
+    grid = np.random.default_rng(0).normal(size=(37, 37, 2)).astype("f4")
+    theirs = jax.image.resize(grid, (16, 12, 2), "cubic-pytorch", antialias=False)
+    np.testing.assert_allclose(dinov2.resize_grid(grid, 16, 12), theirs, atol=2e-5)
+
+
+def test_a_frame_two_pixels_high_is_not_scaled_whole(tmp_path):
+    encoder = pretrained.find(str(videos.tiny_encoder(tmp_path)))
+    picture = np.zeros((2, 2_000_000, 3), np.uint8)  # Scaled whole, it would take 4 GB.
+    picture[:, 999_990:1_000_010] = 255
+    ours = encoder.prepare(picture, 1.0) * [0.2, 0.25, 0.3] + [0.5, 0.4, 0.3]
+    np.testing.assert_allclose(ours, 1, atol=1e-6)
+
+
+class Brightness(nn.Module):
+    def __call__(self, frames):
+        return frames.mean(axis=(2, 3, 4))
+
+
+class ThreeFrames(pretrained.Encoder):
+    frames_per_row, input_size, width, operations_per_row = 3, (4, 4), 3, 0
+
+    def scaled_size(self, height, width):
+        return self.input_size
+
+    def frame_network(self, weights):
+        return Brightness(), {}
+
+
+def test_a_new_family_is_one_class_and_one_line(tmp_path, monkeypatch):
+    monkeypatch.setitem(FAMILIES, "three", f"{__name__}:ThreeFrames")
+    folder = videos.tiny_encoder(tmp_path / "encoder")
+    (folder / "config.json").write_text('{"model_type": "three"}')
+    colours = {"image_mean": [0] * 3, "image_std": [1 / 255] * 3}
+    (folder / "preprocessor_config.json").write_text(json.dumps(colours))
+    clock = videos.write_video(
+        tmp_path / "a.mp4", lambda s: np.full((32, 32, 3), 100 * s, np.uint8), seconds=2, fps=8
+    )
+    appearance, _, _ = extract(clock, Extractor.of(str(folder), 1.0))
+    times = np.array([[0], [1]]) + np.array([1, 4, 7]) / 8
+    np.testing.assert_allclose(appearance, 100 * times, atol=3)
+    with pytest.raises(InputError, match="cannot read sentences"):
+        batching.Sentences(pretrained.find(str(folder)))
+
+
+def test_the_table_and_the_extractor_import_neither_jax_nor_pyav():
+    code = "import sys, owtal_jax.core.encoders.extractor; print({'jax', 'av'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 def test_a_wrong_encoder_is_named(tmp_path):
@@ -120,10 +188,13 @@ def test_a_wrong_encoder_is_named(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "resnet"}')
     with pytest.raises(InputError, match="its type is 'resnet'"):
         pretrained.find(str(tmp_path))
+    (tmp_path / "config.json").write_text('{"model_type": "dinov2", "use_swiglu_ffn": true}')
+    with pytest.raises(InputError, match="not an encoder that can be run"):
+        pretrained.find(str(tmp_path))
     folder = videos.tiny_encoder(tmp_path / "cut")
     (folder / "model.safetensors").write_bytes((folder / "model.safetensors").read_bytes()[:5000])
     with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
-        encoders.pictures(pretrained.find(str(folder)))
+        batching.frames(pretrained.find(str(folder)))
 
 
 def test_the_real_dinov2_knows_a_shape_wherever_it_is():
@@ -134,6 +205,6 @@ def test_the_real_dinov2_knows_a_shape_wherever_it_is():
     shapes = [np.hypot(x, y) < 30, (np.minimum(x, y) < 6) & (np.maximum(x, y) < 36)]
     masks = [np.roll(shape, shift, (0, 1)) for shape in shapes for shift in (-12, 12)]
     pictures = [np.uint8(np.dstack([mask * 255] * 3)) for mask in masks]
-    rows = encoders.pictures(encoder)([resizing.prepare(p, 1.0, encoder) for p in pictures])
+    rows = batching.frames(encoder)([encoder.prepare(p, 1.0)[None] for p in pictures])
     assert rows.shape == (4, 384)
     assert np.argmax(np.corrcoef(rows) - np.eye(4), axis=1).tolist() == [1, 0, 3, 2]
