@@ -1,59 +1,52 @@
 """Downloading one packed file, whole or not at all."""
 
 import contextlib
-import http.client
 import pathlib
 import signal
 import sys
 import threading
-import urllib.request
 import zipfile
 import zlib
 from collections.abc import Iterator
 
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.language.lines import GZIP_MAGIC, ZIP_MAGIC, progress_bar, read_lines
+from owtal_jax.core.language.lines import GZIP_MAGIC, ZIP_MAGIC, read_lines
 from owtal_jax.core.storage import files
 
-_TIMEOUT_S = 60
-_BLOCK_BYTES = 1 << 16
 _REMEDY = "Try again, or name a mirror with --url."
 
 
 def download(url: str, target: pathlib.Path) -> None:
     """Saves a zip or gzip file. `target` appears only once all of it has arrived."""
+    import pooch
+    import requests
+
+    if not url.lower().startswith(("http://", "https://")):
+        raise InputError(f"{url} is not a web address. It must start with https:// or http://.")
+    # Some servers call a .gz file's packing its encoding, and `requests` would then unpack it.
+    as_stored = {"response": lambda reply, **_: reply.raw.headers.discard("Content-Encoding")}
+    options = {"timeout": 60, "headers": {"Accept-Encoding": "identity"}, "hooks": as_stored}
+    # Not `pooch.retrieve`, which leaves a file that only its owner can read in a shared cache.
+    save = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 16, **options)
     with cleanup_on_sigterm(), files.replacing(target) as partial:
-        with open(partial, "wb") as file:
-            for block in _blocks(url, target.name):
-                file.write(block)
+        try:
+            save(url, str(partial), None)
+        except requests.exceptions.ChunkedEncodingError as error:
+            raise InputError(f"{url} stopped after a part of the file. {_REMEDY}") from error
+        except (requests.RequestException, ValueError) as error:
+            raise InputError(f"{url} could not be downloaded: {_root(error)}. {_REMEDY}") from error
+        with partial.open("rb") as file:
+            if not file.read(len(ZIP_MAGIC)).startswith((GZIP_MAGIC, ZIP_MAGIC)):
+                raise InputError(
+                    f"{url} sent something other than {target.name}, such as a web page. {_REMEDY}"
+                )
         if not _is_whole(pathlib.Path(partial)):
             raise InputError(f"{url} sent a damaged or incomplete file. {_REMEDY}")
 
 
-def _blocks(url: str, name: str) -> Iterator[bytes]:
-    if not url.lower().startswith(("http://", "https://")):
-        raise InputError(f"{url} is not a web address. It must start with https:// or http://.")
-    try:
-        with urllib.request.urlopen(url, timeout=_TIMEOUT_S) as response:
-            expected, received = response.length, 0
-            block = response.read(len(ZIP_MAGIC))
-            if not block.startswith((GZIP_MAGIC, ZIP_MAGIC)):
-                raise InputError(
-                    f"{url} sent something other than {name}, such as a web page. {_REMEDY}"
-                )
-            with progress_bar(name, expected) as bar:
-                while block:
-                    yield block
-                    received += len(block)
-                    bar.update(len(block))
-                    block = response.read(_BLOCK_BYTES)
-    except InputError:
-        raise
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        reason = getattr(error, "reason", error)
-        raise InputError(f"{url} could not be downloaded: {reason}. {_REMEDY}") from error
-    if expected is not None and received != expected:
-        raise InputError(f"{url} stopped after {received:,} of {expected:,} bytes. {_REMEDY}")
+def _root(error: BaseException) -> BaseException:
+    """The first cause, such as "Connection refused", which `requests` wraps three times."""
+    return _root(error.__context__) if isinstance(error.__context__, Exception) else error
 
 
 def _is_whole(path: pathlib.Path) -> bool:

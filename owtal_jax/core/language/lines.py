@@ -10,8 +10,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO
 
-import tqdm
-
+from owtal_jax.core import progress
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage.files import PathLike
 
@@ -20,27 +19,16 @@ ZIP_MAGIC = b"PK\x03\x04"
 _BLOCK_BYTES = 1 << 20
 
 
-def progress_bar(description: str, total_bytes: int | None) -> tqdm.tqdm:
-    """A bar that appears only on a terminal, and only if the work is slow."""
-    return tqdm.tqdm(
-        desc=description,
-        total=total_bytes,
-        unit="B",
-        unit_scale=True,
-        delay=1,
-        leave=False,
-        disable=None,
-    )
-
-
 def read_lines(path: PathLike) -> Iterator[bytes]:
     """Yields undecoded lines. The packing is told from the content, as browsers unpack .gz."""
+    title = f"Reading {os.path.basename(path)}"
     try:
         with (
             open(path, "rb") as file,
             _unpacked(file, path) as stream,
-            progress_bar(f"Reading {os.path.basename(path)}", os.path.getsize(path)) as bar,
+            progress.bar(None, title, "B", total=os.path.getsize(path), unit_scale=True) as bar,
         ):
+            # Not a text stream: one bad byte in a line that nobody wants would refuse the file.
             block = stream.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
             if b"\0" in block:
                 raise InputError(f"{path} is binary or UTF-16. Give the UTF-8 text version.")

@@ -1,6 +1,7 @@
 import gzip
 import http.server
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -18,12 +19,14 @@ DATA = gzip.compress(b"".join(b"w%d 1 2\n" % n for n in range(999)))
 class Mirror(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         half = DATA[: len(DATA) // 2]
-        body = {"/whole": DATA, "/page": b"<html>Sign in</html>"}.get(self.path, half)
+        bodies = {"/whole": DATA, "/encoded": DATA, "/page": b"<html>Sign in</html>"}
         self.send_response(404 if self.path == "/missing" else 200)
         if self.path in ("/whole", "/short", "/stalled"):
             self.send_header("Content-Length", str(len(DATA)))
+        if self.path == "/encoded":
+            self.send_header("Content-Encoding", "gzip")
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(bodies.get(self.path, half))
         if self.path == "/stalled":
             self.rfile.read()
 
@@ -49,6 +52,24 @@ def test_what_is_fetched_is_found_and_not_fetched_again(mirror):
     fetch.main(["glove", f"--url={mirror}/whole"])
     fetch.main(["glove", f"--url={mirror}/missing"])
     assert locate("glove", None, required=True).read_bytes() == DATA
+
+
+def test_an_archive_is_kept_packed_with_the_permissions_of_any_file(mirror, tmp_path):
+    fetch.main(["conceptnet", f"--url={mirror}/encoded"])
+    path = tmp_path / "language/conceptnet-assertions-5.7.0.csv.gz"
+    assert path.read_bytes() == DATA
+    (tmp_path / "plain").touch()
+    assert path.stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+def test_a_wrong_address_is_named_briefly(mirror, tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match=r"downloaded: \[Errno \d+\] Connection refused\. Try"):
+            fetch.main(["glove", f"--url=http://127.0.0.1:{deaf.getsockname()[1]}/"])
+    with pytest.raises(InputError, match="not a web address"):
+        fetch.main(["glove", "--url=glove.zip"])
+    assert not files_in(tmp_path)
 
 
 def test_a_configured_path_must_exist(tmp_path):
