@@ -1,6 +1,5 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
-import codecs
 import contextlib
 import functools
 import importlib.util
@@ -23,15 +22,6 @@ PathLike = str | os.PathLike[str]
 
 PARTIAL_FILES = ".*.????????.partial"  # What `replacing` leaves behind when it is killed.
 MAX_TEXT_BYTES = 1 << 30
-
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 
 
 def cache_dir() -> pathlib.Path:
@@ -130,19 +120,20 @@ def read_bytes(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def read_text(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """Decodes UTF-8, or UTF-16 and UTF-32 with a byte-order mark. Line ends become \\n."""
+    """Decodes UTF-8, UTF-16 or UTF-32, and guesses no code page. Line ends become \\n."""
     raw = read_bytes(path, max_bytes)
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8")
     try:
-        text = raw.decode(encoding)
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path}, line {line}: the text is not {encoding.removesuffix('-sig').upper()}. "
-            "Save the file as UTF-8."
+            f"{path}, line {line}: this is not UTF-8, UTF-16 or UTF-32. Save the file as UTF-8."
         ) from error
-    if "\0" in text:
-        raise InputError(f"{path} is binary, or UTF-16 without a byte-order mark. Save as UTF-8.")
+    if (binary := text.find("\0")) >= 0:
+        line = text.count("\n", 0, binary) + 1
+        raise InputError(
+            f"{path}, line {line}: a NUL character is not text. Save the file as UTF-8, without it."
+        )
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
