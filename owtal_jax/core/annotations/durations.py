@@ -17,8 +17,8 @@ def read_durations(path: files.PathLike) -> dict[str, float]:
     file = files.open_path(path)
     if file.is_dir() or not file.exists():
         raise InputError(f"{path} does not exist, or is a folder. Give a file of durations.")
-    text = fields.text_of(file)
-    entries = _from_json(text, str(path)) if text.lstrip().startswith("{") else _from_table(file)
+    is_json = fields.text_of(file).lstrip().startswith("{")
+    entries = _from_json(path) if is_json else _from_table(file)
     lengths: dict[str, float] = {}
     for where, key, value in entries:
         if (length := fields.duration(value, where)) is None:
@@ -31,12 +31,12 @@ def read_durations(path: files.PathLike) -> dict[str, float]:
     return lengths
 
 
-def _from_json(text: str, where: str) -> Iterator[tuple[str, str, Any]]:
-    document = fields.parse_json_without_repeats(text, where)
+def _from_json(path: files.PathLike) -> Iterator[tuple[str, str, Any]]:
+    document = fields.read_json(path)
     database = document["database"] if isinstance(document.get("database"), dict) else document
     for key, entry in database.items():
         value = entry.get("duration") if isinstance(entry, dict) else entry
-        yield f"{where}, video {key!r}", key, value
+        yield f"{path}, video {key!r}", key, value
 
 
 def _from_table(path: epath.Path) -> Iterator[tuple[str, str, Any]]:

@@ -99,7 +99,11 @@ def is_ambiguous(label: str) -> bool:
     return label.casefold() == "ambiguous"
 
 
-def parse_json_without_repeats(text: str, where: str) -> Any:
+def read_json(path: files.PathLike) -> Any:
+    return _parse_json(files.read_text(path), str(path))
+
+
+def _parse_json(text: str, where: str) -> Any:
     """Parses JSON, refusing a repeated key, of which a plain parser silently keeps the last."""
 
     def checked(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -146,7 +150,7 @@ def json_lines(path: files.PathLike) -> Iterator[tuple[str, int | str, dict[str,
     """The place, qid and object of each line. No qid may come twice, even as 7 and "7"."""
     seen = set()
     for where, line in lines(path):
-        if not isinstance(entry := parse_json_without_repeats(line, where), dict):
+        if not isinstance(entry := _parse_json(line, where), dict):
             raise InputError(f"{where} is not a JSON object. Write one object on each line.")
         if (qid := entry.get("qid")) is None:
             qid = NO_ID

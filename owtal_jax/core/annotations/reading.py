@@ -8,11 +8,7 @@ from etils import epath
 
 from owtal_jax.core.annotations import fields, subsets
 from owtal_jax.core.annotations.durations import read_durations
-from owtal_jax.core.annotations.formats import (
-    FORMATS,
-    QUERY_FORMATS,
-    Format,
-)
+from owtal_jax.core.annotations.formats import FORMATS, QUERY_FORMATS, Format
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Query, Video
 from owtal_jax.core.annotations.subsets import Record

@@ -1,6 +1,9 @@
 """What every annotation format is read into. Times are seconds, exactly as annotated."""
 
 import dataclasses
+from collections.abc import Sequence
+
+from owtal_jax.core.errors import some
 
 UNKNOWN = "unknown"
 
@@ -59,3 +62,19 @@ class Query:
     moments: tuple[Interval, ...]
     duration_s: float | None = None
     subset: str | None = None
+
+
+def describe_defects(videos: Sequence[Video]) -> list[str]:
+    """One sentence for each flaw of public annotations that these videos have."""
+    segments = [(video, segment) for video in videos for segment in video.segments]
+    empty = [video.id for video, segment in segments if segment.end_s <= segment.start_s]
+    late = [v.id for v, s in segments if v.duration_s is not None and s.end_s > v.duration_s]
+    sentences = []
+    for ids, one, several in (
+        (empty, "is empty or reversed", "are empty or reversed"),
+        (late, "ends past the end of its video", "end past the end of their video"),
+    ):
+        if ids:
+            counted = f"1 segment {one}" if len(ids) == 1 else f"{len(ids)} segments {several}"
+            sentences.append(f"{counted} (in {some(dict.fromkeys(ids), 3)}).")
+    return sentences

@@ -1,13 +1,15 @@
 """Finding the header and rows of a table, be it delimited text or a workbook."""
 
+import csv
 import dataclasses
+import io
 import itertools
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from etils import epath
 
-from owtal_jax.core.annotations import delimited, workbooks
+from owtal_jax.core.annotations import workbooks
 from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.annotations.workbooks import MAX_BYTES, MAX_CELLS, Line
 from owtal_jax.core.errors import InputError, some
@@ -16,6 +18,7 @@ from owtal_jax.core.storage import files
 MAX_TITLE_ROWS = 50
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx")
+_END = "\0"  # In no text, and swallowed only by a quote that is never closed.
 
 # For each wanted column, the headings that it may have, best first. Case, spaces and punctuation
 # do not matter.
@@ -102,7 +105,7 @@ class Source:
     def _headed(self, columns: Columns) -> Iterator[tuple[str, Iterator[Line]]]:
         """The lines from the header on, for each sheet or delimiter that gives one."""
         readings: Mapping[str, Iterable[Line]] = self._sheets or {
-            mark: delimited.split(self._text, mark, str(self.path)) for mark in self._delimiters
+            mark: _split(self._text, mark, str(self.path)) for mark in self._delimiters
         }
         wanted = [set(map(letters, names)) for names in columns.values()]
         for name, reading in readings.items():
@@ -122,6 +125,25 @@ def matches(path: epath.Path, *headers: Columns) -> bool:
     if path.suffix.lower() in _SUFFIXES or workbooks.is_workbook(path):
         return True
     return path.stat().length <= MAX_BYTES and any(map(Source(path).has, headers))
+
+
+def _split(text: str, delimiter: str, where: str) -> Iterator[Line]:
+    """The rows that are not blank, each with its first line's place."""
+    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=delimiter, skipinitialspace=True)
+    while True:
+        place = f"{where}, line {reader.line_num + 1}"
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            raise InputError(f"{place}: {error}. Check the quotes.") from error
+        if cells == [_END]:
+            return
+        if cells and cells[-1].endswith(_END):
+            raise InputError(f"{place} opens a quote that is never closed. Close or remove it.")
+        # Joining files leaves their byte-order marks at the starts of lines.
+        stripped = [cell.strip().strip("\ufeff\u200b") for cell in cells]
+        if any(stripped) and not stripped[0].startswith("```"):  # A pasted table keeps its fence.
+            yield place, stripped
 
 
 def _top(lines: Iterator[Line]) -> tuple[list[Line], InputError | None]:

@@ -9,7 +9,6 @@ from etils import epath
 from owtal_jax.core.annotations import fields
 from owtal_jax.core.annotations.records import Segment, Video
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.storage import files
 
 NAME = "ActivityNet JSON"
 
@@ -21,7 +20,7 @@ def matches(path: epath.Path) -> bool:
 
 
 def read(path: epath.Path) -> list[Video]:
-    document = fields.parse_json_without_repeats(files.read_text(path), str(path))
+    document = fields.read_json(path)
     database = document.get("database", document)
     if not isinstance(database, dict) or not any(map(_is_annotated, database.values())):
         raise InputError(

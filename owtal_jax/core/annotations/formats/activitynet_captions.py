@@ -8,7 +8,6 @@ from owtal_jax.core.annotations import fields
 from owtal_jax.core.annotations.formats import activitynet
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.storage import files
 
 NAME = "ActivityNet Captions JSON"
 
@@ -16,7 +15,7 @@ matches = activitynet.matches
 
 
 def read(path: epath.Path) -> list[Query]:
-    document = fields.parse_json_without_repeats(files.read_text(path), str(path))
+    document = fields.read_json(path)
     return [
         query
         for key, entry in document.items()

@@ -28,7 +28,7 @@ def matches(path: epath.Path) -> bool:
 
 
 def read(path: epath.Path) -> list[Video]:
-    document = fields.parse_json_without_repeats(fields.text_of(path), str(path))
+    document = fields.read_json(path)
     tasks = {f"{path}, task {number}": task for number, task in enumerate(document, 1)}
     rates = {where: _rate(_data(task, where), where) for where, task in tasks.items()}
     stated = set(filter(None, rates.values()))
