@@ -9,8 +9,7 @@ from flax.traverse_util import flatten_dict
 
 from benchmarks import workloads
 from benchmarks.speed import data, torch_cell, torch_denet
-from grounding_jax.grounding.models.denet.method import DeNet
-from grounding_jax.grounding.models.denet.options import DeNetOptions
+from grounding_jax.grounding.models.denet.method import DeNetMethod, DeNetOptions
 from grounding_jax.grounding.models.network import Network as GroundingNetwork
 from owtal_jax.core.layers.batch import Batch, Variables
 from owtal_jax.core.layers.noise import Noise
@@ -18,7 +17,7 @@ from owtal_jax.core.training.step import Loss
 from owtal_jax.localization.model import build_method
 from owtal_jax.localization.models.base import Shape
 from owtal_jax.localization.models.cell.method import CellOptions
-from owtal_jax.localization.models.co2net import Co2NetOptions
+from owtal_jax.localization.models.co2net import CO2NetOptions
 from owtal_jax.localization.models.network import Network
 
 TOLERANCE = 1e-4
@@ -70,7 +69,7 @@ def difference(want: tuple[jax.Array, Variables], model: Any, loss: torch.Tensor
 
 
 def cell() -> float:
-    backbone = ("co2net", Co2NetOptions(attention_width=8, fused_width=32))
+    backbone = ("co2net", CO2NetOptions(attention_width=8, fused_width=32))
     shape = Shape(tuple("abcdefghijklmno"), (16, 16), 40)
     network = Network(build_method(backbone, ("cell", CellOptions(node_width=8)), shape), 0)
     labels = np.eye(data.CLASSES, dtype="f4")[[0, 0, 1, 1, 2, 2, 3, 0, 4, 5]]
@@ -87,7 +86,10 @@ def cell() -> float:
 
 
 def denet() -> float:
-    method, noise = DeNet(DeNetOptions(width=16, dropout=0)), Noise.at([1, 2], 0, np.arange(3))
+    method, noise = (
+        DeNetMethod(DeNetOptions(width=16, dropout=0)),
+        Noise.at([1, 2], 0, np.arange(3)),
+    )
     sentences = jax.tree.map(lambda *parts: np.stack(parts), *map(data.sentence, range(3)))
     moments = np.array([[0.2, 0.7], [0.4, 0.41], [0, 1]], "f4")
     features, valid = normal(3, 24, 12), np.arange(24) < np.array([[24], [9], [17]])

@@ -13,8 +13,7 @@ from grounding_jax.grounding.models.denet import losses
 from grounding_jax.grounding.models.denet.branch import Regression
 from grounding_jax.grounding.models.denet.clustering import k_means
 from grounding_jax.grounding.models.denet.encoders import Phrases
-from grounding_jax.grounding.models.denet.method import DeNet
-from grounding_jax.grounding.models.denet.options import DeNetOptions
+from grounding_jax.grounding.models.denet.method import DeNetMethod, DeNetOptions
 from owtal_jax.core.layers.noise import Noise
 from tests.helpers import batch_of, softmax
 
@@ -98,7 +97,7 @@ def plain_loss(output, moment):
 
 
 def make(**changes):
-    """A method with random weights, and a padded batch whose last slot is a filler."""
+    """A method with random weights, and a padded batch whose last example is a filler."""
     rng = np.random.default_rng(0)
     word_mask = np.arange(5) < np.array([*WORDS, 5])[:, None]
     batch = batch_of(
@@ -110,7 +109,7 @@ def make(**changes):
         relation=word_mask & np.array([False, True, True, False, True]),
         moment=np.array([[0.2, 0.7], [0.4, 0.45], [0.1, 0.3], [0, 1]], "f4"),
     )
-    method = DeNet(DeNetOptions(**SMALL | {"dropout": 0.0} | changes))
+    method = DeNetMethod(DeNetOptions(**SMALL | {"dropout": 0.0} | changes))
     shapes = jax.eval_shape(method.network().init, jax.random.key(0), batch, NOISE)
     variables = jax.tree.map(lambda x: rng.normal(0, 0.5, x.shape).astype("f4"), shapes)
     variables["state"] = jax.tree.map(np.abs, variables["state"])
@@ -228,13 +227,13 @@ def test_ranking_and_bounds():
         "centroids": np.array([[1.0, 1.0], [0.1, 0.4], [0.3, 0.5]]),
         "shares": np.array([0.5, 0.3, 0.2]),
     }
-    answer = in_seconds(DeNet(DeNetOptions()).decode(outputs, 10), 10.0, 10.0)
+    answer = in_seconds(DeNetMethod(DeNetOptions()).decode(outputs, 10), 10.0, 10.0)
     assert_allclose(answer.ranked, [[1, 3, 0.3], [3, 5, 0.2], [9.99, 10, 0.5]])
     assert_allclose(answer.centroids[0], [1, 4, 0.3])
 
 
 def test_long_videos_are_sampled_evenly():
-    method = DeNet(DeNetOptions())
+    method = DeNetMethod(DeNetOptions())
     assert method.view(5).tolist() == [0, 1, 2, 3, 4]
     assert method.view(1280).tolist() == list(range(5, 1280, 10))
     rows, _ = method.example(1280, np.array([0.0, 1.0]), np.random.default_rng(0))
@@ -243,7 +242,7 @@ def test_long_videos_are_sampled_evenly():
 
 @given(st.integers(1, 2000), st.floats(0, 0.9), st.floats(0.01, 0.1))
 def test_a_crop_keeps_the_moment_where_it_was(rows, start, length):
-    method = DeNet(DeNetOptions(crop=0.9, max_rows=2000))
+    method = DeNetMethod(DeNetOptions(crop=0.9, max_rows=2000))
     kept, moment = method.example(
         rows, np.array([start, start + length]), np.random.default_rng(rows)
     )

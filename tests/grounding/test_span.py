@@ -11,8 +11,8 @@ from scipy.special import log_softmax
 from grounding_jax.grounding.models.span import losses
 from grounding_jax.grounding.models.span.calibration import fit_trust
 from grounding_jax.grounding.models.span.inputs import local_mean
-from grounding_jax.grounding.models.span.method import DeNetSpan
-from grounding_jax.grounding.models.span.options import SpanOptions
+from grounding_jax.grounding.models.span.method import SpanMethod
+from grounding_jax.grounding.models.span.network import SpanOptions
 from grounding_jax.grounding.models.span.scores import LENGTHS, Logits, SpanDistribution
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.layers.noise import Noise
@@ -20,7 +20,7 @@ from tests.helpers import batch_of, recipe
 
 pytestmark = pytest.mark.usefixtures("exact_products", "quick_compilation")
 
-METHOD = DeNetSpan(SpanOptions(width=4, blocks=2, members=2))
+METHOD = SpanMethod(SpanOptions(width=4, blocks=2, members=2))
 
 
 def random_logits(rows, lengths=LENGTHS, seed=0):
@@ -116,10 +116,10 @@ def test_padding_and_fillers_change_no_loss_and_the_blind_control_sees_no_video(
     words = {"words": rng.normal(size=(3, 3, 4)), "word_mask": word_mask, "relation": word_mask}
     words["moment"] = np.array([[0.2, 0.7], [0, 1], [0.5, 0.6]])
 
-    def inputs(features, slots):
-        given = {name: array[:slots] for name, array in words.items()}
-        batch = batch_of(features[:slots], [9, 1, 4][:slots], np.arange(slots) < 2, **given)
-        return batch, Noise.at(np.array([1, 2], np.uint32), 0, np.arange(slots))
+    def inputs(features, size):
+        given = {name: array[:size] for name, array in words.items()}
+        batch = batch_of(features[:size], [9, 1, 4][:size], np.arange(size) < 2, **given)
+        return batch, Noise.at(np.array([1, 2], np.uint32), 0, np.arange(size))
 
     shapes = jax.eval_shape(METHOD.network().init, jax.random.key(0), *inputs(features, 2))
     variables = jax.tree.map(lambda x: rng.normal(0, 0.3, x.shape).astype("f4"), shapes)
@@ -132,7 +132,7 @@ def test_padding_and_fillers_change_no_loss_and_the_blind_control_sees_no_video(
     loss = loss_of(METHOD)
     assert_allclose(loss(features[:, :9], 2), loss(features, 3), rtol=1e-5)
     assert not np.allclose(loss(features, 3), loss(features[::-1], 3))
-    blind = loss_of(DeNetSpan(SpanOptions(width=4, blocks=2, members=2, video_blind=True)))
+    blind = loss_of(SpanMethod(SpanOptions(width=4, blocks=2, members=2, video_blind=True)))
     assert blind(features, 3) == blind(features[::-1], 3)
 
 

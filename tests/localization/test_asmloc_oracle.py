@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.plan import Example, Plan, bucket
-from owtal_jax.localization.models.asmloc.backbone import AsmLoc, AsmLocOptions
+from owtal_jax.localization.models.asmloc.backbone import ASMLocBackbone, ASMLocOptions
 from owtal_jax.localization.models.asmloc.warping import Warp
 from owtal_jax.localization.models.base import Analysis, Shape, TrainingSet
 from tests import oracle
@@ -44,8 +44,8 @@ def case(reference):
 
 
 def backbone_for(want):
-    return AsmLoc(
-        AsmLocOptions(length=int(want["T"]), dropout=0),
+    return ASMLocBackbone(
+        ASMLocOptions(length=int(want["T"]), dropout=0),
         Shape(tuple("abcdefghijklmno"), (2048,), 99),
     )
 
@@ -78,15 +78,15 @@ def check_outputs(snippets, want, pick):
         close(snippets.auxiliary["log_variance"][pick], want["log_variance"], atol=2e-5)
 
 
-def check_warp(slot, features, proposals, want, prefix=""):
+def check_warp(example, features, proposals, want, prefix=""):
     probe, warp = oracle.replay("feature.probe", (2048,)), Warp.of(len(features), proposals)
     close(warp.weights, want[f"{prefix}w"], atol=2e-6)
     assert warp.length == want[f"{prefix}N"]
     rows, weights = warp.taps()
-    for name, taps in (("warped_probe", Example(0, rows, {}, weights)), ("input_probe", slot)):
+    for name, taps in (("warped_probe", Example(0, rows, {}, weights)), ("input_probe", example)):
         plan = Plan.of([taps], 1, len(taps.rows))
         close(plan.gather(lambda _: features)[0] @ probe, want[prefix + name], atol=1e-4)
-    segments = slot.inputs["segments"]
+    segments = example.inputs["segments"]
     assert sorted(segments[segments[:, 1] >= 0].tolist()) == want[f"{prefix}segments"].tolist()
 
 
@@ -114,14 +114,14 @@ def test_a_padded_test_video(reference, variables, case, name):
     want = case(name)
     backbone, features = backbone_for(want), oracle.bank(reference)[want["rows"]]
     proposals = in_rows(want["proposals"]) if "proposals" in want else None
-    slot = backbone.view(0, len(features), proposals, calibrating=False)
+    example = backbone.view(0, len(features), proposals, calibrating=False)
     if proposals is not None:
-        check_warp(slot, features, proposals, want)
-    batch = batch_for(Plan.of([slot], 1, bucket(len(slot.rows) + 1)), [features])
+        check_warp(example, features, proposals, want)
+    batch = batch_for(Plan.of([example], 1, bucket(len(example.rows) + 1)), [features])
     snippets = jax.device_get(
         jax.jit(backbone.network(int(proposals is not None)).apply)(variables, batch, Noise())
     )
-    pick = (0, slice(len(slot.rows)))
+    pick = (0, slice(len(example.rows)))
     check_outputs(snippets, want, pick)
 
     analysis = Analysis(
@@ -151,8 +151,8 @@ def test_a_training_batch_with_a_filler(reference, variables, case, name, stage)
     sampler = backbone.sampler(
         TrainingSet(np.array(list(map(len, videos))), labels, proposals), 4, 0, stage
     )
-    slots = sorted(sampler(0), key=lambda slot: slot.video)
-    batch = batch_for(Plan.of(slots, 5, 56), videos)
+    examples = sorted(sampler(0), key=lambda example: example.video)
+    batch = batch_for(Plan.of(examples, 5, 56), videos)
 
     def loss(params, batch):
         noise = Noise.at(np.zeros(2, np.uint32), 0, np.arange(5))
@@ -180,8 +180,8 @@ def test_a_training_batch_with_a_filler(reference, variables, case, name, stage)
     )
     if stage:
         close(batch.targets["pseudo_labels"][:4], want["Q"], atol=2e-6)
-        for i, slot in enumerate(slots):
-            check_warp(slot, videos[i], proposals[i], want, f"{i}/")
+        for i, example in enumerate(examples):
+            check_warp(example, videos[i], proposals[i], want, f"{i}/")
         for module in ("intra", "inter"):
             for statistic, value in state["state"][f"{module}_norm"].items():
                 close(value, want[f"{module}_bn_{statistic}"], atol=2e-6)

@@ -10,10 +10,10 @@ from owtal_jax.localization.models.base import Analysis, Shape, Snippets
 from owtal_jax.localization.models.baselines.arpl import Arpl
 from owtal_jax.localization.models.baselines.openmax import OpenMax, fit_weibull
 from owtal_jax.localization.models.baselines.plain import SoftMax, Trivial
-from owtal_jax.localization.models.co2net import Co2Net, Co2NetOptions
+from owtal_jax.localization.models.co2net import CO2NetBackbone, CO2NetOptions
 from tests.helpers import batch_of, softmax
 
-BACKBONE = Co2Net(Co2NetOptions(), Shape(("a", "b"), (2, 2), 4))
+BACKBONE = CO2NetBackbone(CO2NetOptions(), Shape(("a", "b"), (2, 2), 4))
 
 
 def analysis(logits, **head):
@@ -127,5 +127,5 @@ def test_asmloc_keeps_the_best_segments_on_overflow():
     proposals = np.array(
         [[0, 10 * i + 2, 10 * i + 4, score] for i, score in enumerate([1, 3, 2])], float
     )
-    listed = warping.segment_list(proposals, warping.Warp.of(30, None), 30, slots=2)
+    listed = warping.segment_list(proposals, warping.Warp.of(30, None), 30, limit=2)
     assert listed.tolist() == [[11, 15], [21, 25]]

@@ -8,9 +8,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from owtal_jax.core.layers.noise import Noise
-from owtal_jax.localization.models.base import Snippets
-from owtal_jax.localization.models.cell import cee, evidence, kbpl, mep
-from owtal_jax.localization.models.cell.method import CellHead, CellOptions
+from owtal_jax.localization.models.base import Shape, Snippets
+from owtal_jax.localization.models.cell import cee, kbpl, mep
+from owtal_jax.localization.models.cell.method import Cell, CellOptions, video_classifier
+from owtal_jax.localization.models.co2net import CO2NetBackbone, CO2NetOptions
 from tests.helpers import batch_of, softmax
 
 pytestmark = pytest.mark.usefixtures("exact_products")
@@ -66,7 +67,8 @@ def test_the_whole_head_on_padded_videos():
         ),
         "mu": np.float32(0.4),
     }
-    head = CellHead(CellOptions(node_width=8))
+    backbone = CO2NetBackbone(CO2NetOptions(), Shape(("a", "b", "c"), (3, 3), 40))
+    head = Cell(CellOptions(node_width=8), backbone).head()
     inputs = (
         Snippets(x, attention, None, None, {}),
         batch_of(x, lengths),
@@ -100,9 +102,9 @@ def test_prototype_loss_skips_absent_classes_and_fillers():
     labels = np.array(
         [[1, 0, 0, 0], [1, 1, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1], [1, 0, 0, 0]], "f4"
     )
-    real = np.arange(6) < 4
+    example_mask = np.arange(6) < 4
     want = -sum(np.log(softmax(xi[:4, c]) @ labels[:4, c]) for c in range(3)) / 4
-    loss, gradient = jax.value_and_grad(kbpl.prototype_loss)(xi, labels, real)
+    loss, gradient = jax.value_and_grad(kbpl.prototype_loss)(xi, labels, example_mask)
     assert_allclose(loss, want, rtol=1e-5)
     assert np.isfinite(gradient).all()
     assert not gradient[4:].any()
@@ -110,7 +112,7 @@ def test_prototype_loss_skips_absent_classes_and_fillers():
 
 def test_evidence_is_clipped():
     logits = np.array([[[100.0, -100.0, 1.0, 5.0]]], "f4")
-    found = evidence.collect_evidence(np.zeros((1, 2)), lambda *_: logits, Noise())
+    found = cee.to_evidence(video_classifier(lambda *_: logits, Noise())(np.zeros((1, 2))))
     assert_allclose(found[0], np.exp([10, -10, 1]), rtol=1e-5)
 
 
@@ -124,6 +126,6 @@ def test_ties_in_training_do_not_favour_the_start():
     noise = Noise.at(np.array([1, 2], np.uint32), 0, np.arange(200))
     attention = np.full((200, 70), 0.5, "f4")
     attention[:, 3] = 0.9
-    chosen = mep.choose_snippets(attention, np.ones((200, 70), bool), noise)
-    assert (chosen.rows[:, 0] == 3).all()
-    assert 32 < chosen.rows[:, 1:].mean() < 38
+    top = mep.top_snippets(attention, np.ones((200, 70), bool), noise)
+    assert (top.rows[:, 0] == 3).all()
+    assert 32 < top.rows[:, 1:].mean() < 38

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from owtal_jax.localization.models.base import Shape, TrainingSet
-from owtal_jax.localization.models.co2net import Co2Net, Co2NetOptions, resample
+from owtal_jax.localization.models.co2net import CO2NetBackbone, CO2NetOptions, resample
 
 
 @given(st.integers(1, 3000), st.integers(1, 600))
@@ -16,12 +16,14 @@ def test_each_row_comes_from_its_own_bin(rows, length):
 
 def test_batches_open_with_pairs_and_depend_on_the_step_alone():
     labels = np.eye(3, dtype="f4")[[0, 0, 0, 1, 1, 2]]
-    backbone = Co2Net(Co2NetOptions(length=8), Shape(("a", "b", "lone"), (2, 2), 20))
-    slots = backbone.sampler(TrainingSet(np.full(6, 20), labels, [None] * 6), 10, seed=0, stage=0)
-    batches = [[slot.video for slot in slots(step)] for step in range(50)]
+    backbone = CO2NetBackbone(CO2NetOptions(length=8), Shape(("a", "b", "lone"), (2, 2), 20))
+    examples = backbone.sampler(
+        TrainingSet(np.full(6, 20), labels, [None] * 6), 10, seed=0, stage=0
+    )
+    batches = [[example.video for example in examples(step)] for step in range(50)]
     for videos in batches:
         for first, second in zip(videos[0:6:2], videos[1:6:2], strict=True):
             assert first != second
             assert labels[first] @ labels[second] == 1
     assert any(5 in videos for videos in batches)
-    assert [slot.video for slot in slots(7)] == batches[7] != batches[8]
+    assert [example.video for example in examples(7)] == batches[7] != batches[8]

@@ -12,8 +12,8 @@ from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.plan import bucket
 from owtal_jax.localization.model import build_method
 from owtal_jax.localization.models.base import Analysis, NoOptions, Shape, Snippets
-from owtal_jax.localization.models.cell.mep import choose_snippets
-from owtal_jax.localization.models.co2net import Co2NetOptions, co2net_loss
+from owtal_jax.localization.models.cell.mep import top_snippets
+from owtal_jax.localization.models.co2net import CO2NetOptions, co2net_loss
 from owtal_jax.localization.models.network import Network
 from tests import oracle
 from tests.helpers import batch_of
@@ -42,7 +42,7 @@ def params(reference):
 def network():
     shape = Shape(tuple("abcdefghijklmno"), (1024, 1024), 100)
     return Network(
-        build_method(("co2net", Co2NetOptions()), ("cell_released", NoOptions()), shape), 0
+        build_method(("co2net", CO2NetOptions()), ("cell_released", NoOptions()), shape), 0
     )
 
 
@@ -75,8 +75,8 @@ def test_a_padded_video(reference, pack, params, forward, video):
     assert_allclose(snippets.activations[0, :rows], want["S"], rtol=0, atol=1e-4)
     analysis = Analysis(rows, None, None, np.asarray(snippets.video_logits[0]), {})
     assert_allclose(analysis.class_scores, want["P"], rtol=0, atol=1e-5)
-    chosen = choose_snippets(snippets.attention, batch.valid, Noise(), round_up=False)
-    assert sorted(chosen.rows[chosen.counted].tolist()) == want["theta"].tolist()
+    top = top_snippets(snippets.attention, batch.valid, Noise(), round_up=False)
+    assert sorted(top.rows[top.mask].tolist()) == want["theta"].tolist()
     assert_allclose(head["video"][0], want["F"], rtol=0, atol=1e-4)
     assert_allclose(head["xi"][0], want["xi"], rtol=0, atol=1e-4)
     for name in ("e_init", "e_casc"):
@@ -133,9 +133,11 @@ def test_loss_terms_with_inactive_hinges(pack):
     snippets = Snippets(
         x, (rgb + flow) / 2, s, None, {"attention_rgb": rgb, "attention_flow": flow}
     )
-    terms = jax.jit(lambda snippets: co2net_loss(snippets, batch_of(x, labels=y), 3))(snippets)
+    terms = jax.jit(lambda snippets: co2net_loss(snippets, y))(snippets)
     for name, term in terms.items():
-        assert_allclose(term.value, pack[f"small/loss/{name}"], rtol=0, atol=2e-5, err_msg=name)
+        assert_allclose(
+            term.value.mean(), pack[f"small/loss/{name}"], rtol=0, atol=2e-5, err_msg=name
+        )
 
 
 def test_class_scores_of_the_proposal_cases(reference):

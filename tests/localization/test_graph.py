@@ -64,9 +64,11 @@ def test_a_worked_graph(resources):
         adjacent[one, other] = adjacent[other, one] = True
     pairs = [(TABLE[a] + TABLE[b]) / 2 for a, b in [("shot", "put"), ("high", "jump")]]
     vectors = [TABLE["dive"], *pairs, hashed_vector("跳", 4), *map(TABLE.get, graph.concepts[4:])]
-    np.testing.assert_allclose(graph.vectors, vectors, atol=1e-6)
-    np.testing.assert_allclose(graph.hop_weights, plain_hop_weights(vectors, adjacent), atol=1e-6)
-    np.testing.assert_allclose(graph.neighbour_mean, adjacent[:4] / [[3], [2], [2], [1]])
+    np.testing.assert_allclose(graph.arrays.vectors, vectors, atol=1e-6)
+    np.testing.assert_allclose(
+        graph.arrays.hop_weights, plain_hop_weights(vectors, adjacent), atol=1e-6
+    )
+    np.testing.assert_allclose(graph.arrays.neighbour_mean, adjacent[:4] / [[3], [2], [2], [1]])
     assert ["跳" in note for note in graph.notes] == [True, True]
     assert graph.mentions(["Swimming", "Water", "Guns", "GunShot"]) == ["Swimming", "Guns"]
 
@@ -80,11 +82,11 @@ def test_without_conceptnet_the_nearest_words_are_neighbours(resources):
 
 def test_without_resources_the_classes_are_joined():
     graph = build_graph(["sit_to_stand", "stand_to_sit", "?"], None, None)
-    assert graph.vectors.shape == (3, 50)
-    np.testing.assert_allclose(graph.neighbour_mean, (1 - np.eye(3)) / 2)
+    assert graph.arrays.vectors.shape == (3, 50)
+    np.testing.assert_allclose(graph.arrays.neighbour_mean, (1 - np.eye(3)) / 2)
     for said in ("hashed", "each other", "share one vector: sit_to_stand, stand_to_sit"):
         assert said in " ".join(graph.notes)
-    assert not build_graph(["alone"], None, None).hop_weights.any()
+    assert not build_graph(["alone"], None, None).arrays.hop_weights.any()
 
 
 @pytest.mark.parametrize(
@@ -103,7 +105,7 @@ def test_real_class_names(reference, dataset, isolated):
         data / "language/conceptnet-assertions-sample.csv.gz",
     )
     assert [
-        c for c, w in zip(classes, graph.neighbour_mean, strict=True) if not w.any()
+        c for c, w in zip(classes, graph.arrays.neighbour_mean, strict=True) if not w.any()
     ] == isolated
-    expected = plain_hop_weights(graph.vectors, graph.hop_weights[0] > 0)
-    np.testing.assert_allclose(graph.hop_weights, expected, atol=1e-6)
+    expected = plain_hop_weights(graph.arrays.vectors, graph.arrays.hop_weights[0] > 0)
+    np.testing.assert_allclose(graph.arrays.hop_weights, expected, atol=1e-6)

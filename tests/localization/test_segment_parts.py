@@ -11,9 +11,9 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.base import Analysis, Shape, TrainingSet
 from owtal_jax.localization.models.segment import backbone as snippet
-from owtal_jax.localization.models.segment import bank, thresholds
-from owtal_jax.localization.models.segment.backbone import curve_proposals
-from owtal_jax.localization.models.segment.method import CellSegment
+from owtal_jax.localization.models.segment import novelty
+from owtal_jax.localization.models.segment.candidates import curve_proposals
+from owtal_jax.localization.models.segment.method import CellSegment, presence
 from owtal_jax.localization.models.segment.network import snippet_loss
 from owtal_jax.localization.reporting.grouping import group_alike
 from tests.helpers import batch_of, softmax
@@ -22,7 +22,7 @@ RNG = np.random.default_rng(0)
 
 
 def backbone(**options):
-    return snippet.Snippet(snippet.SnippetOptions(**options), Shape(("a", "b"), (3, 3), 9))
+    return snippet.SnippetBackbone(snippet.SnippetOptions(**options), Shape(("a", "b"), (3, 3), 9))
 
 
 def test_the_loss_is_its_equations_whatever_the_padding(exact_products):
@@ -40,13 +40,13 @@ def test_the_loss_is_its_equations_whatever_the_padding(exact_products):
     near = np.abs(np.arange(7)[:, None] - np.arange(7)) <= 1
     smoothing = np.linalg.matrix_power(near / near.sum(axis=1, keepdims=True), 2)
     beliefs = softmax(np.c_[smoothing @ (hidden @ w["evidence"] + w["evidence_bias"]), np.zeros(7)])
-    presence = 1 / (1 + np.exp(-smoothing @ (hidden @ w["presence"] + w["presence_bias"])))
+    present = 1 / (1 + np.exp(-smoothing @ (hidden @ w["presence"] + w["presence_bias"])))
     pooled = (beliefs**2).sum(axis=0) / beliefs.sum(axis=0)
     assert {name: float(term.value) for name, term in terms.items()} == pytest.approx(
         {
             "rows": -np.log(4 * beliefs[:, 0] + 1.5 * beliefs[:, 2]).mean(),
             "tags": -np.log(pooled[0]) - np.log(1 - pooled[1]),
-            "presence": -np.log((presence**2).sum() / presence.sum()),
+            "presence": -np.log((present**2).sum() / present.sum()),
         },
         abs=1e-4,
     )
@@ -55,9 +55,11 @@ def test_the_loss_is_its_equations_whatever_the_padding(exact_products):
 def test_empty_videos_fill_a_quarter_of_the_batches_and_ratios_average_one():
     labels = np.array([[1, 0]] * 30 + [[1, 1]] * 9 + [[0, 0]], "f4")
     sampler = backbone().sampler(TrainingSet(np.full(40, 9), labels, [None] * 40), 16, 0, 0)
-    slots = [slot for step in range(300) for slot in sampler(step)]
-    assert np.mean([slot.video == 39 for slot in slots]) == pytest.approx(0.25, abs=0.02)
-    assert np.mean([slot.targets["ratios"] for slot in slots], axis=0) == pytest.approx(1, abs=0.08)
+    examples = [example for step in range(300) for example in sampler(step)]
+    assert np.mean([example.video == 39 for example in examples]) == pytest.approx(0.25, abs=0.02)
+    assert np.mean([example.targets["ratios"] for example in examples], axis=0) == pytest.approx(
+        1, abs=0.08
+    )
 
 
 @given(st.integers(1, 5000), st.integers(16, 300))
@@ -88,10 +90,10 @@ def test_no_belief_gives_no_run():
 
 
 def test_the_bank_is_bounded_and_finds_neighbours_in_other_videos(monkeypatch):
-    monkeypatch.setattr(bank, "MAX_SEGMENTS", 50)
+    monkeypatch.setattr(novelty, "MAX_SEGMENTS", 50)
     label, owner = np.arange(600) % 2, np.arange(600) // 6
     segments = RNG.normal(size=(600, 4)) * [1, 10, 3, 1] + 100 * label[:, None]
-    fitted = bank.Bank.fit(segments, label, owner)
+    fitted = novelty.Bank.fit(segments, label, owner)
     assert fitted.points.shape == (50, 4)
     within = np.cov((segments[label == 0] @ fitted.whitening).T)
     assert np.linalg.eigvalsh(within) == pytest.approx(0.8, abs=0.3)  # From a ratio of 100.
@@ -104,7 +106,7 @@ def test_the_bank_is_bounded_and_finds_neighbours_in_other_videos(monkeypatch):
 @pytest.mark.parametrize("count", [2, 5, 50])
 def test_one_in_twenty_new_videos_exceeds_the_novelty_threshold(count):
     draws = np.random.default_rng(count).normal(3, 2, size=(4000, count + 1))
-    exceeded = [new > thresholds.novelty_threshold(np.array(known)) for new, *known in draws]
+    exceeded = [new > novelty.novelty_threshold(np.array(known)) for new, *known in draws]
     assert np.mean(exceeded) == pytest.approx(0.05, abs=0.01)
 
 
@@ -140,8 +142,8 @@ def test_a_model_that_finds_nothing_at_all_is_refused():
 
 def test_a_longer_video_does_not_dilute_presence():
     short, long = (np.pad(np.full(8, 0.95), rows, constant_values=0.02) for rows in (100, 10_000))
-    assert thresholds.presence(long) == pytest.approx(thresholds.presence(short))
-    assert thresholds.presence(long) > 1
+    assert presence(long) == pytest.approx(presence(short))
+    assert presence(long) > 1
 
 
 def test_groups_span_videos_and_lead_with_the_most_typical():

@@ -75,7 +75,7 @@ class Method(abc.ABC):
     ) -> tuple[float, Variables]:
         """The mean `criterion` on held-out moments, in [0, 1], and any state fitted to them.
 
-        By default `found` holds each query's first moment.
+        `found` has the network's `best` for each query, which by default is its first moment.
         """
         return iou(np.array(found), moments).mean(), {}
 

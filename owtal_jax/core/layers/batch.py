@@ -4,15 +4,49 @@ Axis letters throughout: B examples of a batch, T rows in time, D channels, C kn
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Shaped
 
-Tree = TypeVar("Tree")
 Variables = dict[str, Any]
+
+
+class Term(NamedTuple):
+    """One term of a loss. Training minimises the weighted sum, and logs each term unweighted.
+
+    Attributes:
+        value: A scalar for the whole batch, as `batch.mean` gives. The losses of `owtal_jax.nn`
+            leave it with one entry for each example where they can.
+        weight: Its factor in the sum.
+
+    Example:
+        >>> Term(jnp.array(3.0), weight=0.5).weight
+        0.5
+    """
+
+    value: Float[Array, "..."]
+    weight: float = 1.0
+
+
+Terms = dict[str, Term]
+
+
+def total_loss(terms: Mapping[str, Term]) -> Float[Array, ""]:
+    """The scalar to minimise: the weighted sum of the means of a loss's named `terms`.
+
+    Example:
+        >>> float(total_loss({"a": Term(jnp.array([1.0, 3.0])), "b": Term(jnp.array(4.0), 0.5)}))
+        4.0
+    """
+    return jnp.asarray(sum(term.weight * jnp.mean(term.value) for term in terms.values()))
+
+
+def all_gather(values: Shaped[Array, "B ..."], axis_name: str | None) -> Shaped[Array, "all ..."]:
+    """The values of every device's examples, fillers included, in the global batch's order."""
+    return jax.lax.all_gather(values, axis_name, tiled=True) if axis_name else values
 
 
 class Batch(struct.PyTreeNode):
@@ -43,33 +77,16 @@ class Batch(struct.PyTreeNode):
         return jax.lax.psum(value, self.axis) if self.axis else value
 
     def gather(self, values: Shaped[Array, "B ..."]) -> Shaped[Array, "global ..."]:
-        """The values of every device's examples, fillers included, in the plan's order."""
-        return jax.lax.all_gather(values, self.axis, tiled=True) if self.axis else values
+        return all_gather(values, self.axis)
 
     def mean(self, values: Float[Array, " B"]) -> Float[Array, ""]:
         """The mean over the global batch's examples, without fillers."""
         total = self.across_devices(jnp.where(self.example_mask, values, 0.0).sum())
         return total / self.across_devices(self.example_mask.sum())
 
-    def every(self, stride: int, values: Tree) -> tuple["Batch", Tree]:
-        """Every n-th example of the global batch, with its part of some per-example values.
-
-        Where a device's examples do not divide by n, the others become fillers instead.
-        """
-        examples = len(self.example_mask)
-        if examples % stride == 0:
-            return jax.tree.map(lambda array: array[::stride], (self, values))
-        first = examples * jax.lax.axis_index(self.axis) if self.axis else 0
-        return self.replace(
-            example_mask=self.example_mask & ((first + jnp.arange(examples)) % stride == 0)
-        ), values
-
-
-class Term(NamedTuple):
-    """One term of a loss over the global batch. It is logged unweighted."""
-
-    value: Float[Array, ""]
-    weight: float = 1.0
-
-
-Terms = dict[str, Term]
+    def mean_terms(self, terms: Terms) -> Terms:
+        """Reduces those terms that have a value for each example."""
+        return {
+            name: Term(self.mean(value) if value.ndim else value, weight)
+            for name, (value, weight) in terms.items()
+        }

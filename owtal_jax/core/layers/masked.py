@@ -4,19 +4,35 @@ Weights are float32 and each layer computes in its input's type, so casting the 
 all that mixed precision takes.
 """
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from owtal_jax.core.layers.batch import Batch
+from owtal_jax.core.errors import InputError
 from owtal_jax.core.layers.convolution import convolve
 
 Initializer = Callable[..., Array]
 
 he_uniform = nn.initializers.he_uniform()
+
+
+def with_mask(
+    x: Float[Array, "B T D"], valid: Bool[Array, "B T"] | None
+) -> tuple[Float[Array, "B T D"], Bool[Array, "B T"]]:
+    """A caller's sequences and their mask as checked JAX arrays. No mask means no padding."""
+    x = jnp.asarray(x)
+    valid = jnp.ones(x.shape[:2], bool) if valid is None else jnp.asarray(valid, bool)
+    if x.ndim != 3 or valid.shape != x.shape[:2]:
+        raise InputError(
+            "Give an array of shape (batch, time, channels), and a mask of shape (batch, time) or "
+            f"none. These have the shapes {x.shape} and {valid.shape}."
+        )
+    return x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(jnp.float32), valid
 
 
 def _biased(x: Float[Array, "... D"], bias: Float[Array, " D"]) -> Float[Array, "... D"]:
@@ -51,6 +67,8 @@ class Conv(nn.Module):
     def __call__(
         self, x: Float[Array, "B T D"], valid: Bool[Array, "B T"] | None = None
     ) -> Float[Array, "B T features"]:
+        if self.width % 2 == 0:
+            raise InputError(f"A convolution's width must be odd, not {self.width}.")
         shape = (self.width, x.shape[-1], self.features)
         kernel = self.param("kernel", self.kernel_init, shape)
         bias = self.param("bias", self.bias_init, (self.features,))
@@ -62,30 +80,32 @@ class Conv(nn.Module):
 
 
 class BatchNorm(nn.Module):
-    """Normalises each channel over the real rows of the global batch, as PyTorch's does.
+    """Normalises each channel over the valid rows of the global batch, as PyTorch's does.
 
-    Attributes:
-        mapped_axis: A `vmap` axis that the statistics also span.
+    The statistics skip fillers, and span `axis_name`: one mapped axis, or a tuple of them.
     """
 
     scale_init: Initializer = nn.initializers.ones
-    mapped_axis: str | None = None
+    axis_name: Any = None
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "B T D"], batch: Batch, training: bool
+        self,
+        x: Float[Array, "B T D"],
+        valid: Bool[Array, "B T"],
+        train: bool,
+        example_mask: Bool[Array, " B"] | None = None,
     ) -> Float[Array, "B T D"]:
         shape = x.shape[-1:]
         running_mean = self.variable("state", "mean", jnp.zeros, shape)
         running_variance = self.variable("state", "variance", jnp.ones, shape)
         mean, variance = running_mean.value, running_variance.value
-        if training:
-            counted = (batch.valid & batch.example_mask[:, None])[..., None]
+        if train:
+            mask = (valid if example_mask is None else valid & example_mask[:, None])[..., None]
 
             def total(values: Array) -> Array:
-                own = jnp.where(counted, values, 0).sum(axis=(0, 1), dtype=jnp.float32)
-                own = jax.lax.psum(own, self.mapped_axis) if self.mapped_axis else own
-                return batch.across_devices(own)
+                local = jnp.where(mask, values, 0).sum(axis=(0, 1), dtype=jnp.float32)
+                return functools.reduce(jax.lax.psum, jax.tree.leaves(self.axis_name), local)
 
             count = total(jnp.ones(()))
             mean = total(x) / count
@@ -163,19 +183,19 @@ def top_share(
     """The best k = max(1, L / divisor) scores of each video, where L is its true length.
 
     Returns:
-        The scores, their rows, and which of the K places lie within the video's own k.
+        The scores, their rows, and a mask of those among the K that lie within the video's own k.
     """
     valid = jnp.expand_dims(valid, range(1, scores.ndim - 1))
     # The minimum changes nothing, but proves the bound when an export leaves the length open.
-    places = jax.core.min_dim((scores.shape[-1] + divisor - 1) // divisor, scores.shape[-1])
-    best, rows = jax.lax.top_k(jnp.where(valid, scores, -jnp.inf), places)
+    most = jax.core.min_dim((scores.shape[-1] + divisor - 1) // divisor, scores.shape[-1])
+    best, rows = jax.lax.top_k(jnp.where(valid, scores, -jnp.inf), most)
     k = (valid.sum(axis=-1, keepdims=True) + round_up * (divisor - 1)) // divisor
-    return best, rows, jnp.arange(places) < jnp.maximum(k, 1)
+    return best, rows, jnp.arange(most) < jnp.maximum(k, 1)
 
 
 def top_mean(
     scores: Float[Array, "B T C"], valid: Bool[Array, "B T"], divisor: int
 ) -> Float[Array, "B C"]:
     """The mean over time of each column's max(1, ⌊L / divisor⌋) largest values."""
-    best, _, counted = top_share(scores.swapaxes(1, 2), valid, divisor)
-    return jnp.where(counted, best, 0.0).sum(axis=-1) / counted.sum(axis=-1)
+    best, _, mask = top_share(scores.swapaxes(1, 2), valid, divisor)
+    return jnp.where(mask, best, 0.0).sum(axis=-1) / mask.sum(axis=-1)

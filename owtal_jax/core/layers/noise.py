@@ -8,6 +8,7 @@ import math
 import zlib
 from collections.abc import Sequence
 
+import flax.linen as nn
 import jax
 import jax.extend.random
 import jax.numpy as jnp
@@ -68,6 +69,13 @@ class Noise(struct.PyTreeNode):
     ) -> "Noise":
         step_key = _fold_in(jnp.asarray(run_key), jnp.asarray(step, jnp.uint32))
         return cls(_fold_in(step_key, jnp.asarray(examples, jnp.uint32)))
+
+    @classmethod
+    def of(cls, module: nn.Module, batch_size: int, train: bool) -> "Noise":
+        """For a module that is given no noise: in training, keys from Flax's "dropout" stream."""
+        if not train:
+            return cls()
+        return cls(jax.random.bits(module.make_rng("dropout"), (batch_size, 2), jnp.uint32))
 
     @property
     def training(self) -> bool:

@@ -5,9 +5,9 @@ from owtal_jax.core.config.registry import Registry
 BACKBONES = Registry(
     "backbone",
     {
-        "co2net": "owtal_jax.localization.models.co2net:Co2Net",
-        "asmloc": "owtal_jax.localization.models.asmloc.backbone:AsmLoc",
-        "snippet": "owtal_jax.localization.models.segment.backbone:Snippet",
+        "co2net": "owtal_jax.localization.models.co2net:CO2NetBackbone",
+        "asmloc": "owtal_jax.localization.models.asmloc.backbone:ASMLocBackbone",
+        "snippet": "owtal_jax.localization.models.segment.backbone:SnippetBackbone",
     },
 )
 

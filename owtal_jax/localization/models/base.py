@@ -36,7 +36,7 @@ class Shape:
 
 @dataclasses.dataclass(frozen=True)
 class TrainingSet:
-    """What batches are planned from. `proposals` has the previous stage's result for each video."""
+    """What batches are planned from. `proposals` has each video's from the last stage."""
 
     lengths: Int[np.ndarray, " N"]
     labels: Float[np.ndarray, "N C"]
@@ -44,7 +44,15 @@ class TrainingSet:
 
 
 class Snippets(NamedTuple):
-    """A backbone's output: X, A and S of the paper, and the logits whose softmax is P."""
+    """A backbone's output for B videos of T snippets, with C classes and then background.
+
+    Attributes:
+        features: X of CELL's paper, (B, T, D).
+        attention: A, each snippet's share in [0, 1] of being an action, (B, T).
+        activations: S, each snippet's logits, (B, T, C + 1).
+        video_logits: The logits whose softmax is the video's class scores P, (B, C + 1).
+        auxiliary: What only the backbone's own loss reads.
+    """
 
     features: Float[Array, "B T D"]
     attention: Float[Array, "B T"]
@@ -59,7 +67,7 @@ class Analysis:
 
     Attributes:
         rows: The video's own length. A backbone that resamples has another length T.
-        proposals: What the previous stage passed on for this video.
+        proposals: The previous stage's proposals for this video.
         head: The outputs of the method's head. Any with a time axis are still padded.
     """
 
@@ -87,6 +95,13 @@ class LanguageOptions:
 @dataclasses.dataclass(frozen=True)
 class NoOptions:
     pass
+
+
+class HeadState(NamedTuple):
+    """Arrays for a head, and sentences that tell the user of any stand-ins behind them."""
+
+    arrays: Variables
+    notes: tuple[str, ...]
 
 
 class Backbone(abc.ABC):
@@ -143,7 +158,7 @@ class Backbone(abc.ABC):
         """Detections of the chosen labels, in the video's own rows."""
 
     def next_proposals(self, analysis: Analysis, labels: Float[np.ndarray, " C"] | None) -> Any:
-        """The array that a stage passes to the next about a video. Only training gives labels."""
+        """A video's proposals for the next stage. Only training videos have labels."""
         return None
 
 
@@ -151,7 +166,17 @@ class Method:
     """Tells known from unknown: an optional trained head, a calibration and a decoder.
 
     A subclass needs only `novelty`. By default τ is the 95th percentile of the calibration
-    videos' novelty, and Algorithm 1 of CELL decodes. Settings work as in Backbone.
+    videos' novelty, and Algorithm 1 of CELL decodes. See docs/extending.md.
+
+    Attributes:
+        Options: A dataclass of settings, read from the config section named `section`.
+        options: Its values in this run.
+        backbone: The backbone under the method; `backbone.shape.classes` names the C classes.
+
+    Example:
+        >>> class LeastConfident(Method):
+        ...     def novelty(self, analysis, calibration):
+        ...         return float(1 - analysis.class_scores.max())
     """
 
     section: ClassVar[str] = ""
@@ -166,15 +191,30 @@ class Method:
         self.options, self.backbone = options, backbone
 
     def head(self) -> nn.Module | None:
-        """A module from (snippets, batch, classifier, noise) to named arrays for each video."""
+        """A Flax module to train on top of the backbone, or None.
+
+        It is called with `(snippets, batch, classify, noise)`: the backbone's `Snippets`; a batch
+        whose `valid` (B, T) is false on padding; the backbone's classifier, from `(features,
+        noise)` to logits (B, T, C + 1); and the noise whose `dropout(x, rate, name)` is off in
+        prediction. It returns a dict of arrays, each with a first axis of B videos.
+        """
         return None
 
-    def initial_state(self, language: LanguageOptions, unknown: Sequence[str]) -> "HeadState":
+    def initial_state(self, language: LanguageOptions, unknown: Sequence[str]) -> HeadState:
         """The head's untrained variables, in the collection "state"."""
         return HeadState({}, ())
 
     def loss(self, head: Mapping[str, Array], batch: Batch) -> Terms:
-        """Terms to add to the backbone's."""
+        """Terms to add to the backbone's loss.
+
+        Args:
+            head: What the head returned.
+            batch: Its `given["labels"]` are multi-hot, (B, C). Reduce with `batch.mean`, which
+                spans the devices and skips fillers.
+
+        Returns:
+            A scalar `Term` under each name to be logged.
+        """
         return {}
 
     def refresh(self, state: Variables, analyses: Sequence[Analysis]) -> Variables:
@@ -182,11 +222,25 @@ class Method:
         return state
 
     def fit(self, analyses: Sequence[Analysis], labels: Float[np.ndarray, "N C"]) -> Arrays:
-        """Whatever `novelty` needs to know of the training videos."""
+        """Whatever `novelty` needs to know of the training videos, once training has ended.
+
+        Args:
+            analyses: The N training videos, as `novelty` gets one.
+            labels: Their multi-hot labels, (N, C).
+
+        Returns:
+            Named NumPy arrays. They are saved with the model, and come back as `calibration`.
+        """
         return {}
 
     def novelty(self, analysis: Analysis, calibration: Arrays) -> float:
-        """Larger for a video that is more likely to hold an unknown action."""
+        """A score that is larger for a video that is more likely to hold an unknown action.
+
+        Args:
+            analysis: One video in NumPy: `attention` (T,), `activations` (T, C + 1),
+                `class_scores` (C,), and its part of the head's arrays as `head`.
+            calibration: What `fit` returned.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define `novelty`.")
 
     def calibrate(
@@ -202,7 +256,7 @@ class Method:
         return fitted | {"threshold": np.float64(decision.quantile95(novelties))}
 
     def unknown_bonus(self, novelty: float) -> float:
-        """The u that an unknown proposal's score includes, in [0, 1]."""
+        """Maps a video's novelty to the u in [0, 1] that its unknown proposals' scores include."""
         return novelty
 
     def decode(self, analysis: Analysis, calibration: Arrays) -> VideoPrediction:
@@ -227,13 +281,6 @@ class Method:
     ) -> Float[np.ndarray, "N E"] | None:
         """Vectors that point alike for alike segments, by which the report groups unknown ones."""
         return None
-
-
-class HeadState(NamedTuple):
-    """Arrays for a head, and sentences that tell the user of any stand-ins behind them."""
-
-    arrays: Variables
-    notes: tuple[str, ...]
 
 
 def coupled_adam(learning_rate: float, weight_decay: float) -> optax.GradientTransformation:

@@ -1,4 +1,7 @@
-"""CO2-Net (Hong et al., ACM MM 2021): each stream filters the other before they are fused."""
+"""CO2-Net (Hong et al., ACM MM 2021): each stream filters the other before they are fused.
+
+First the network, then its losses, then the backbone that trains it.
+"""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -11,8 +14,15 @@ import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from owtal_jax.core.config.settings import setting
-from owtal_jax.core.layers.batch import Batch, Term, Terms
-from owtal_jax.core.layers.masked import Conv, cosine, masked_mean, top_mean
+from owtal_jax.core.layers.batch import Batch, Term, Terms, all_gather
+from owtal_jax.core.layers.masked import (
+    Conv,
+    cosine,
+    masked_mean,
+    masked_softmax,
+    top_mean,
+    with_mask,
+)
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.plan import Example, generator
 from owtal_jax.localization.decoding.proposals import co2net_proposals
@@ -60,11 +70,26 @@ class Consensus(nn.Module):
         return filtered, jax.nn.sigmoid(noise.dropout(logits, self.dropout, "attention3"))
 
 
-class Co2Network(nn.Module):
-    """`stream_width`, which is not in the paper, first narrows each stream linearly."""
+class CO2Net(nn.Module):
+    """CO2-Net: attention and class activations for each snippet, from two streams of features.
 
-    classes: int
-    first_stream: int
+    Attributes:
+        num_classes: C, not counting background.
+        rgb_width: How many of the first channels are the RGB stream; by default half.
+        attention_width, fused_width: The widths of the attention units and of the fused features.
+        stream_width: Not in the paper: a width to which each stream is first narrowed linearly.
+        gate_dropout, dropout: The rates before and after the fusion.
+
+    Example:
+        >>> model, features = CO2Net(20, attention_width=8, fused_width=8), jnp.ones((2, 9, 16))
+        >>> variables = model.init(jax.random.key(0), features)
+        >>> outputs = model.apply(variables, features, train=True, rngs=jax.random.key(1))
+        >>> outputs.activations.shape
+        (2, 9, 21)
+    """
+
+    num_classes: int
+    rgb_width: int | None = None
     attention_width: int = 512
     fused_width: int = 2048
     stream_width: int | None = None
@@ -79,25 +104,40 @@ class Co2Network(nn.Module):
         self.flow = Consensus(self.attention_width, self.gate_dropout)
         self.fusion = Conv(self.fused_width, width=1)
         self.classifier1 = Conv(self.fused_width)
-        self.classifier2 = Conv(self.classes + 1, width=1)
+        self.classifier2 = Conv(self.num_classes + 1, width=1)
 
-    def __call__(self, batch: Batch, noise: Noise) -> Snippets:
-        rgb, flow = jnp.split(batch.features, [self.first_stream], axis=-1)
+    def __call__(
+        self,
+        features: Float[Array, "B T F"],
+        valid: Bool[Array, "B T"] | None = None,
+        *,
+        train: bool = False,
+        noise: Noise | None = None,
+    ) -> Snippets:
+        """Scores RGB and flow `features`, side by side. `auxiliary` has each stream's attention."""
+        features, valid = with_mask(features, valid)
+        noise = noise or Noise.of(self, features.shape[0], train)
+        rgb, flow = jnp.split(features, [self.rgb_width or features.shape[-1] // 2], axis=-1)
         if self.stream_width:
             rgb, flow = self.narrow_rgb(rgb), self.narrow_flow(flow)
-        filtered_rgb, attention_rgb = self.rgb(rgb, flow, batch.valid, noise.fork("rgb"))
-        filtered_flow, attention_flow = self.flow(flow, rgb, batch.valid, noise.fork("flow"))
+        filtered_rgb, attention_rgb = self.rgb(rgb, flow, valid, noise.fork("rgb"))
+        filtered_flow, attention_flow = self.flow(flow, rgb, valid, noise.fork("flow"))
         attention = (attention_rgb + attention_flow) / 2
         fused = leaky_relu(self.fusion(jnp.concatenate([filtered_rgb, filtered_flow], axis=-1)))
         fused = noise.dropout(fused, self.dropout, "fusion")
-        activations = self.classify(fused, noise, batch.valid)
-        video_logits = top_mean(attention[..., None] * activations, batch.valid, divisor=10)
+        activations = self.classify(fused, noise, valid)
+        video_logits = top_mean(attention[..., None] * activations, valid, divisor=10)
         streams = {"attention_rgb": attention_rgb, "attention_flow": attention_flow}
         return Snippets(fused, attention, activations, video_logits, streams)
 
     def classify(
-        self, features: Float[Array, "B T D"], noise: Noise, valid: Bool[Array, "B T"] | None = None
+        self,
+        features: Float[Array, "B T D"],
+        noise: Noise | None = None,
+        valid: Bool[Array, "B T"] | None = None,
     ) -> Float[Array, "B T C+1"]:
+        """The classifier alone, on fused features. Without `noise` it has no dropout."""
+        noise = noise or Noise()
         hidden = self.classifier1(noise.dropout(features, self.dropout, "classifier1"), valid)
         hidden = noise.dropout(leaky_relu(hidden), self.dropout, "classifier2")
         return self.classifier2(hidden).astype(jnp.float32)
@@ -124,20 +164,22 @@ def multiple_instance_loss(
 
 
 def coactivity_loss(
-    features: Float[Array, "B T D"], suppressed: Float[Array, "B T C+1"], batch: Batch, pairs: int
+    features: Float[Array, "B T D"],
+    suppressed: Float[Array, "B T C+1"],
+    valid: Bool[Array, "B T"],
+    labels: Float[Array, "B C"],
+    pairs: int,
+    axis_name: str | None,
 ) -> Float[Array, ""]:
-    """In each pair of videos, a shared class should look more like itself than like the rest.
-
-    The pairs are examples (0, 1), (2, 3) and so on of the global batch.
-    """
+    """In each pair of videos, a shared class should look more like itself than like the rest."""
     # A last column of ones gives the plain sum, in the same pass over the features.
-    weights = jax.nn.softmax(suppressed, axis=1).at[..., -1].set(1).astype(features.dtype)
-    sums = jnp.einsum("btc,btd->bcd", weights, features).astype(jnp.float32)
+    weights = masked_softmax(suppressed, valid[..., None], axis=1).at[..., -1].set(valid)
+    sums = jnp.einsum("btc,btd->bcd", weights.astype(features.dtype), features).astype(jnp.float32)
     action, total = sums[:, :-1], sums[:, -1:]
-    rest = (total - action) / max(features.shape[1] - 1, 1)
+    rest = (total - action) / jnp.maximum(valid.sum(axis=1) - 1, 1)[:, None, None]
 
     def paired(values: Array) -> tuple[Array, Array]:
-        values = batch.gather(values)
+        values = all_gather(values, axis_name)
         values = values[: 2 * min(pairs, len(values) // 2)]
         return values[0::2], values[1::2]
 
@@ -145,36 +187,64 @@ def coactivity_loss(
     alike = cosine(action_v, action_w)
     hinges = jax.nn.relu(cosine(action_v, rest_w) - alike + 0.5)
     hinges += jax.nn.relu(cosine(action_w, rest_v) - alike + 0.5)
-    shared = jnp.multiply(*paired(batch.targets["labels"] * batch.example_mask[:, None]))
+    shared = jnp.multiply(*paired(labels))
     return (shared * hinges / 2).sum() / jnp.maximum(shared.sum(), 1)
 
 
-def mutual_loss(rgb: Float[Array, "B T"], flow: Float[Array, "B T"]) -> Float[Array, " B"]:
+def mutual_loss(rgb: Float[Array, "B T"], flow: Float[Array, "B T"]) -> Float[Array, "B T"]:
     """Each stream's attention learns from the other's."""
     fixed = jax.lax.stop_gradient
-    return (jnp.square(rgb - fixed(flow)) + jnp.square(flow - fixed(rgb))).mean(axis=1) / 2
+    return (jnp.square(rgb - fixed(flow)) + jnp.square(flow - fixed(rgb))) / 2
 
 
-def co2net_loss(snippets: Snippets, batch: Batch, pairs: int) -> Terms:
-    labels, activations = batch.targets["labels"], snippets.activations
-    rgb, flow = snippets.auxiliary["attention_rgb"], snippets.auxiliary["attention_flow"]
-    suppressed = suppress(activations, snippets.attention)
-    attentions = jnp.stack([snippets.attention, rgb, flow])
+def co2net_loss(
+    outputs: Snippets,
+    labels: Float[Array, "B C"],
+    valid: Bool[Array, "B T"] | None = None,
+    *,
+    pairs: int = 3,
+    example_mask: Bool[Array, " B"] | None = None,
+    axis_name: str | None = None,
+) -> Terms:
+    """CO2-Net's six terms, with the paper's weights.
+
+    Args:
+        outputs: What `CO2Net` returned.
+        labels: Multi-hot, (B, C).
+        pairs: How many pairs of videos, (0, 1), (2, 3) and so on, open the batch. Co-activity
+            learns from the classes that a pair shares.
+
+    Returns:
+        Terms for `total_loss`. "coact" is a scalar, and the others have the shape (B,).
+
+    Example:
+        >>> model, features = CO2Net(20, attention_width=8, fused_width=8), jnp.ones((2, 9, 16))
+        >>> outputs, _ = model.init_with_output(jax.random.key(0), features)
+        >>> list(co2net_loss(outputs, jnp.eye(2, 20)))
+        ['mil_plain', 'mil_suppressed', 'coact', 'mutual', 'sparse', 'guide']
+    """
+    activations, valid = with_mask(outputs.activations, valid)
+    rgb, flow = outputs.auxiliary["attention_rgb"], outputs.auxiliary["attention_flow"]
+    suppressed = suppress(activations, outputs.attention)
+    attentions = jnp.stack([outputs.attention, rgb, flow])
     background = jax.nn.softmax(activations)[..., -1]
+    tags = labels if example_mask is None else labels * example_mask[:, None]
+
+    def over_time(values: Float[Array, "B T"]) -> Float[Array, " B"]:
+        return masked_mean(values[..., None], valid)[:, 0]
+
     return {
-        "mil_plain": Term(batch.mean(multiple_instance_loss(activations, batch.valid, labels, 1))),
-        "mil_suppressed": Term(
-            batch.mean(multiple_instance_loss(suppressed, batch.valid, labels, 0))
-        ),
-        "coact": Term(coactivity_loss(snippets.features, suppressed, batch, pairs)),
-        "mutual": Term(batch.mean(mutual_loss(rgb, flow))),
-        "sparse": Term(batch.mean(attentions.mean(axis=(0, 2))), 0.8),
-        "guide": Term(batch.mean(jnp.abs(1 - attentions - background).mean(axis=(0, 2))), 0.8),
+        "mil_plain": Term(multiple_instance_loss(activations, valid, labels, background=1)),
+        "mil_suppressed": Term(multiple_instance_loss(suppressed, valid, labels, background=0)),
+        "coact": Term(coactivity_loss(outputs.features, suppressed, valid, tags, pairs, axis_name)),
+        "mutual": Term(over_time(mutual_loss(rgb, flow))),
+        "sparse": Term(over_time(attentions.mean(axis=0)), 0.8),
+        "guide": Term(over_time(jnp.abs(1 - attentions - background).mean(axis=0)), 0.8),
     }
 
 
 @dataclasses.dataclass(frozen=True)
-class Co2NetOptions:
+class CO2NetOptions:
     length: int | None = setting(500, at_least=1)
     attention_width: int = setting(512, at_least=1)
     fused_width: int = setting(2048, at_least=1)
@@ -194,21 +264,26 @@ def resample(rows: int, length: int, rng: np.random.Generator) -> Int[np.ndarray
     return rng.integers(starts, np.append(starts[1:], rows - 1), endpoint=True)
 
 
-class Co2Net(Backbone):
+class _OnBatches(CO2Net):
+    def __call__(self, batch: Batch, noise: Noise) -> Snippets:  # type: ignore[override]
+        return super().__call__(batch.features, batch.valid, noise=noise)
+
+
+class CO2NetBackbone(Backbone):
     section = "co2net"
-    Options = Co2NetOptions
-    options: Co2NetOptions
+    Options = CO2NetOptions
+    options: CO2NetOptions
     batch_size = 10
 
     def default_steps(self, videos: int, batch_size: int) -> int:
         return 5000
 
-    def network(self, stage: int) -> Co2Network:
+    def network(self, stage: int) -> nn.Module:
         options, widths = self.options, self.shape.stream_widths
         too_wide = max(widths) > (options.max_stream_width or np.inf)
-        return Co2Network(
-            classes=len(self.shape.classes),
-            first_stream=widths[0],
+        return _OnBatches(
+            num_classes=len(self.shape.classes),
+            rgb_width=widths[0],
             attention_width=options.attention_width,
             fused_width=options.fused_width,
             stream_width=options.max_stream_width if too_wide else None,
@@ -244,7 +319,15 @@ class Co2Net(Backbone):
         return examples
 
     def loss(self, snippets: Snippets, batch: Batch) -> Terms:
-        return co2net_loss(snippets, batch, self.options.pairs)
+        terms = co2net_loss(
+            snippets,
+            batch.targets["labels"],
+            batch.valid,
+            pairs=self.options.pairs,
+            example_mask=batch.example_mask,
+            axis_name=batch.axis,
+        )
+        return batch.mean_terms(terms)
 
     def propose(self, analysis: Analysis, chosen: Sequence[int], novelty: float) -> Detections:
         return co2net_proposals(

@@ -10,7 +10,7 @@ from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.base import Method, Snippets
 
 
-class _Joined(nn.Module):
+class _BackboneWithHead(nn.Module):
     backbone: Any
     head: nn.Module | None
 
@@ -26,7 +26,7 @@ class Network:
 
     def __init__(self, method: Method, stage: int) -> None:
         self.method, self.backbone = method, method.backbone
-        self.module = _Joined(self.backbone.network(stage), method.head())
+        self.module = _BackboneWithHead(self.backbone.network(stage), method.head())
 
     def init(self, key: Array, batch: Batch, head_state: Variables) -> tuple[Variables, Variables]:
         variables = {"state": {"head": head_state}} if head_state else {}

@@ -22,7 +22,7 @@ def test_dropout_has_its_rate_and_keeps_the_mean(rate):
     assert dropped.mean() == pytest.approx(1, abs=0.01)
 
 
-def test_steps_slots_names_and_neighbours_are_independent():
+def test_steps_examples_names_and_neighbours_are_independent():
     draws = [
         row
         for step in range(6)
@@ -33,7 +33,7 @@ def test_steps_slots_names_and_neighbours_are_independent():
     assert np.abs(np.corrcoef(series) - np.eye(len(series))).max() < 5 / np.sqrt(20_000)
 
 
-def test_a_slot_draws_the_same_on_any_device_and_under_any_padding():
+def test_an_example_draws_the_same_on_any_device_and_under_any_padding():
     whole = Noise.at(KEY, 5, np.arange(4)).uniform(10, 3)
     part = Noise.at(KEY, 5, np.arange(2, 4)).uniform(16, 3)
     np.testing.assert_array_equal(whole[2:], part[:, :10])

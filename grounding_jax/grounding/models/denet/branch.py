@@ -1,21 +1,26 @@
 """A regression branch: temporal blocks, attention pooling and the two heads (Eq. 6-10)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-from grounding_jax.grounding.models.denet.options import DeNetOptions
-from owtal_jax.core.layers.batch import Batch
-from owtal_jax.core.layers.masked import BatchNorm, Conv, Dense, SelfAttention
+from grounding_jax.grounding.models.denet.encoders import check_choice
+from owtal_jax.core.layers.masked import BatchNorm, Conv, Dense, SelfAttention, with_mask
 
 _HEAD_INIT = nn.initializers.normal(0.01)  # Small, so that no sigmoid starts out saturated.
 
 
 class Regression(NamedTuple):
-    """A branch's outputs in [0, 1]. A head that a variant lacks is None."""
+    """A branch's outputs, as shares of the video. A head that a variant lacks is None.
+
+    Attributes:
+        boundary: Start and end (Eq. 9), (..., 2). `moment()` puts them in order.
+        centre_width: Centre and width (Eq. 10), (..., 2).
+        log_attention: The log of each row's weight in the pooling (Eq. 8), (..., T).
+    """
 
     boundary: Float[Array, "... 2"] | None
     centre_width: Float[Array, "... 2"] | None
@@ -32,45 +37,79 @@ class Regression(NamedTuple):
 
 
 class TemporalBlock(nn.Module):
-    """Eq. 6 and 7."""
+    """Eq. 6 and 7: two convolutions with batch norm, then self-attention, each as a residual.
 
-    kernel_width: int
-    heads: int
+    Attributes:
+        kernel_width: The convolutions' odd width, in rows.
+        heads: Of the attention. They must divide the input's width.
+
+    Example:
+        >>> rows, _ = TemporalBlock().init_with_output(jax.random.key(0), jnp.ones((2, 9, 8)))
+        >>> rows.shape
+        (2, 9, 8)
+    """
+
+    kernel_width: int = 15
+    heads: int = 4
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "B T D"], batch: Batch, training: bool, mapped_axis: str | None
+        self,
+        x: Float[Array, "B T D"],
+        valid: Bool[Array, "B T"] | None = None,
+        *,
+        train: bool = False,
+        example_mask: Bool[Array, " B"] | None = None,
+        axis_name: Any = None,
     ) -> Float[Array, "B T D"]:
+        x, mask = with_mask(x, valid)
+
         def convolve(values: Array, index: int, scale: float) -> Array:
-            values = Conv(x.shape[-1], self.kernel_width, name=f"conv{index}")(values, batch.valid)
-            norm = BatchNorm(nn.initializers.constant(scale), mapped_axis, name=f"norm{index}")
-            return norm(values, batch, training)
+            values = Conv(x.shape[-1], self.kernel_width, name=f"conv{index}")(values, mask)
+            norm = BatchNorm(nn.initializers.constant(scale), axis_name, name=f"norm{index}")
+            return norm(values, mask, train, example_mask)
 
         # Rows arrive with unit length, so the branch starts as small and does not drown them.
         x += convolve(jax.nn.relu(convolve(x, 1, 1.0)), 2, x.shape[-1] ** -0.5)
-        return x + SelfAttention(self.heads, name="attention")(x, batch.valid[:, None])
+        return x + SelfAttention(self.heads, name="attention")(x, mask[:, None])
 
 
-class Branch(nn.Module):
-    options: DeNetOptions
+class RegressionBranch(nn.Module):
+    """Eq. 6-10: from fused rows to a moment.
+
+    Attributes:
+        blocks: How many `TemporalBlock`s, with this `kernel_width` and these `heads`.
+        regress: The heads to have: "boundary", "centre_width" or "both".
+
+    Example:
+        >>> outputs, _ = RegressionBranch().init_with_output(jax.random.key(0), jnp.ones((2, 9, 8)))
+        >>> outputs.moment().shape
+        (2, 2)
+    """
+
+    blocks: int = 3
+    kernel_width: int = 15
+    heads: int = 4
+    regress: str = "both"
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "B T D"], batch: Batch, training: bool, mapped_axis: str | None = None
+        self, x: Float[Array, "B T D"], valid: Bool[Array, "B T"] | None = None, **keywords: Any
     ) -> Regression:
-        options = self.options
-        for index in range(options.blocks):
-            block = TemporalBlock(options.kernel_width, options.heads, name=f"block{index}")
-            x = block(x, batch, training, mapped_axis)
-        hidden = jnp.tanh(
-            Dense(options.width // 2, False, nn.initializers.xavier_uniform(), name="pool1")(x)
-        )
+        """The keywords are `TemporalBlock`'s: `train`, `example_mask` and `axis_name`."""
+        check_choice("regress", self.regress, "both", "boundary", "centre_width")
+        x, valid = with_mask(x, valid)
+        for index in range(self.blocks):
+            block = TemporalBlock(self.kernel_width, self.heads, name=f"block{index}")
+            x = block(x, valid, **keywords)
+        init = nn.initializers.xavier_uniform()
+        hidden = jnp.tanh(Dense(x.shape[-1] // 2, False, init, name="pool1")(x))
         logits = Dense(1, False, _HEAD_INIT, name="pool2")(hidden)[..., 0].astype(jnp.float32)
-        log_attention = jax.nn.log_softmax(jnp.where(batch.valid, logits, -1e30))  # Eq. 8
+        log_attention = jax.nn.log_softmax(jnp.where(valid, logits, -1e30))  # Eq. 8
         pooled = (jnp.exp(log_attention)[..., None] * x).sum(axis=1)
 
         def head(name: str) -> Array | None:  # Eq. 9, 10
-            if options.regress not in (name, "both"):
+            if self.regress not in (name, "both"):
                 return None
             return jax.nn.sigmoid(Dense(2, kernel_init=_HEAD_INIT, name=name)(pooled))
 

@@ -8,11 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from owtal_jax.core.layers.batch import Batch
-from owtal_jax.core.layers.masked import Dense, masked_mean, normalize
+from owtal_jax.core.errors import InputError, suggest
+from owtal_jax.core.layers.masked import Dense, masked_mean, normalize, with_mask
 from owtal_jax.core.layers.noise import Noise
 
 _POSITIONS = 128
+
+
+def check_choice(name: str, value: str, *choices: str) -> None:
+    if value not in choices:
+        raise InputError(f"{name} cannot be {value!r}. {suggest(value, choices)}")
 
 
 def _waves(_: Array, shape: tuple[int, int]) -> Float[Array, "P D"]:
@@ -22,16 +27,34 @@ def _waves(_: Array, shape: tuple[int, int]) -> Float[Array, "P D"]:
 
 
 class VideoEncoder(nn.Module):
-    """Eq. 1, plus an embedding of each row's relative position, which the paper lacks."""
+    """Eq. 1: two dense layers on each row of a video.
 
-    width: int
-    dropout: float
-    position: bool
+    Attributes:
+        width: D, the width of the result.
+        dropout: The rate between the layers.
+        position: Whether to add an embedding of each row's relative position. The paper has none.
+
+    Example:
+        >>> rows, _ = VideoEncoder(8).init_with_output(jax.random.key(0), jnp.ones((2, 9, 16)))
+        >>> rows.shape
+        (2, 9, 8)
+    """
+
+    width: int = 512
+    dropout: float = 0.5
+    position: bool = True
 
     @nn.compact
     def __call__(
-        self, features: Float[Array, "B T F"], valid: Bool[Array, "B T"], noise: Noise
+        self,
+        features: Float[Array, "B T F"],
+        valid: Bool[Array, "B T"] | None = None,
+        *,
+        train: bool = False,
+        noise: Noise | None = None,
     ) -> Float[Array, "B T D"]:
+        features, valid = with_mask(features, valid)
+        noise = noise or Noise.of(self, features.shape[0], train)
         hidden = jax.nn.relu(Dense(self.width, use_bias=False, name="first")(features))
         hidden = noise.dropout(hidden, self.dropout, "video")
         rows = Dense(self.width, use_bias=False, name="second")(hidden)
@@ -43,7 +66,7 @@ class VideoEncoder(nn.Module):
         return rows + jnp.asarray(table)[jnp.minimum(places, _POSITIONS - 1)].astype(rows.dtype)
 
 
-class Lstm(nn.Module):
+class LSTM(nn.Module):
     """One direction. Padding leaves the state alone, so a backward pass starts at the last word."""
 
     width: int
@@ -61,13 +84,11 @@ class Lstm(nn.Module):
             state: tuple[Array, Array], word: tuple[Array, Array]
         ) -> tuple[tuple[Array, Array], Array]:
             (cell, hidden), (gates, is_word) = state, word
-            write, keep, candidate, show = jnp.split(gates + hidden @ recurrent, 4, axis=-1)
-            new_cell = jax.nn.sigmoid(keep) * cell + jax.nn.sigmoid(write) * jnp.tanh(candidate)
-            new_hidden = jax.nn.sigmoid(show) * jnp.tanh(new_cell)
-            return (
-                jnp.where(is_word, new_cell, cell),
-                jnp.where(is_word, new_hidden, hidden),
-            ), new_hidden
+            i, f, g, o = jnp.split(gates + hidden @ recurrent, 4, axis=-1)
+            new_cell = jax.nn.sigmoid(f) * cell + jax.nn.sigmoid(i) * jnp.tanh(g)
+            new_hidden = jax.nn.sigmoid(o) * jnp.tanh(new_cell)
+            state = jnp.where(is_word, new_cell, cell), jnp.where(is_word, new_hidden, hidden)
+            return state, new_hidden
 
         zeros = jnp.zeros_like(from_input[:, 0, : self.width])
         words = (from_input.swapaxes(0, 1), word_mask.T[..., None])
@@ -85,6 +106,7 @@ class Phrases(NamedTuple):
 
     def perturbed(self, noise: Float[Array, "B 2 D"], which: str) -> "Phrases":
         """A draw from the Gaussian around the `modified` feature, the `relation` one, or `both`."""
+        check_choice("gaussian", which, "modified", "relation", "both")
         if self.relation is None:
             return Phrases(None, self.modified + noise[:, 1])
         return Phrases(
@@ -94,19 +116,34 @@ class Phrases(NamedTuple):
 
 
 class SentenceEncoder(nn.Module):
-    """Two BiLSTM layers, whose outputs are averaged over nouns and verbs and over the rest."""
+    """Two BiLSTM layers, averaged into the `relation` and `modified` features of Eq. 2.
 
-    width: int
-    decouple: bool
+    Attributes:
+        width: D, the even width of each feature.
+        decouple: If false, all words are `modified`, and `relation` is None.
+
+    Example:
+        >>> words, relation = jnp.ones((1, 3, 50)), jnp.array([[False, True, True]])
+        >>> phrases, _ = SentenceEncoder(8).init_with_output(jax.random.key(0), words, relation)
+        >>> phrases.relation.shape, phrases.joined().shape
+        ((1, 8), (1, 16))
+    """
+
+    width: int = 512
+    decouple: bool = True
 
     @nn.compact
-    def __call__(self, batch: Batch) -> Phrases:
-        words, word_mask, relation = (
-            batch.inputs[name] for name in ("words", "word_mask", "relation")
-        )
+    def __call__(
+        self,
+        words: Float[Array, "B S E"],
+        relation: Bool[Array, "B S"],
+        word_mask: Bool[Array, "B S"] | None = None,
+    ) -> Phrases:
+        words, word_mask = with_mask(words, word_mask)
+        relation = with_mask(words, relation)[1] & word_mask
         for layer in (1, 2):
-            forward = Lstm(self.width // 2, False, name=f"forward{layer}")(words, word_mask)
-            backward = Lstm(self.width // 2, True, name=f"backward{layer}")(words, word_mask)
+            forward = LSTM(self.width // 2, False, name=f"forward{layer}")(words, word_mask)
+            backward = LSTM(self.width // 2, True, name=f"backward{layer}")(words, word_mask)
             words = jnp.concatenate([forward, backward], axis=-1)
         if not self.decouple:
             return Phrases(None, masked_mean(words, word_mask))
@@ -114,9 +151,22 @@ class SentenceEncoder(nn.Module):
 
 
 def fuse(
-    video: Float[Array, "B T D"], query: Float[Array, "B D"], valid: Bool[Array, "B T"], norm: str
+    video: Float[Array, "B T D"],
+    query: Float[Array, "B D"],
+    valid: Bool[Array, "B T"] | None = None,
+    norm: str = "channels",
 ) -> Float[Array, "B T D"]:
-    """Eq. 4 and 5. By default each row has unit length, so a video's length sets no scale."""
+    """Eq. 4 and 5: each encoded row times the query, normalised, with zeros on padding.
+
+    `norm="channels"` gives each row unit length, so a video's length sets no scale. The paper's
+    literal "frobenius" gives it to the whole video.
+
+    Example:
+        >>> fuse(jnp.ones((1, 2, 2)), jnp.array([[3.0, 0.0]])).round(3).tolist()
+        [[[1.0, 0.0], [1.0, 0.0]]]
+    """
+    check_choice("norm", norm, "channels", "frobenius")
+    video, valid = with_mask(video, valid)
     product = jnp.where(valid[..., None], video * query[:, None], 0)
     if norm == "frobenius":
         return normalize(product.reshape(len(video), -1)).reshape(video.shape).astype(video.dtype)

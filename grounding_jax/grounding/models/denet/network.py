@@ -2,15 +2,15 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-from grounding_jax.grounding.models.denet.branch import Branch, Regression
+from grounding_jax.grounding.models.denet.branch import Regression, RegressionBranch
 from grounding_jax.grounding.models.denet.clustering import k_means
 from grounding_jax.grounding.models.denet.encoders import (
     Phrases,
@@ -18,14 +18,14 @@ from grounding_jax.grounding.models.denet.encoders import (
     VideoEncoder,
     fuse,
 )
-from grounding_jax.grounding.models.denet.options import DeNetOptions
-from owtal_jax.core.layers.batch import Batch
-from owtal_jax.core.layers.masked import Dense
+from owtal_jax.core.layers.masked import Dense, with_mask
 from owtal_jax.core.layers.noise import Noise
 
 _SAMPLES_AXIS = "samples"
 _SAMPLES_AT_ONCE = 100  # Bounds the memory of inference.
 _SHARED: dict[Any, Any] = {"params": None, "state": None}
+
+Tree = TypeVar("Tree")
 
 
 def noise_table(samples: int, width: int) -> Float[Array, "K 1 2 D"]:
@@ -33,65 +33,160 @@ def noise_table(samples: int, width: int) -> Float[Array, "K 1 2 D"]:
     return Noise.at(np.zeros(2, np.uint32), 0, np.arange(samples)).normal(1, 2, width)
 
 
-class Network(nn.Module):
-    options: DeNetOptions
+def every_nth(
+    stride: int, values: Tree, example_mask: Bool[Array, " B"], axis_name: str | None
+) -> tuple[Tree, Bool[Array, " N"]]:
+    """The values and mask of every n-th example of the global batch.
+
+    Where a device's examples do not divide by n, the others become fillers instead.
+    """
+    size = len(example_mask)
+    if size % stride == 0:
+        return jax.tree.map(lambda array: array[::stride], (values, example_mask))
+    first = size * jax.lax.axis_index(axis_name) if axis_name else 0
+    return values, example_mask & ((first + jnp.arange(size)) % stride == 0)
+
+
+class DeNetOutput(NamedTuple):
+    """What the losses read: the `single` branch's output, and K `samples` along a first axis."""
+
+    single: Regression
+    samples: Regression
+
+
+class Prediction(NamedTuple):
+    """DeNet's answers, as (start, end) in shares of the video.
+
+    Attributes:
+        single: The single-output branch's moment, (B, 2).
+        centroids: The centres of the sampled moments' N clusters, in time order, (B, N, 2).
+        shares: Each cluster's share of the samples, (B, N).
+    """
+
+    single: Float[Array, "B 2"]
+    centroids: Float[Array, "B N 2"]
+    shares: Float[Array, "B N"]
+
+
+class DeNet(nn.Module):
+    """DeNet (Eq. 1-10): the moment that a sentence describes, and other plausible ones.
+
+    Calling it gives what the losses read, and its method `predict` gives the answers.
+
+    Attributes:
+        width, dropout, position: As in `VideoEncoder`.
+        decouple: As in `SentenceEncoder`.
+        norm: As in `fuse`.
+        blocks, kernel_width, heads, regress: As in `RegressionBranch`.
+        shared_branch: Whether the samples go through the single output's branch.
+        gaussian: The feature that Eq. 3 draws around: "modified", "relation" or "both".
+        train_samples, train_deviation: K and σ of those draws for the losses.
+        samples, deviation, clusters: K and σ in `predict`, and the number of its centroids.
+        multi_stride: Not in the paper: only every n-th example is sampled, which saves time.
+
+    Example:
+        >>> inputs = jnp.ones((2, 9, 16)), jnp.ones((2, 3, 50)), jnp.ones((2, 3), bool)
+        >>> outputs, _ = DeNet(width=8).init_with_output(jax.random.key(0), *inputs)
+        >>> outputs.single.moment().shape, outputs.samples.moment().shape
+        ((2, 2), (5, 2, 2))
+    """
+
+    width: int = 512
+    dropout: float = 0.5
+    position: bool = True
+    decouple: bool = True
+    norm: str = "channels"
+    blocks: int = 3
+    kernel_width: int = 15
+    heads: int = 4
+    regress: str = "both"
+    shared_branch: bool = False
+    gaussian: str = "modified"
+    train_samples: int = 5
+    train_deviation: float = 1.0
+    samples: int = 200
+    deviation: float = 2.0
+    clusters: int = 5
+    multi_stride: int = 1
 
     def setup(self) -> None:
-        options = self.options
-        self.video = VideoEncoder(options.width, options.dropout, options.position)
-        self.sentence = SentenceEncoder(options.width, options.decouple)
-        self.single_query = Dense(options.width)  # Eq. 2
-        self.multi_query = Dense(options.width)  # Eq. 3
-        self.single = Branch(options)
-        self.multi = None if options.shared_branch else Branch(options)
+        sizes = self.blocks, self.kernel_width, self.heads, self.regress
+        self.video = VideoEncoder(self.width, self.dropout, self.position)
+        self.sentence = SentenceEncoder(self.width, self.decouple)
+        self.single_query = Dense(self.width)  # Eq. 2
+        self.multi_query = Dense(self.width)  # Eq. 3
+        self.single = RegressionBranch(*sizes)
+        self.multi = None if self.shared_branch else RegressionBranch(*sizes)
 
-    def __call__(self, batch: Batch, noise: Noise) -> tuple[Regression, Regression]:
-        """The single output, and the K samples' outputs along a first axis."""
-        options = self.options
-        batch = batch.replace(features=self.encode(batch, noise))
-        phrases = self.sentence(batch)
-        draws = noise.fork("query").normal(options.train_samples, 2, options.width)
-        single = self._single(batch, phrases, training=True)
-        batch, (phrases, draws) = batch.every(options.multi_stride, (phrases, draws))
-        draws = options.train_deviation * draws.swapaxes(0, 1)
-        return single, self._samples(batch, phrases, draws, training=True)
+    def __call__(
+        self,
+        features: Float[Array, "B T F"],
+        words: Float[Array, "B S E"],
+        relation: Bool[Array, "B S"],
+        valid: Bool[Array, "B T"] | None = None,
+        word_mask: Bool[Array, "B S"] | None = None,
+        *,
+        train: bool = False,
+        noise: Noise | None = None,
+        example_mask: Bool[Array, " B"] | None = None,
+        axis_name: str | None = None,
+    ) -> DeNetOutput:
+        """Training updates batch statistics, so it needs `mutable="state"`."""
+        features, valid = with_mask(features, valid)
+        noise = noise or Noise.of(self, len(features), train)
+        mask = jnp.ones(len(features), bool) if example_mask is None else example_mask
+        video = self.video(features, valid, noise=noise)
+        phrases = self.sentence(words, relation, word_mask)
+        mode: dict[str, Any] = {"train": noise.training, "axis_name": axis_name}
+        single = self._single(video, valid, phrases, example_mask=mask, **mode)
 
-    def encode(self, batch: Batch, noise: Noise | None = None) -> Float[Array, "B T D"]:
-        features = jnp.zeros_like(batch.features) if self.options.video_blind else batch.features
-        return self.video(features, batch.valid, noise or Noise())
+        if noise.training:
+            draws = noise.fork("query").normal(self.train_samples, 2, self.width)
+        else:
+            draws = noise_table(self.train_samples, self.width).swapaxes(0, 1).repeat(len(mask), 0)
+        inputs = video, valid, phrases
+        (inputs, draws), mask = every_nth(self.multi_stride, (inputs, draws), mask, axis_name)
+        draws = self.train_deviation * draws.swapaxes(0, 1)
+        return DeNetOutput(single, self._samples(*inputs, draws, example_mask=mask, **mode))
 
-    def best(self, batch: Batch) -> Float[Array, "B 2"]:
-        return self._single(batch, self.sentence(batch), training=False).moment()
+    def predict(
+        self,
+        features: Float[Array, "B T F"],
+        words: Float[Array, "B S E"],
+        relation: Bool[Array, "B S"],
+        valid: Bool[Array, "B T"] | None = None,
+        word_mask: Bool[Array, "B S"] | None = None,
+    ) -> Prediction:
+        """The single output, and the clusters of many samples. The draws are always the same."""
+        video, valid = with_mask(self.video(features, valid), valid)
+        return self._predict(video, valid, self.sentence(words, relation, word_mask))
 
-    def answer(self, batch: Batch) -> dict[str, Array]:
-        options, phrases = self.options, self.sentence(batch)
-        draws = options.deviation * noise_table(options.samples, options.width)
-        groups = draws.reshape(-1, math.gcd(options.samples, _SAMPLES_AT_ONCE), *draws.shape[1:])
+    def _predict(self, video: Array, valid: Array, phrases: Phrases) -> Prediction:
+        draws = self.deviation * noise_table(self.samples, self.width)
+        groups = draws.reshape(-1, math.gcd(self.samples, _SAMPLES_AT_ONCE), *draws.shape[1:])
 
-        def sample(network: "Network", _: None, group: Array) -> tuple[None, Array]:
-            return None, network._samples(batch, phrases, group, training=False).moment()
+        def sample(module: "DeNet", _: None, group: Array) -> tuple[None, Array]:
+            return None, module._samples(video, valid, phrases, group).moment()
 
         _, moments = nn.scan(sample, variable_broadcast=list(_SHARED))(self, None, groups)
-        cluster = jax.vmap(functools.partial(k_means, clusters=options.clusters), in_axes=1)
-        centroids, shares = cluster(moments.reshape(options.samples, -1, 2))
-        single = self._single(batch, phrases, training=False).moment()
-        return {"single": single, "centroids": centroids, "shares": shares}
+        cluster = jax.vmap(functools.partial(k_means, clusters=self.clusters), in_axes=1)
+        centroids, shares = cluster(moments.reshape(self.samples, -1, 2))
+        return Prediction(self._single(video, valid, phrases).moment(), centroids, shares)
 
-    def _single(self, batch: Batch, phrases: Phrases, training: bool) -> Regression:
-        fused = fuse(
-            batch.features, self.single_query(phrases.joined()), batch.valid, self.options.norm
-        )
-        return self.single(fused, batch, training)
+    def _single(self, video: Array, valid: Array, phrases: Phrases, **mode: Any) -> Regression:
+        query = self.single_query(phrases.joined())
+        return self.single(fuse(video, query, valid, self.norm), valid, **mode)
 
     def _samples(
-        self, batch: Batch, phrases: Phrases, draws: Float[Array, "K #B 2 D"], training: bool
+        self, video: Array, valid: Array, phrases: Phrases, draws: Array, **mode: Any
     ) -> Regression:
-        def one(network: "Network", draw: Array) -> Regression:
-            query = network.multi_query(phrases.perturbed(draw, self.options.gaussian).joined())
-            fused = fuse(batch.features, query, batch.valid, self.options.norm)
-            return (network.multi or network.single)(fused, batch, training, _SAMPLES_AXIS)
+        """One output for each of the draws (K, B or 1, 2, D). Batch statistics span them all."""
+        mode["axis_name"] = _SAMPLES_AXIS, mode.get("axis_name")
 
-        each = nn.vmap(
-            one, variable_axes=_SHARED, split_rngs={"params": False}, axis_name=_SAMPLES_AXIS
-        )
+        def one(module: "DeNet", draw: Array) -> Regression:
+            query = module.multi_query(phrases.perturbed(draw, self.gaussian).joined())
+            branch = module.multi or module.single
+            return branch(fuse(video, query, valid, self.norm), valid, **mode)
+
+        each = nn.vmap(one, _SHARED, split_rngs={"params": False}, axis_name=_SAMPLES_AXIS)
         return each(self, draws)

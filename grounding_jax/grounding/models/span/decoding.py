@@ -38,16 +38,17 @@ def choose_answers(
     rounded = np.unique(np.round(moments), axis=0)
     candidates = np.vstack([rounded[rounded[:, 0] < rounded[:, 1]], moments[: len(moments) // 2]])
     overlaps = iou(candidates[:, None], moments).astype(np.float32)
-    worth, weights = _hit_rate(overlaps, *_LATER_THRESHOLDS), weights.astype(np.float32)
-    reached, unused = np.zeros_like(weights), np.ones(len(candidates), bool)
+    hit_rates, weights = _hit_rate(overlaps, *_LATER_THRESHOLDS), weights.astype(np.float32)
+    best_so_far, unused = np.zeros_like(weights), np.ones(len(candidates), bool)
     answers: list[tuple[float, ...]] = []
     while len(answers) < _ANSWERS and unused.any():
-        gains = (
-            np.maximum(worth - reached, 0) if answers else _hit_rate(overlaps, *_FIRST_THRESHOLDS)
-        )
+        if answers:
+            gains = np.maximum(hit_rates - best_so_far, 0)
+        else:
+            gains = _hit_rate(overlaps, *_FIRST_THRESHOLDS)
         best = np.where(unused, gains @ weights, -1).argmax()
         answers.append((*candidates[best], min((overlaps[best] >= _HIT) @ weights, 1)))
-        reached = np.maximum(reached, worth[best])
+        best_so_far = np.maximum(best_so_far, hit_rates[best])
         unused &= iou(candidates[best], candidates) < _DUPLICATE
     return np.array(answers, np.float64)
 

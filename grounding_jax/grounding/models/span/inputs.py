@@ -28,8 +28,8 @@ def local_mean(x: Float[Array, "B T D"], valid: Bool[Array, "B T"]) -> Float[Arr
         totals = jnp.cumsum(padded, axis=1, dtype=jnp.float32)
         return totals[:, 2 * _SCENE_RADIUS + 1 :] - totals[:, :rows]
 
-    counted = valid[..., None]
-    return nearby(jnp.where(counted, x, 0)) / jnp.maximum(nearby(counted), 1)
+    mask = valid[..., None]
+    return nearby(jnp.where(mask, x, 0)) / jnp.maximum(nearby(mask), 1)
 
 
 def content_and_change(

@@ -26,8 +26,8 @@ def span_loss(
 ) -> Float[Array, " B"]:
     """The negative log probability of the nearest span, among all (first row, last row) pairs."""
     rows = np.arange(valid.shape[1])
-    so_far = jnp.cumsum(logits.inside, axis=1)
-    opening, closing = logits.start - so_far + logits.inside, logits.end + so_far
+    totals = jnp.cumsum(logits.inside, axis=1)
+    opening, closing = logits.start - totals + logits.inside, logits.end + totals
     scores = opening[..., None] + closing[:, None] + _by_extent(logits.length, len(rows))
     scores = jnp.where((rows >= rows[:, None]) & valid[:, None], scores, _NEVER)
     span = nearest_span(moment, jnp)
@@ -52,13 +52,14 @@ def match_loss(
 ) -> Float[Array, " B"]:
     """Tells each sentence's moment from the others of the global batch, and the other way round."""
     inside = coverage(moment, video.shape[1]) * batch.valid
-    seen, said = normalize((inside[..., None] * video).sum(axis=1)), normalize(query)
+    clip, text = normalize((inside[..., None] * video).sum(axis=1)), normalize(query)
 
-    def among(own: Array, others: Array) -> Array:
+    def log_partition(own: Array, others: Array) -> Array:
         logits = _MATCH_SHARPNESS * own @ batch.gather(others).T
         return jax.nn.logsumexp(jnp.where(batch.gather(batch.example_mask), logits, _NEVER), axis=1)
 
-    return (among(seen, said) + among(said, seen)) / 2 - _MATCH_SHARPNESS * (seen * said).sum(1)
+    both_ways = (log_partition(clip, text) + log_partition(text, clip)) / 2
+    return both_ways - _MATCH_SHARPNESS * (clip * text).sum(axis=1)
 
 
 def _by_extent(length: Float[Array, "B L"], rows: int) -> Float[Array, "B T T"]:

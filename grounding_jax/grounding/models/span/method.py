@@ -12,8 +12,7 @@ from grounding_jax.grounding.models.base import Method
 from grounding_jax.grounding.models.span import losses
 from grounding_jax.grounding.models.span.calibration import fit_trust
 from grounding_jax.grounding.models.span.decoding import choose_answers, possible_moments
-from grounding_jax.grounding.models.span.network import Network, Outputs
-from grounding_jax.grounding.models.span.options import SpanOptions
+from grounding_jax.grounding.models.span.network import Outputs, SpanNetwork, SpanOptions
 from grounding_jax.grounding.models.span.scores import LENGTHS, Logits
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core.errors import InputError
@@ -25,15 +24,15 @@ _SHORTEST_BUCKET = 48
 _MATCH_WEIGHT = 2.0
 
 
-class DeNetSpan(Method):
+class SpanMethod(Method):
     section = "span"
     Options = SpanOptions
     options: SpanOptions
     batch_size = 16
     criterion = "likelihood"
 
-    def network(self) -> Network:
-        return Network(self.options)
+    def network(self) -> SpanNetwork:
+        return SpanNetwork(self.options)
 
     def default_steps(self, per_epoch: int) -> int:
         return int(np.clip(_EPOCHS * per_epoch, *_STEPS))
@@ -72,16 +71,16 @@ class DeNetSpan(Method):
         """Each member learns alone, so that their errors differ."""
         moment = batch.targets["moment"] * batch.valid.sum(axis=1, keepdims=True)
 
-        def term(loss: Any, *members: Any, last: Any = batch.valid, weight: float = 1.0) -> Term:
-            each = jax.vmap(lambda *own: loss(*own, moment, last))(*members)
+        def term(loss: Any, members: Sequence[Any], *shared: Any, weight: float = 1.0) -> Term:
+            each = jax.vmap(lambda *own: loss(*own, moment, *shared))(*members)
             return Term(batch.mean(each.mean(axis=0)), weight)
 
-        content = (part[: self.options.members] for part in (outputs.video, outputs.query))
+        content = [part[: self.options.members] for part in (outputs.video, outputs.query)]
         return {
-            "span": term(losses.span_loss, outputs.logits),
-            "inside": term(losses.inside_loss, outputs.logits),
+            "span": term(losses.span_loss, [outputs.logits], batch.valid),
+            "inside": term(losses.inside_loss, [outputs.logits], batch.valid),
             # Only half of the members have this term, so its mean counts for half.
-            "match": term(losses.match_loss, *content, last=batch, weight=_MATCH_WEIGHT / 2),
+            "match": term(losses.match_loss, content, batch, weight=_MATCH_WEIGHT / 2),
         }
 
     def judge(
@@ -96,9 +95,8 @@ class DeNetSpan(Method):
 
 
 def _unpadded(logits: Logits, rows: int) -> Logits:
-    cut = logits._replace(
-        **{name: getattr(logits, name)[..., :rows] for name in Logits._fields[:3]}
-    )
+    start, end, inside = (part[..., :rows] for part in logits[:3])
+    cut = Logits(start, end, inside, logits.length)
     if not all(np.isfinite(part).all() for part in cut):
         raise InputError("The model's output is not finite. Check the scale of the features.")
     return cut

@@ -3,6 +3,7 @@
 Axis letters: M members of both experts, those of content first.
 """
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -15,8 +16,9 @@ from grounding_jax.grounding.models.denet.encoders import SentenceEncoder, Video
 from grounding_jax.grounding.models.span.calibration import EVEN_TRUST, combine
 from grounding_jax.grounding.models.span.inputs import content_and_change, shifted
 from grounding_jax.grounding.models.span.losses import INSIDE_SHARE
-from grounding_jax.grounding.models.span.options import SpanOptions
 from grounding_jax.grounding.models.span.scores import LENGTHS, Logits
+from owtal_jax.core.config.settings import setting
+from owtal_jax.core.errors import InputError
 from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.layers.masked import Dense
 from owtal_jax.core.layers.noise import Noise
@@ -26,6 +28,21 @@ _POSITION_WAVES = np.pi * np.arange(1, 9)
 # Overlapping bumps, half an octave apart, keep the length logits smooth.
 _OCTAVES = np.log2(np.arange(1, LENGTHS + 1))
 _LENGTH_BUMPS = np.exp(-2 * np.square(_OCTAVES - np.arange(0, _OCTAVES[-1] + 0.5, 0.5)[:, None]))
+
+
+@dataclasses.dataclass(frozen=True)
+class SpanOptions:
+    width: int = setting(48, at_least=2)
+    blocks: int = setting(3, at_least=0, below=11)
+    members: int = setting(3, at_least=1)
+    dropout: float = setting(0.25, at_least=0, below=1)
+    context_rows: int = setting(160, at_least=1)
+    learning_rate: float = setting(3e-3, above=0)
+    video_blind: bool = False
+
+    def __post_init__(self) -> None:
+        if self.width % 2:
+            raise InputError("span.width must be even.")
 
 
 class Outputs(NamedTuple):
@@ -78,17 +95,15 @@ class Member(nn.Module):
             x += noise.dropout(update, _LIGHT_DROPOUT, f"block{index}")
         logits = _dense(3, 0.05, "logits")(nn.LayerNorm(name="norm")(x))
         start, end, inside = jnp.moveaxis(jnp.where(valid[..., None], logits, 0), -1, 0)
-        return Outputs(
-            Logits(start, end, INSIDE_SHARE * inside, self._length(sentence)), video, query
-        )
+        length = self._length(sentence)
+        return Outputs(Logits(start, end, INSIDE_SHARE * inside, length), video, query)
 
     def _sentence(self, batch: Batch, noise: Noise) -> Float[Array, "B D2"]:
-        kept = noise.dropout(jnp.ones(batch.inputs["word_mask"].shape), _LIGHT_DROPOUT, "words") > 0
-        inputs = {**batch.inputs, "words": batch.inputs["words"] * kept[..., None]}
-        encoder = SentenceEncoder(self.options.width, decouple=True, name="sentence")
-        sentence = nn.LayerNorm(name="sentence_norm")(
-            encoder(batch.replace(inputs=inputs)).joined()
-        )
+        words, word_mask = batch.inputs["words"], batch.inputs["word_mask"]
+        kept = noise.dropout(jnp.ones(word_mask.shape), _LIGHT_DROPOUT, "words") > 0
+        encoder = SentenceEncoder(self.options.width, name="sentence")
+        phrases = encoder(words * kept[..., None], batch.inputs["relation"], word_mask)
+        sentence = nn.LayerNorm(name="sentence_norm")(phrases.joined())
         return noise.dropout(sentence, self.options.dropout, "sentence")
 
     def _length(self, sentence: Float[Array, "B D2"]) -> Float[Array, "B L"]:
@@ -98,21 +113,21 @@ class Member(nn.Module):
         return (5 * shared + 0.3 * own) @ _LENGTH_BUMPS.astype(np.float32)
 
 
-class Content(nn.Module):
+class ContentEncoder(nn.Module):
     options: SpanOptions
 
     @nn.compact
     def __call__(self, rows: Float[Array, "B T F"], batch: Batch, noise: Noise) -> Array:
         width, dropout = self.options.width, self.options.dropout
         encoder = VideoEncoder(width, dropout, position=False, name="video")
-        return encoder(noise.dropout(rows, dropout, "features"), batch.valid, noise) / 2
+        return encoder(noise.dropout(rows, dropout, "features"), batch.valid, noise=noise) / 2
 
 
-class Network(nn.Module):
+class SpanNetwork(nn.Module):
     options: SpanOptions
 
     def setup(self) -> None:
-        self.content = _ensemble(Content, (None, None, 0))(self.options)
+        self.content = _ensemble(ContentEncoder, (None, None, 0))(self.options)
         self.members = _ensemble(Member, (0, None, None, 0))(self.options)
         self.trust = self.variable("state", "trust", jnp.asarray, EVEN_TRUST)
 

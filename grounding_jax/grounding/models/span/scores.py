@@ -40,8 +40,8 @@ class SpanDistribution:
     def __init__(self, logits: Logits) -> None:
         start, end, inside, self._length = (np.asarray(part, np.float64) for part in logits)
         self.rows = len(start)
-        so_far = np.cumsum(inside)
-        self._opening, self._closing = start - so_far + inside, end + so_far
+        totals = np.cumsum(inside)
+        self._opening, self._closing = start - totals + inside, end + totals
         self._by_start = self._opening + self._log_sum_over_ends()
         self._log_total = np.logaddexp.reduce(self._by_start)
 
@@ -54,8 +54,8 @@ class SpanDistribution:
         starts = _quantiles(self._by_start, shares[:, 0])
         ends = np.empty_like(starts)
         for first in np.unique(starts):
-            own, given = starts == first, self._rest(first, np.arange(first, self.rows))
-            ends[own] = first + 1 + _quantiles(given, shares[own, 1])
+            own, logits = starts == first, self._rest(first, np.arange(first, self.rows))
+            ends[own] = first + 1 + _quantiles(logits, shares[own, 1])
         return np.column_stack([starts, ends])
 
     def _rest(self, first: Any, last: Any) -> np.ndarray:

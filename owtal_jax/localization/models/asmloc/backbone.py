@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import flax.linen as nn
 import numpy as np
 import optax
 from jaxtyping import Float
@@ -12,9 +13,10 @@ from jaxtyping import Float
 from owtal_jax.core.config.settings import setting
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.layers.batch import Batch, Terms
+from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.plan import Example, epoch_batches, generator
 from owtal_jax.localization.models.asmloc import warping
-from owtal_jax.localization.models.asmloc.network import AsmNetwork, asmloc_loss
+from owtal_jax.localization.models.asmloc.network import ASMLoc, asmloc_loss
 from owtal_jax.localization.models.asmloc.proposals import (
     FINAL_THRESHOLDS,
     REFINING_THRESHOLDS,
@@ -34,7 +36,7 @@ _PUBLISHED_LENGTH = 750
 
 
 @dataclasses.dataclass(frozen=True)
-class AsmLocOptions:
+class ASMLocOptions:
     length: int | None = setting(500, at_least=1)
     test_length: int | None = setting(None, at_least=1)
     width: int = setting(2048, at_least=1)
@@ -52,10 +54,24 @@ class AsmLocOptions:
             raise InputError("asmloc.stage_shares is empty. Give 1 for the base model alone.")
 
 
-class AsmLoc(Backbone):
+class _OnBatches(ASMLoc):
+    refines: bool = False
+
+    def __call__(self, batch: Batch, noise: Noise) -> Snippets:  # type: ignore[override]
+        return super().__call__(
+            batch.features,
+            batch.valid,
+            batch.inputs["segments"] if self.refines else None,
+            noise=noise,
+            example_mask=batch.example_mask,
+            axis_name=batch.axis,
+        )
+
+
+class ASMLocBackbone(Backbone):
     section = "asmloc"
-    Options = AsmLocOptions
-    options: AsmLocOptions
+    Options = ASMLocOptions
+    options: ASMLocOptions
     batch_size = 16
     class_threshold = float(np.nextafter(0.25, 1))  # A class must exceed 0.25.
 
@@ -69,13 +85,9 @@ class AsmLoc(Backbone):
         edges = [steps * done // sum(shares) for done in itertools.accumulate(shares, initial=0)]
         return list(itertools.starmap(range, itertools.pairwise(edges)))
 
-    def network(self, stage: int) -> AsmNetwork:
-        options, classes, width = (
-            self.options,
-            len(self.shape.classes),
-            sum(self.shape.stream_widths),
-        )
-        return AsmNetwork(classes, width, options.width, options.heads, options.dropout, stage > 0)
+    def network(self, stage: int) -> nn.Module:
+        options, num_classes = self.options, len(self.shape.classes)
+        return _OnBatches(num_classes, options.width, options.heads, options.dropout, stage > 0)
 
     def optimizer(self) -> optax.GradientTransformation:
         return coupled_adam(self.options.learning_rate, self.options.weight_decay)
@@ -117,7 +129,8 @@ class AsmLoc(Backbone):
         return Example(video, sources[picked], weights=weights[picked], inputs=segments)
 
     def loss(self, snippets: Snippets, batch: Batch) -> Terms:
-        return asmloc_loss(snippets, batch)
+        labels, pseudo_labels = batch.targets["labels"], batch.targets.get("pseudo_labels")
+        return batch.mean_terms(asmloc_loss(snippets, labels, batch.valid, pseudo_labels))
 
     def propose(self, analysis: Analysis, chosen: Sequence[int], novelty: float) -> Detections:
         return asmloc_proposals(analysis, chosen, novelty, FINAL_THRESHOLDS)

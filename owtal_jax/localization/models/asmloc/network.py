@@ -1,90 +1,110 @@
 """ASM-Loc (He et al., CVPR 2022): a base model, attention within and between segments, and loss."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
-from owtal_jax.core.layers.batch import Batch, Term, Terms
+from owtal_jax.core.layers.batch import Term, Terms
 from owtal_jax.core.layers.masked import (
     BatchNorm,
     Conv,
     Dense,
-    Initializer,
     SelfAttention,
+    masked_mean,
     top_mean,
+    with_mask,
 )
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.base import Snippets
 
 
-def _pytorch_init(fan_in: int) -> dict[str, Initializer]:
+def _pytorch_init(fan_in: int) -> dict[str, Any]:
     def uniform(key: Array, shape: tuple[int, ...]) -> Array:
         return jax.random.uniform(key, shape, minval=-1, maxval=1) / fan_in**0.5
 
     return {"kernel_init": uniform, "bias_init": uniform}
 
 
-class AsmNetwork(nn.Module):
-    """With `refines`, a batch's inputs hold `segments`: inclusive bounds, reversed where unused."""
+def _averaging(members: Float[Array, "B N M"]) -> Float[Array, "B N M"]:
+    return members / jnp.maximum(members.sum(axis=-1, keepdims=True), 1)
 
-    classes: int
-    input_width: int
-    width: int
-    heads: int
-    dropout: float
-    refines: bool
+
+class ASMLoc(nn.Module):
+    """ASM-Loc: a base model and, given proposals, attention within and between their segments.
+
+    Attributes:
+        num_classes: C, not counting background.
+        width: D, the width of the embedded features, a multiple of the attention's `heads`.
+        dropout: The rate at which the classifier drops snippets, and then channels.
+
+    Example:
+        >>> model, features = ASMLoc(20, width=8), jnp.ones((2, 9, 16))
+        >>> segments = jnp.array([[[0, 3], [5, 8]], [[2, 6], [0, -1]]])
+        >>> variables = model.init(jax.random.key(0), features, segments=segments)
+        >>> model.apply(variables, features, segments=segments).attention.shape
+        (2, 9)
+    """
+
+    num_classes: int
+    width: int = 2048
+    heads: int = 8
+    dropout: float = 0.7
 
     def setup(self) -> None:
-        init: dict = _pytorch_init(self.width)
-        embed_init: dict = _pytorch_init(3 * self.input_width)
-        self.embed = Conv(self.width, **embed_init)
-        self.attention = Dense(2, **init)
-        self.classifier = Dense(self.classes + 1, **init)
-        if self.refines:
-            self.intra, self.inter = (
-                SelfAttention(self.heads, **init),
-                SelfAttention(self.heads, **init),
-            )
-            self.intra_norm = BatchNorm(scale_init=nn.initializers.zeros)
-            self.inter_norm = BatchNorm(scale_init=nn.initializers.zeros)
-            self.log_variance = Dense(1, use_bias=False, kernel_init=nn.initializers.normal(1e-4))
+        self.classifier = Dense(self.num_classes + 1, **_pytorch_init(self.width))
 
-    def __call__(self, batch: Batch, noise: Noise) -> Snippets:
-        features = jax.nn.relu(self.embed(batch.features, batch.valid))
-        auxiliary = {}
-        if self.refines:
-            features = self._attend_to_segments(features, batch, noise.training)
-            auxiliary["log_variance"] = self.log_variance(features)[..., 0].astype(jnp.float32)
-        attention = jax.nn.softmax(self.attention(features).astype(jnp.float32))
-        activations = self.classify(features, noise)
-        video_logits = top_mean(attention[..., :1] * activations, batch.valid, divisor=8)
-        auxiliary["background_logits"] = top_mean(
-            attention[..., 1:] * activations, batch.valid, divisor=3
-        )
-        return Snippets(features, attention[..., 0], activations, video_logits, auxiliary)
+    @nn.compact
+    def __call__(
+        self,
+        features: Float[Array, "B T F"],
+        valid: Bool[Array, "B T"] | None = None,
+        segments: Int[Array, "B G 2"] | None = None,
+        *,
+        train: bool = False,
+        noise: Noise | None = None,
+        example_mask: Bool[Array, " B"] | None = None,
+        axis_name: str | None = None,
+    ) -> Snippets:
+        """Scores snippets. `auxiliary` has "background_logits" and, with segments, "log_variance".
 
-    def classify(self, features: Float[Array, "B T D"], noise: Noise) -> Float[Array, "B T C+1"]:
+        `segments` are each proposal's first and last row, or (0, -1) for none. They add layers
+        with batch statistics, so give them to `init` too, and train with `mutable="state"`.
+        """
+        x, valid = with_mask(features, valid)
+        noise = noise or Noise.of(self, x.shape[0], train)
+        x = jax.nn.relu(Conv(self.width, name="embed", **_pytorch_init(3 * x.shape[-1]))(x, valid))
+        init, auxiliary = _pytorch_init(self.width), {}
+
+        def attend(name: str, *inputs: Array) -> Array:
+            attended = SelfAttention(self.heads, name=name, **init)(*inputs)
+            norm = BatchNorm(nn.initializers.zeros, axis_name, name=f"{name}_norm")
+            return norm(attended, valid, noise.training, example_mask)
+
+        if segments is not None:
+            rows = jnp.arange(x.shape[1])
+            inside = (segments[..., :1] <= rows) & (rows <= segments[..., 1:]) & valid[:, None]
+            members, used = inside.astype(x.dtype), inside.any(axis=-1)[:, None]
+            x += attend("intra", x, members.swapaxes(1, 2) @ members > 0)
+            x += attend("inter", _averaging(members) @ x, used, _averaging(members.swapaxes(1, 2)))
+            log_variance = Dense(1, False, nn.initializers.normal(1e-4), name="log_variance")(x)
+            auxiliary["log_variance"] = log_variance[..., 0].astype(jnp.float32)
+        attention = jax.nn.softmax(Dense(2, name="attention", **init)(x).astype(jnp.float32))
+        activations = self.classify(x, noise)
+        video_logits = top_mean(attention[..., :1] * activations, valid, divisor=8)
+        auxiliary["background_logits"] = top_mean(attention[..., 1:] * activations, valid, 3)
+        return Snippets(x, attention[..., 0], activations, video_logits, auxiliary)
+
+    def classify(
+        self, features: Float[Array, "B T D"], noise: Noise | None = None
+    ) -> Float[Array, "B T C+1"]:
+        """The classifier alone, on embedded features. Without `noise` it has no dropout."""
+        noise = noise or Noise()
         snippets = noise.dropout(jnp.ones_like(features[..., :1]), self.dropout, "snippets")
         dropped = noise.dropout(snippets * features, self.dropout, "channels")
         return self.classifier(dropped).astype(jnp.float32)
-
-    def _attend_to_segments(
-        self, x: Float[Array, "B T D"], batch: Batch, training: bool
-    ) -> Float[Array, "B T D"]:
-        rows, bounds = jnp.arange(x.shape[1]), batch.inputs["segments"]
-        inside = ((bounds[..., :1] <= rows) & (rows <= bounds[..., 1:])).astype(
-            x.dtype
-        )  # [B, G, T]
-        together = inside.swapaxes(1, 2) @ inside > 0
-        x += self.intra_norm(self.intra(x, together), batch, training)
-
-        def averaging(members: Array) -> Array:
-            return members / jnp.maximum(members.sum(axis=-1, keepdims=True), 1)
-
-        used = inside.any(axis=-1)[:, None]
-        between = self.inter(averaging(inside) @ x, used, spread=averaging(inside.swapaxes(1, 2)))
-        return x + self.inter_norm(between, batch, training)
 
 
 def _cross_entropy(
@@ -93,22 +113,39 @@ def _cross_entropy(
     return -(target * jnp.maximum(jax.nn.log_softmax(logits), jnp.log(1e-7))).sum(axis=-1)
 
 
-def asmloc_loss(snippets: Snippets, batch: Batch) -> Terms:
-    """The base loss and, in a refining stage, the pseudo-instance loss weighted by uncertainty."""
-    labels = jnp.pad(batch.targets["labels"], ((0, 0), (0, 1)))
-    actions = labels / jnp.maximum(labels.sum(axis=-1, keepdims=True), 1)
-    background, logits = (
-        jnp.zeros_like(actions).at[:, -1].set(1),
-        snippets.auxiliary["background_logits"],
-    )
+def asmloc_loss(
+    outputs: Snippets,
+    labels: Float[Array, "B C"],
+    valid: Bool[Array, "B T"] | None = None,
+    pseudo_labels: Float[Array, "B T C+1"] | None = None,
+) -> Terms:
+    """ASM-Loc's three video-level terms, and its pseudo-instance loss weighted by uncertainty.
+
+    Args:
+        outputs: What `ASMLoc` returned.
+        labels: Multi-hot, (B, C).
+        pseudo_labels: Each row's distribution over the classes proposed there, or background,
+            (B, T, C + 1). They add the term "instance", and need outputs made with segments.
+
+    Returns:
+        Terms of shape (B,), for `total_loss`.
+
+    Example:
+        >>> model, features = ASMLoc(20, width=8), jnp.ones((2, 9, 16))
+        >>> outputs, _ = model.init_with_output(jax.random.key(0), features)
+        >>> list(asmloc_loss(outputs, jnp.eye(2, 20)))
+        ['fg', 'bg', 'action_in_bg']
+    """
+    actions = jnp.pad(labels, ((0, 0), (0, 1))) / jnp.maximum(labels.sum(-1, keepdims=True), 1)
+    background = jnp.zeros_like(actions).at[:, -1].set(1)
     terms = {
-        "fg": Term(batch.mean(_cross_entropy(actions, snippets.video_logits))),
-        "bg": Term(batch.mean(_cross_entropy(background, logits)), 0.5),
-        "action_in_bg": Term(batch.mean(_cross_entropy(actions, logits)), 0.5),
+        "fg": Term(_cross_entropy(actions, outputs.video_logits)),
+        "bg": Term(_cross_entropy(background, outputs.auxiliary["background_logits"]), 0.5),
+        "action_in_bg": Term(_cross_entropy(actions, outputs.auxiliary["background_logits"]), 0.5),
     }
-    if (log_variance := snippets.auxiliary.get("log_variance")) is not None:
-        errors = _cross_entropy(batch.targets["pseudo_labels"], snippets.activations)
-        terms["instance"] = Term(
-            batch.mean((jnp.exp(-log_variance) * errors + 0.2 * log_variance).mean(axis=1))
-        )
+    if pseudo_labels is not None:
+        log_variance = outputs.auxiliary["log_variance"]
+        errors = jnp.exp(-log_variance) * _cross_entropy(pseudo_labels, outputs.activations)
+        losses = (errors + 0.2 * log_variance)[..., None]
+        terms["instance"] = Term(masked_mean(*with_mask(losses, valid))[:, 0])
     return terms

@@ -22,9 +22,8 @@ def interpolation(positions: Float[np.ndarray, " T"], rows: int) -> Taps:
     """The two rows and weights that give each position, extrapolating beyond the ends."""
     lower = np.clip(np.floor(positions), 0, max(rows - 2, 0)).astype(int)
     share = positions - lower
-    return np.column_stack([lower, np.minimum(lower + 1, rows - 1)]), np.column_stack(
-        [1 - share, share]
-    )
+    upper = np.minimum(lower + 1, rows - 1)
+    return np.column_stack([lower, upper]), np.column_stack([1 - share, share])
 
 
 def widen(bounds: Float[np.ndarray, "P 2"]) -> Float[np.ndarray, "P 2"]:
@@ -59,9 +58,8 @@ class Warp:
     def of(cls, rows: int, proposals: Proposals | None) -> "Warp":
         weights = np.ones(rows)
         if proposals is not None:
-            for first, last in np.clip(np.round(widen(_confident(proposals))), 0, rows - 1).astype(
-                int
-            ):
+            bounds = np.round(widen(_confident(proposals)))
+            for first, last in np.clip(bounds, 0, rows - 1).astype(int):
                 if first < last:
                     span = weights[first : last + 1]
                     np.maximum(span, _STRETCHED_ROWS / len(span), out=span)
@@ -114,16 +112,15 @@ def training_taps(warp: Warp, length: int, rng: np.random.Generator) -> Taps:
 
 
 def segment_list(
-    proposals: Proposals, warp: Warp, length: int, most: int
+    proposals: Proposals, warp: Warp, length: int, limit: int
 ) -> Int[np.ndarray, "G 2"]:
     """Inclusive, widened bounds of the proposals that no other contains; the best if too many."""
     ordered = proposals[np.lexsort((proposals[:, 3], proposals[:, 1]))]
     reach = np.maximum.accumulate(np.append(-np.inf, ordered[:, 2]))[:-1]
     kept = ordered[ordered[:, 2] > reach]
-    kept = kept[np.sort(np.argsort(-kept[:, 3], kind="stable")[:most])]
-    return np.clip(np.round(widen(warp.to_network(kept[:, 1:3], length))), 0, length - 1).astype(
-        int
-    )
+    kept = kept[np.sort(np.argsort(-kept[:, 3], kind="stable")[:limit])]
+    bounds = np.round(widen(warp.to_network(kept[:, 1:3], length)))
+    return np.clip(bounds, 0, length - 1).astype(int)
 
 
 def pseudo_labels(

@@ -9,14 +9,14 @@ from jaxtyping import Array, Float
 from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.base import Analysis, Arrays, Classifier, Method, Snippets
-from owtal_jax.localization.models.cell.mep import choose_snippets
+from owtal_jax.localization.models.cell.mep import top_snippets
 from owtal_jax.localization.types import VideoPrediction
 
 
 def pooled_feature(snippets: Snippets, batch: Batch, noise: Noise) -> Float[Array, "B D"]:
     """The plain mean of the most attended snippets."""
-    chosen = choose_snippets(snippets.attention, batch.valid, noise)
-    return chosen.mean(chosen.take(snippets.features))
+    top = top_snippets(snippets.attention, batch.valid, noise)
+    return top.mean(top.take(snippets.features))
 
 
 class _PoolingHead(nn.Module):

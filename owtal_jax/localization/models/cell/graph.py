@@ -2,8 +2,10 @@
 
 import dataclasses
 import itertools
+import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Float32
@@ -11,7 +13,10 @@ from jaxtyping import Bool, Float, Float32
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.language import words
 from owtal_jax.core.language.conceptnet import ConceptNet, read_conceptnet
+from owtal_jax.core.language.resources import locate
 from owtal_jax.core.language.vectors import WordVectors, hashed_vector, read_commonest, read_vectors
+
+logger = logging.getLogger(__name__)
 
 HOPS = 3
 HASHED_WIDTH = 50
@@ -20,22 +25,71 @@ COMMON_WORDS = 50_000  # Rarer words make poor neighbours: they are mostly names
 Links = set[tuple[int, int]]
 
 
-@dataclasses.dataclass(frozen=True)
-class Graph:
-    """C class nodes and their neighbouring concepts, N nodes in all.
+class ClassGraph(NamedTuple):
+    """The constants that `KBPL` reads (Eq. 7), for N nodes: C classes, then related concepts.
 
     Attributes:
-        concepts: The class names as given, then the neighbours as ConceptNet spells them.
+        vectors: Each node's word vector, (N, E).
         hop_weights: Row j of hop z is the softmax of cos(n_j, n_l) over the nodes l at distance
-            exactly z + 1, or zero if there are none (Eq. 7).
-        neighbour_mean: Averages each class's direct neighbours; a zero row if it has none.
-        notes: Sentences on the stand-ins used and on classes with no concept or no vector.
+            exactly z + 1, or zero if there are none, (3, N, N).
+        neighbour_mean: Averages each class's direct neighbours, if it has any, (C, N).
+
+    Example:
+        >>> links = [[0, 0, 1], [0, 0, 1], [0, 0, 0]]  # Two classes, related to one concept.
+        >>> ClassGraph.from_adjacency(np.eye(3), links, num_classes=2).neighbour_mean.tolist()
+        [[0.0, 0.0, 1.0], [0.0, 0.0, 1.0]]
     """
 
-    concepts: tuple[str, ...]
     vectors: Float32[np.ndarray, "N E"]
     hop_weights: Float32[np.ndarray, "3 N N"]
     neighbour_mean: Float32[np.ndarray, "C N"]
+
+    @classmethod
+    def from_adjacency(
+        cls,
+        vectors: Float[np.ndarray, "N E"],
+        adjacency: Bool[np.ndarray, "N N"],
+        num_classes: int | None = None,
+    ) -> "ClassGraph":
+        """Links run both ways. The first `num_classes` nodes are the classes; by default, all."""
+        vectors, adjacent = np.asarray(vectors, np.float32), np.asarray(adjacency, bool)
+        nodes = len(vectors)
+        count = nodes if num_classes is None else num_classes
+        if vectors.ndim != 2 or adjacent.shape != (nodes, nodes) or not 0 < count <= nodes:
+            raise InputError(
+                "A class graph needs vectors (N, E), an adjacency matrix (N, N) and 1 to N "
+                f"classes, not {vectors.shape}, {adjacent.shape} and {count}."
+            )
+        adjacent = (adjacent | adjacent.T) & ~np.eye(nodes, dtype=bool)
+        return cls(vectors, hop_weights(vectors, adjacent), _normalise_rows(adjacent[:count]))
+
+    @classmethod
+    def from_names(
+        cls, classes: Sequence[str], vectors: str | None = None, conceptnet: str | None = None
+    ) -> "ClassGraph":
+        """The graph that training builds, from the paths of word vectors and of ConceptNet.
+
+        These default to what `python -m owtal_jax.fetch` has stored. Where there is none, a
+        stand-in is used, with a warning.
+        """
+        paths = locate("glove", vectors, False), locate("conceptnet", conceptnet, False)
+        graph = build_graph(classes, *paths)
+        for note in graph.notes:
+            logger.warning(note)
+        return graph.arrays
+
+
+@dataclasses.dataclass(frozen=True)
+class NamedGraph:
+    """A class graph with the words behind it.
+
+    Attributes:
+        concepts: The class names as given, then the neighbours as ConceptNet spells them.
+        notes: Sentences on the stand-ins used and on classes with no concept or no vector.
+    """
+
+    arrays: ClassGraph
+    concepts: tuple[str, ...]
     notes: tuple[str, ...]
 
     def mentions(self, names: Iterable[str]) -> list[str]:
@@ -50,13 +104,13 @@ def build_graph(
     conceptnet: Path | None,
     neighbours: int = 10,
     min_strength: float = 0.5,
-) -> Graph:
+) -> NamedGraph:
     """Joins each class to its strongest `neighbours`, and any nodes stronger than `min_strength`.
 
     Equal strengths go by alphabet. A missing resource is replaced by a stand-in, and noted.
     """
-    if not classes or neighbours < 0:
-        raise InputError("The knowledge graph needs a known class, and 0 or more neighbours.")
+    if isinstance(classes, str) or not len(classes) or neighbours < 0:
+        raise InputError("The knowledge graph needs a list of classes, and 0 or more neighbours.")
     net = read_conceptnet(conceptnet) if conceptnet else None
     terms = [_terms(name, net) for name in classes] if net else []
     related = [_pooled_strengths(own, net) for own in terms] if net else []
@@ -87,14 +141,9 @@ def build_graph(
     table = np.array([*class_vectors, *(usable[term] for term in added)], np.float32)
     adjacent = np.zeros((len(table), len(table)), bool)
     for one, other in links:
-        adjacent[one, other] = adjacent[other, one] = one != other
-    return Graph(
-        concepts=(*classes, *added),
-        vectors=table,
-        hop_weights=hop_weights(table, adjacent),
-        neighbour_mean=_normalise_rows(adjacent[: len(classes)]),
-        notes=tuple(notes),
-    )
+        adjacent[one, other] = True
+    arrays = ClassGraph.from_adjacency(table, adjacent, len(classes))
+    return NamedGraph(arrays, (*classes, *added), tuple(notes))
 
 
 def hop_weights(

@@ -8,39 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from owtal_jax.core.layers.masked import Dense, cosine, masked_mean, top_share
+from owtal_jax.core.layers.masked import Dense, cosine, masked_mean, top_share, with_mask
 from owtal_jax.core.layers.noise import Noise
-
-
-class Chosen(NamedTuple):
-    """Θ. A batch has K places for it, of which each video counts its own k."""
-
-    rows: Int[Array, "B K"]
-    counted: Bool[Array, "B K"]
-
-    def take(self, features: Float[Array, "B T D"]) -> Float[Array, "B K D"]:
-        return jnp.take_along_axis(features, self.rows[..., None], axis=1, mode="clip")
-
-    def mean(self, values: Float[Array, "B K D"]) -> Float[Array, "B D"]:
-        return masked_mean(values, self.counted)
-
-
-def choose_snippets(
-    attention: Float[Array, "B T"],
-    valid: Bool[Array, "B T"],
-    noise: Noise,
-    divisor: int = 7,
-    round_up: bool = True,
-) -> Chosen:
-    """Eq. 4: the k = ⌈T / r⌉ snippets of highest attention."""
-    attention = jax.lax.stop_gradient(attention)
-    if not noise.training:
-        return Chosen(*top_share(attention, valid, divisor, round_up)[1:])
-    # Dropout makes many values exactly 0.5. Shuffled, those ties do not favour the video's start.
-    order = jnp.argsort(noise.fork("ties").uniform(attention.shape[1]))
-    attention, valid = (jnp.take_along_axis(x, order, axis=1) for x in (attention, valid))
-    _, places, counted = top_share(attention, valid, divisor, round_up)
-    return Chosen(jnp.take_along_axis(order, places, axis=1), counted)
 
 
 def window_means(
@@ -62,34 +31,88 @@ def window_means(
 def context_weights(
     snippets: Float[Array, "B K D"], means: Float[Array, "B K M D"]
 ) -> tuple[Float[Array, "B K M"], Float[Array, "B K 1"]]:
-    """Eq. 3: ω, each window's likeness to its snippet, and α, the share given to context."""
-    likeness = cosine(snippets[:, :, None], means)
-    return likeness, (likeness.mean(axis=-1, keepdims=True) + 1) / 2
+    """Eq. 3: ω, each window's similarity to its snippet, and α, the share given to context."""
+    similarity = cosine(snippets[:, :, None], means)
+    return similarity, (similarity.mean(axis=-1, keepdims=True) + 1) / 2
 
 
-class Perception(nn.Module):
-    """Eq. 2, averaged over Θ.
+class TopSnippets(NamedTuple):
+    """Θ: the K most attended rows of each video, and a mask of the video's own k among them."""
 
-    φ₁ and φ₂ are affine, so averaging their weighted inputs first is exact, and each matrix is
-    applied once for a video instead of once for every snippet and radius.
+    rows: Int[Array, "B K"]
+    mask: Bool[Array, "B K"]
+
+    def take(self, features: Float[Array, "B T D"]) -> Float[Array, "B K D"]:
+        return jnp.take_along_axis(features, self.rows[..., None], axis=1, mode="clip")
+
+    def mean(self, values: Float[Array, "B K D"]) -> Float[Array, "B D"]:
+        return masked_mean(values, self.mask)
+
+
+def top_snippets(
+    attention: Float[Array, "B T"],
+    valid: Bool[Array, "B T"],
+    noise: Noise,
+    divisor: int = 7,
+    round_up: bool = True,
+) -> TopSnippets:
+    """Eq. 4: the k = ⌈T / r⌉ snippets of highest attention."""
+    attention = jax.lax.stop_gradient(attention)
+    if not noise.training:
+        return TopSnippets(*top_share(attention, valid, divisor, round_up)[1:])
+    # Dropout makes many values exactly 0.5. Shuffled, those ties do not favour the video's start.
+    order = jnp.argsort(noise.fork("ties").uniform(attention.shape[1]))
+    attention, valid = (jnp.take_along_axis(x, order, axis=1) for x in (attention, valid))
+    _, ranks, mask = top_share(attention, valid, divisor, round_up)
+    return TopSnippets(jnp.take_along_axis(order, ranks, axis=1), mask)
+
+
+class MEP(nn.Module):
+    """Multi-scale extended-range perception (Eq. 1-4): one feature for a whole video.
+
+    Each of the most attended snippets is mixed with the means of windows around it (Eq. 2), and
+    the results are averaged.
+
+    Attributes:
+        radii: Each window's reach to either side, in snippets.
+        temperature: κ, of the softmax over the windows.
+        top_divisor: r: the best ⌈T / r⌉ snippets are used.
+
+    Example:
+        >>> features, attention = jnp.ones((2, 9, 16)), jnp.ones((2, 9))
+        >>> variables = MEP().init(jax.random.key(0), features, attention)
+        >>> MEP().apply(variables, features, attention).shape
+        (2, 16)
     """
 
-    radii: tuple[int, ...]
-    temperature: float
+    radii: tuple[int, ...] = (1, 2, 4, 8)
+    temperature: float = 0.1
+    top_divisor: int = 7
 
     @nn.compact
     def __call__(
-        self, features: Float[Array, "B T D"], valid: Bool[Array, "B T"], chosen: Chosen
+        self,
+        features: Float[Array, "B T D"],
+        attention: Float[Array, "B T"],
+        valid: Bool[Array, "B T"] | None = None,
+        *,
+        train: bool = False,
+        noise: Noise | None = None,
     ) -> Float[Array, "B D"]:
-        windows = window_means(features, valid, chosen.rows, (0, *self.radii))
+        """`attention` only ranks the snippets and gets no gradient. Training breaks its ties."""
+        features, valid = with_mask(features, valid)
+        noise = noise or Noise.of(self, features.shape[0], train)
+        top = top_snippets(attention, valid, noise, self.top_divisor)
+        windows = window_means(features, valid, top.rows, (0, *self.radii))
         snippets, means = windows[:, :, 0], windows[:, :, 1:]
-        likeness, share = context_weights(snippets, means)
-        context = (jax.nn.softmax(likeness / self.temperature)[..., None] * means).sum(axis=2)
+        similarity, share = context_weights(snippets, means)
+        context = (jax.nn.softmax(similarity / self.temperature)[..., None] * means).sum(axis=2)
 
+        # φ₁ and φ₂ are affine, so averaging their inputs first is exact, and far cheaper.
         def weighted(name: str, weight: Array, inputs: Array) -> Array:
             width = features.shape[-1]
             bias = self.param(f"{name}_bias", nn.initializers.zeros, (width,))
             linear = Dense(width, use_bias=False, name=name)
-            return linear(chosen.mean(weight * inputs)) + chosen.mean(weight) * bias
+            return linear(top.mean(weight * inputs)) + top.mean(weight) * bias
 
         return weighted("snippet", 1 - share, snippets) + weighted("context", share, context)

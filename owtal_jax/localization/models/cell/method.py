@@ -1,17 +1,17 @@
-"""CELL as the paper describes it, with the switches of its Table 5."""
+"""CELL as a method: its head on a backbone's batches, with the switches of Table 5."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from owtal_jax.core.config.settings import setting
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.language.resources import locate
-from owtal_jax.core.layers.batch import Batch, Term, Terms, Variables
+from owtal_jax.core.layers.batch import Batch, Terms, Variables
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.decoding import decision
 from owtal_jax.localization.models.base import (
@@ -24,11 +24,11 @@ from owtal_jax.localization.models.base import (
     Method,
     Snippets,
 )
-from owtal_jax.localization.models.cell import cee, kbpl, mep
-from owtal_jax.localization.models.cell.evidence import collect_evidence, evidence_loss, uncertainty
-from owtal_jax.localization.models.cell.graph import build_graph
+from owtal_jax.localization.models.cell.cee import INITIAL_MU
+from owtal_jax.localization.models.cell.graph import ClassGraph, build_graph
+from owtal_jax.localization.models.cell.head import CELLHead, CELLOutput, cell_loss
 
-_GRAPH = ("vectors", "hop_weights", "neighbour_mean")
+_SYMBOLS = ("e_init", "u_init", "xi", "e_casc", "novelty")  # CELLOutput's fields, in an analysis.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,34 +49,30 @@ class CellOptions:
             raise InputError("cell.radii is empty. To do without MEP, set cell.mep=false.")
 
 
-class CellHead(nn.Module):
-    options: CellOptions
+def video_classifier(classify: Classifier, noise: Noise) -> Callable[[Array], Array]:
+    """f of Eq. 5, as in the authors' code: the backbone's classifier, without background."""
+    return lambda video: classify(video[:, None], noise.fork("evidence"))[:, 0, :-1]
 
-    @nn.compact
-    def __call__(
+
+class _OnBatches(CELLHead):
+    """Reads the graph and μ from the collection "state", where they are saved with the model."""
+
+    use_kbpl: bool = True
+
+    def __call__(  # type: ignore[override]
         self, snippets: Snippets, batch: Batch, classify: Classifier, noise: Noise
     ) -> dict[str, Array]:
-        options = self.options
-        chosen = mep.choose_snippets(snippets.attention, batch.valid, noise, options.top_divisor)
-        if options.mep:
-            perceive = mep.Perception(options.radii, options.temperature, name="mep")
-            video = perceive(snippets.features, batch.valid, chosen)
-        else:
-            video = chosen.mean(chosen.take(snippets.features))
-        initial = collect_evidence(video, classify, noise)
-        outputs = {"e_init": initial, "u_init": uncertainty(initial)}
-        if not options.kbpl:
-            return outputs | {"novelty": outputs["u_init"]}
-
-        graph: list[Array] = [self.get_variable("state", name) for name in _GRAPH]
-        prototypes = kbpl.Prototypes(options.node_width, video.shape[-1], name="kbpl")(*graph)
-        scores = kbpl.bipolar_score(video, *prototypes)
-        strength = jnp.ones_like(outputs["u_init"])
-        if options.adaptor:
-            sigma = self.param("sigma", nn.initializers.constant(cee.INITIAL_SIGMA), ())
-            strength = cee.adaptor(outputs["u_init"], self.get_variable("state", "mu"), sigma)
-        cascade = cee.cascade_evidence(initial, scores, strength)
-        return outputs | {"xi": scores, "e_casc": cascade, "novelty": uncertainty(cascade)}
+        arrays: list[Any] = [self.get_variable("state", name) for name in ClassGraph._fields]
+        outputs = super().__call__(
+            snippets.features,
+            snippets.attention,
+            ClassGraph(*arrays) if self.use_kbpl else None,
+            batch.valid,
+            mu=self.get_variable("state", "mu", INITIAL_MU),
+            classifier=video_classifier(classify, noise),
+            noise=noise,
+        )
+        return {name: x for name, x in zip(_SYMBOLS, outputs, strict=True) if x is not None}
 
 
 class Cell(Method):
@@ -90,7 +86,17 @@ class Cell(Method):
             self.refresh_every = options.refresh_every
 
     def head(self) -> nn.Module:
-        return CellHead(self.options)
+        options = self.options
+        return _OnBatches(
+            num_classes=len(self.backbone.shape.classes),
+            radii=options.radii,
+            temperature=options.temperature,
+            top_divisor=options.top_divisor,
+            node_width=options.node_width,
+            use_mep=options.mep,
+            use_adaptor=options.adaptor,
+            use_kbpl=options.kbpl,
+        )
 
     def initial_state(self, language: LanguageOptions, unknown: Sequence[str]) -> HeadState:
         if not self.options.kbpl:
@@ -106,18 +112,13 @@ class Cell(Method):
         if named := graph.mentions(unknown):
             # Leaving them out would use knowledge of the test set.
             notes += (f"The class graph happens to name held-out classes: {some(named)}.",)
-        arrays = {name: getattr(graph, name) for name in _GRAPH}
-        return HeadState(arrays | {"mu": np.float32(cee.INITIAL_MU)}, notes)
+        return HeadState(graph.arrays._asdict() | {"mu": np.float32(INITIAL_MU)}, notes)
 
     def loss(self, head: Mapping[str, Array], batch: Batch) -> Terms:
-        """Eq. 12, less the backbone's L_cls."""
-        labels = batch.targets["labels"]
-        terms = {"init": Term(batch.mean(evidence_loss(head["e_init"], labels)))}
-        if self.options.kbpl:
-            everywhere = map(batch.gather, (head["xi"], labels, batch.example_mask))
-            terms["kbpl"] = Term(kbpl.prototype_loss(*everywhere))
-            terms["casc"] = Term(batch.mean(evidence_loss(head["e_casc"], labels)))
-        return terms
+        arrays: list[Any] = [head.get(name) for name in _SYMBOLS]
+        outputs, labels = CELLOutput(*arrays), batch.targets["labels"]
+        terms = cell_loss(outputs, labels, example_mask=batch.example_mask, axis_name=batch.axis)
+        return batch.mean_terms(terms)
 
     def refresh(self, state: Variables, analyses: Sequence[Analysis]) -> Variables:
         initial = np.array([analysis.head["u_init"] for analysis in analyses])

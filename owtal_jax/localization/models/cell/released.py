@@ -12,7 +12,8 @@ from owtal_jax.core.layers.masked import he_uniform, masked_softmax
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.base import Analysis, Arrays, Classifier, Method, Snippets
 from owtal_jax.localization.models.cell import cee, kbpl, mep
-from owtal_jax.localization.models.cell.evidence import collect_evidence, evidence_loss, uncertainty
+from owtal_jax.localization.models.cell.cee import evidence_loss, uncertainty
+from owtal_jax.localization.models.cell.method import video_classifier
 
 
 class ReleasedHead(nn.Module):
@@ -20,16 +21,16 @@ class ReleasedHead(nn.Module):
     def __call__(
         self, snippets: Snippets, batch: Batch, classify: Classifier, noise: Noise
     ) -> dict[str, Array]:
-        chosen = mep.choose_snippets(snippets.attention, batch.valid, noise, round_up=False)
-        video = self._pool(chosen.take(snippets.features), chosen)
-        initial = collect_evidence(video, classify, noise)
+        top = mep.top_snippets(snippets.attention, batch.valid, noise, round_up=False)
+        video = self._pool(top.take(snippets.features), top)
+        initial = cee.to_evidence(video_classifier(classify, noise)(video))
         shape = (initial.shape[-1], 2, video.shape[-1])
         positive, negative = (
             self.param(name, nn.initializers.normal(0.1), shape)
             for name in ("positive", "negative")
         )
         scores = video @ (positive - negative).mean(axis=1).T
-        cascade = cee.cascade_evidence(initial, scores, jnp.ones_like(scores[:, 0]))
+        cascade = cee.CEE(use_adaptor=False)(initial, scores)
         return {
             "video": video,
             "xi": scores,
@@ -39,7 +40,7 @@ class ReleasedHead(nn.Module):
             "novelty": uncertainty(cascade),
         }
 
-    def _pool(self, rows: Float[Array, "B K D"], chosen: mep.Chosen) -> Float[Array, "B D"]:
+    def _pool(self, rows: Float[Array, "B K D"], top: mep.TopSnippets) -> Float[Array, "B D"]:
         """The mean of the rows and of their self-attention, whose values need projecting once."""
         width = rows.shape[-1]
         query, key, value = (
@@ -47,8 +48,8 @@ class ReleasedHead(nn.Module):
         )
         queries, keys = rows @ query.astype(rows.dtype), rows @ key.astype(rows.dtype)
         logits = jnp.einsum("bqd,bkd->bqk", queries, keys) / math.sqrt(width)
-        received = chosen.mean(masked_softmax(logits, chosen.counted[:, None]))
-        return (chosen.mean(rows) + jnp.einsum("bk,bkd->bd", received, rows) @ value) / 2
+        received = top.mean(masked_softmax(logits, top.mask[:, None]))
+        return (top.mean(rows) + jnp.einsum("bk,bkd->bd", received, rows) @ value) / 2
 
 
 def prototype_loss(

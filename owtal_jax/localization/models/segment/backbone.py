@@ -6,19 +6,13 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 import optax
-from jaxtyping import Float, Int
-from scipy import ndimage, special
+from jaxtyping import Int
 
 from owtal_jax.core.config.settings import setting
 from owtal_jax.core.layers.batch import Batch, Terms
 from owtal_jax.core.runtime.plan import Example, bucket, generator
-from owtal_jax.localization.decoding.proposals import (
-    CO2NET_MARGIN_DIVISOR,
-    contrast,
-    threshold_runs,
-)
-from owtal_jax.localization.decoding.suppression import soft_nms, support
 from owtal_jax.localization.models.base import Analysis, Backbone, Snippets, TrainingSet
+from owtal_jax.localization.models.segment.candidates import beliefs, curve_proposals
 from owtal_jax.localization.models.segment.network import SnippetNetwork, snippet_loss
 from owtal_jax.localization.types import Detections
 
@@ -46,17 +40,7 @@ def chunks(rows: int, length: int, rng: np.random.Generator) -> Int[np.ndarray, 
     return (starts[:, None] + np.arange(_CHUNK_ROWS)).ravel()
 
 
-def damping(analysis: Analysis) -> Float[np.ndarray, " T"]:
-    """Below 1 where a row looks like the videos with no action. Without those it is always 1."""
-    return np.minimum(2 * analysis.attention, 1)
-
-
-def beliefs(analysis: Analysis) -> Float[np.ndarray, "T C+1"]:
-    """Each class's share of a row's evidence, with background's last."""
-    return damping(analysis)[:, None] * special.softmax(analysis.activations.astype(float), axis=1)
-
-
-class Snippet(Backbone):
+class SnippetBackbone(Backbone):
     section = "snippet"
     Options = SnippetOptions
     options: SnippetOptions
@@ -66,11 +50,9 @@ class Snippet(Backbone):
         return 1500
 
     def network(self, stage: int) -> SnippetNetwork:
-        options, classes = self.options, len(self.shape.classes)
-        inputs = sum(self.shape.stream_widths)
-        return SnippetNetwork(
-            classes, inputs, options.width, options.input_dropout, options.dropout
-        )
+        options, width = self.options, sum(self.shape.stream_widths)
+        sizes = len(self.shape.classes), width, options.width
+        return SnippetNetwork(*sizes, options.input_dropout, options.dropout)
 
     def optimizer(self) -> optax.GradientTransformation:
         """Wider features can memorise more videos, so their weights decay faster."""
@@ -117,24 +99,3 @@ class Snippet(Backbone):
         curves = beliefs(analysis)
         curves[:, -1] = curves[:, :-1].sum(axis=1)
         return Detections.join([curve_proposals(curves[:, label], label) for label in chosen])
-
-
-CURVE_SHARES = np.linspace(0.1, 0.9, 9)
-CURVE_NMS = (0.1, 0.0)  # The width and the pad.
-
-
-def curve_proposals(curve: Float[np.ndarray, " T"], label: int) -> Detections:
-    """Runs of a belief between its least and its peak, or the whole video if it is nearly level.
-
-    The best runs stand out from their margins, are not brief, and recur at many thresholds.
-    """
-    curve = ndimage.gaussian_filter1d(curve, 1.3, mode="nearest")
-    least, peak = curve.min(), max(curve.max(), 1e-12)
-    relative, level = (curve - least) / max(peak - least, 1e-12), (least / peak) ** 4
-    runs = threshold_runs(relative, CURVE_SHARES)
-    length = runs[:, 1] - runs[:, 0]
-    scores = (np.maximum(contrast(relative, runs, CO2NET_MARGIN_DIVISOR), 0) + 0.2) / 1.2
-    scores *= length / (length + 3) * np.sqrt(support(runs) / len(CURVE_SHARES))
-    bounds = np.vstack([runs, [0.0, len(curve)]])
-    scores = soft_nms(bounds, peak**1.5 * np.append((1 - level) * scores, level), *CURVE_NMS)
-    return Detections(np.full(len(bounds), label), bounds, scores)[scores > 3e-4]

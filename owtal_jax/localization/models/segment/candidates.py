@@ -1,14 +1,49 @@
-"""The segments of a video that may be actions, and what each looks like."""
+"""The segments of a video that may be actions, cut from curves of belief over time."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
-from scipy import ndimage
+from scipy import ndimage, special
 
+from owtal_jax.localization.decoding.proposals import (
+    CO2NET_MARGIN_DIVISOR,
+    contrast,
+    threshold_runs,
+)
+from owtal_jax.localization.decoding.suppression import soft_nms, support
 from owtal_jax.localization.models.base import Analysis, Arrays
-from owtal_jax.localization.models.segment.backbone import beliefs, curve_proposals, damping
 from owtal_jax.localization.types import Detections
+
+CURVE_SHARES = np.linspace(0.1, 0.9, 9)
+CURVE_NMS = (0.1, 0.0)  # The width and the pad.
+
+
+def damping(analysis: Analysis) -> Float[np.ndarray, " T"]:
+    """Below 1 where a row looks like the videos with no action. Without those it is always 1."""
+    return np.minimum(2 * analysis.attention, 1)
+
+
+def beliefs(analysis: Analysis) -> Float[np.ndarray, "T C+1"]:
+    """Each class's share of a row's evidence, with background's last."""
+    return damping(analysis)[:, None] * special.softmax(analysis.activations.astype(float), axis=1)
+
+
+def curve_proposals(curve: Float[np.ndarray, " T"], label: int) -> Detections:
+    """Runs of a belief between its least and its peak, or the whole video if it is nearly level.
+
+    The best runs stand out from their margins, are not brief, and recur at many thresholds.
+    """
+    curve = ndimage.gaussian_filter1d(curve, 1.3, mode="nearest")
+    least, peak = curve.min(), max(curve.max(), 1e-12)
+    relative, level = (curve - least) / max(peak - least, 1e-12), (least / peak) ** 4
+    runs = threshold_runs(relative, CURVE_SHARES)
+    length = runs[:, 1] - runs[:, 0]
+    scores = (np.maximum(contrast(relative, runs, CO2NET_MARGIN_DIVISOR), 0) + 0.2) / 1.2
+    scores *= length / (length + 3) * np.sqrt(support(runs) / len(CURVE_SHARES))
+    bounds = np.vstack([runs, [0.0, len(curve)]])
+    scores = soft_nms(bounds, peak**1.5 * np.append((1 - level) * scores, level), *CURVE_NMS)
+    return Detections(np.full(len(bounds), label), bounds, scores)[scores > 3e-4]
 
 
 def _offsets(analysis: Analysis, centre: Float[np.ndarray, " E"]) -> Float[np.ndarray, " T"]:
@@ -36,14 +71,3 @@ def candidates(analysis: Analysis, background: Arrays) -> Detections:
     unusual = (1 - (background["spread"] / offsets) ** 3) * damping(analysis)
     curves = (*beliefs(analysis).T, unusual)
     return Detections.join([curve_proposals(curve, label) for label, curve in enumerate(curves)])
-
-
-def appearance(
-    analysis: Analysis, view: str, bounds: Float[np.ndarray, "N 2"]
-) -> Float[np.ndarray, "N E"]:
-    """The mean of one of the head's outputs over each segment."""
-    rows = analysis.head[view][: analysis.rows]
-    totals = np.vstack([np.zeros(rows.shape[1]), np.cumsum(rows, axis=0, dtype=np.float64)])
-    start = np.minimum(np.round(bounds[:, 0]), len(rows) - 1).astype(int)
-    end = np.clip(np.round(bounds[:, 1]), start + 1, len(rows)).astype(int)
-    return (totals[end] - totals[start]) / (end - start)[:, None]

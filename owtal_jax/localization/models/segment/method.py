@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import flax.linen as nn
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
-from scipy import special
+from scipy import ndimage, special
 
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.layers.batch import Batch
@@ -23,14 +23,14 @@ from owtal_jax.localization.models.base import (
     Method,
     Snippets,
 )
-from owtal_jax.localization.models.segment import thresholds
-from owtal_jax.localization.models.segment.backbone import CURVE_NMS, Snippet
-from owtal_jax.localization.models.segment.candidates import candidates, fit_background
+from owtal_jax.localization.models.segment.backbone import SnippetBackbone
+from owtal_jax.localization.models.segment.candidates import CURVE_NMS, candidates, fit_background
 from owtal_jax.localization.models.segment.novelty import (
-    NEW_VIDEO,
+    Video,
     can_fit,
     embed_segments,
     fit_novelty,
+    novelty_threshold,
     segment_novelty,
 )
 from owtal_jax.localization.types import Detections, VideoPrediction
@@ -43,6 +43,8 @@ _FEW_VIDEOS = 3  # With no more, τ lies over three deviations above their mean.
 _SHARE_OF_TYPICAL = 0.25
 _SAME_EVENT_IOU = 0.3
 _CUT_OFF_DISCOUNT = 0.6
+_PRESENCE_ROWS = 64
+_CAUTION = 1.5
 
 
 class _Views(nn.Module):
@@ -63,7 +65,7 @@ class CellSegment(Method):
     learns_from_empty = True
 
     def __init__(self, options: object, backbone: Backbone) -> None:
-        if not isinstance(backbone, Snippet):
+        if not isinstance(backbone, SnippetBackbone):
             raise InputError(
                 "The method cell_segment needs the backbone snippet. Leave `backbone` unset, or "
                 "choose a paper's method too, as with --config.method=cell."
@@ -88,10 +90,10 @@ class CellSegment(Method):
         """Where no video of a kind is held out, or none has a run, the fitted ones stand in."""
         sample = np.random.default_rng(0).permutation(len(trained))[:_MAX_FITTED_VIDEOS].tolist()
         background = fit_background([trained[i] for i in sample])
-        seen = [(trained[i], candidates(trained[i], background), i) for i in sample]
-        new = [(analysis, candidates(analysis, background), NEW_VIDEO) for analysis in held_out]
+        banked = [Video(trained[i], candidates(trained[i], background), i) for i in sample]
+        new = [Video(analysis, candidates(analysis, background)) for analysis in held_out]
         tagged = [video for video, tags in zip(new, held_out_labels, strict=True) if tags.any()]
-        stand_ins = [video for video in seen if labels[video[2]].any()]
+        stand_ins = [video for video in banked if labels[video.owner].any()]
         if not can_fit(stand_ins):
             raise InputError(
                 "The model finds nothing in its own training videos. Check the tags and the "
@@ -100,15 +102,15 @@ class CellSegment(Method):
         tagged = tagged if can_fit(tagged) else stand_ins
         empty = _without_tags(held_out, held_out_labels) or _without_tags(trained, labels)
 
-        fitted: Arrays = {"background": background, "novelty": fit_novelty(seen, tagged)}
+        fitted: Arrays = {"background": background, "novelty": fit_novelty(banked, tagged)}
         best = [found.score[found.label < labels.shape[1]].max(initial=0) for _, found, _ in tagged]
         fitted["least_score"] = least = np.float64(_SHARE_OF_TYPICAL * np.median(best))
         novelties = (
-            segment_novelty(analysis, found[found.score >= least], number, fitted["novelty"])
-            for analysis, found, number in tagged
+            segment_novelty(video.where(video.segments.score >= least), fitted["novelty"])
+            for video in tagged
         )
         highest = np.array([novelty.max() for novelty in novelties if len(novelty)])
-        fitted["threshold"] = np.float64(thresholds.novelty_threshold(highest))
+        fitted["threshold"] = np.float64(novelty_threshold(highest))
         if len(highest) <= _FEW_VIDEOS:
             logger.warning(
                 "The threshold for unknown actions rests on too few videos (%d), so they will "
@@ -116,9 +118,9 @@ class CellSegment(Method):
                 len(highest),
             )
         if empty:
-            kinds = empty, [analysis for analysis, *_ in tagged]
-            scores = (np.array([thresholds.presence(a.attention) for a in kind]) for kind in kinds)
-            fitted["least_presence"] = np.float64(thresholds.presence_threshold(*scores))
+            kinds = empty, [video.analysis for video in tagged]
+            scores = (np.array([presence(a.attention) for a in kind]) for kind in kinds)
+            fitted["least_presence"] = np.float64(presence_threshold(*scores))
         return fitted
 
     def decode(self, analysis: Analysis, calibration: Arrays) -> VideoPrediction:
@@ -163,7 +165,7 @@ class CellSegment(Method):
     def _candidates(self, analysis: Analysis, calibration: Arrays) -> Detections:
         found = candidates(analysis, calibration["background"])
         classes, likeliest = len(analysis.class_scores), np.argmax(analysis.class_scores)
-        novelty = segment_novelty(analysis, found, NEW_VIDEO, calibration["novelty"])
+        novelty = segment_novelty(Video(analysis, found), calibration["novelty"])
         known_label = np.where(found.label < classes, found.label, likeliest)
         # Most runs of unusual rows are just known actions: a part of one, or several that touch.
         is_novel = novelty > calibration["threshold"]
@@ -171,6 +173,23 @@ class CellSegment(Method):
         explained = _covered(found.bounds, found.bounds[familiar], analysis.rows) > 0.5
         kept = (found.label <= classes) | (is_novel & ~explained)
         return dataclasses.replace(found, novelty=novelty, known_label=known_label)[kept]
+
+
+def presence(attention: Float[np.ndarray, " T"]) -> float:
+    """The log-odds of any action, pooled over the likeliest stretch so that length dilutes none."""
+    attention = np.clip(attention.astype(np.float64), 1e-6, 1 - 1e-6)
+    squares, totals = (
+        ndimage.uniform_filter1d(values, _PRESENCE_ROWS, mode="constant")
+        for values in (attention**2, attention)
+    )
+    return float(special.logit((squares / totals).max()))
+
+
+def presence_threshold(empty: Float[np.ndarray, " N"], tagged: Float[np.ndarray, " M"]) -> float:
+    """Between the two means; in their own deviations, half as far again from the empty videos."""
+    from_empty, from_tagged = _CAUTION * (empty.std() + 0.1), tagged.std() + 0.1
+    share = from_empty / (from_empty + from_tagged)
+    return float(empty.mean() + share * (tagged.mean() - empty.mean()))
 
 
 def _without_tags(analyses: Sequence[Analysis], labels: Float[np.ndarray, "N C"]) -> list[Analysis]:
@@ -199,7 +218,7 @@ def _listed(
 ) -> Bool[np.ndarray, " N"]:
     listed, least = np.zeros(len(found), bool), calibration["least_score"]
     if "least_presence" in calibration:
-        if thresholds.presence(analysis.attention) < calibration["least_presence"]:
+        if presence(analysis.attention) < calibration["least_presence"]:
             return listed
         least = min(least, found.score[eligible].max(initial=0))  # Something happens, so show it.
     listed[np.flatnonzero(eligible)[_distinct(found[eligible], least)]] = True

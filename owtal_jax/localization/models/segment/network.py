@@ -41,7 +41,7 @@ class SnippetNetwork(nn.Module):
     a running average of the weights.
     """
 
-    classes: int
+    num_classes: int
     input_width: int
     width: int
     input_dropout: float
@@ -49,15 +49,12 @@ class SnippetNetwork(nn.Module):
 
     def setup(self) -> None:
         normal, constant = nn.initializers.normal, nn.initializers.constant
+        deviation = 0.1 / self.input_width**0.5 / self._gain
         layout: dict[str, Any] = {
-            "hidden": (
-                normal(0.1 / self.input_width**0.5 / self._gain),
-                self.input_width,
-                self.width,
-            ),
+            "hidden": (normal(deviation), self.input_width, self.width),
             "hidden_bias": (constant(0), self.width),
-            "evidence": (normal(0.3 / self.width**0.5), self.width, self.classes),
-            "evidence_bias": (constant(-3), self.classes),
+            "evidence": (normal(0.3 / self.width**0.5), self.width, self.num_classes),
+            "evidence_bias": (constant(-3), self.num_classes),
             "presence": (constant(0), self.width, 1),
             "presence_bias": (constant(0), 1),
         }
