@@ -3,9 +3,10 @@ VENV ?= .venv
 EXTRAS ?=
 BENCH_FLAGS ?=
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -n 2 --dist=loadfile --no-loadscope-reorder
 TORCH := $(VENV)/torch
 
-.PHONY: setup demo lint test bench
+.PHONY: setup demo lint test test-all bench
 
 setup:
 	@bash scripts/setup.sh "$(VENV)" "$(EXTRAS)"
@@ -29,7 +30,10 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n 2 --dist=loadfile --no-loadscope-reorder
+	$(PYTEST) -m 'not slow'
+
+test-all: test
+	$(PYTEST) -m slow
 
 # Only the benchmark needs PyTorch, so it stays out of the environment. Without a GPU,
 # UV_TORCH_BACKEND=cpu saves a download of 3 GB.

@@ -164,16 +164,15 @@ def test_tables_follows_its_data(main, monkeypatch, caplog, recorded):
     assert main(*flags, "--list") == ""
 
     labels = json.loads(pathlib.Path("actions.json").read_text())
-    for video in labels["database"].values():
-        for action in video["annotations"] if video["subset"] == "test" else ():
-            action["segment"] = [0, 0.01]
+    for video, found in json.loads((run / "predictions.json").read_text())["results"].items():
+        labels["database"][video]["annotations"] = found[:1]  # The model is now right.
     put("actions.json", json.dumps(labels))
     os.utime("actions.json" if recorded else run / "metrics.json", (0, 0))
     assert "SoftMax | n/a" in main(*flags, "--collect") and "SoftMax | n/a" not in first
     assert "their data has changed" in caplog.text
     assert main(*flags) != first
     metrics = json.loads((run / "metrics.json").read_text())
-    assert metrics["mAP"]["avg"] == 0
+    assert metrics["mAP"]["avg"] > 49
 
     np.save("features/v2.npy", np.load("features/v2.npy") + 1)
     with pytest.raises(InputError, match="training features differ"):
