@@ -10,7 +10,7 @@ import pytest
 
 from tests.helpers import as_flags, command, start
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 
 SHORT = {
     "train.steps": 20,

@@ -87,6 +87,7 @@ def check(model, command, cases, folder, monkeypatch):
     ("backbone", "method"),
     [("co2net", "cell"), ("asmloc", "cell_released"), ("snippet", "cell_segment")],
 )
+@pytest.mark.slow
 def test_localization(backbone, method, tmp_path, monkeypatch):
     small = {
         "co2net.attention_width": 4,
@@ -150,6 +151,7 @@ def test_localization(backbone, method, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["denet", "denet_span"])
+@pytest.mark.slow
 def test_grounding(name, tmp_path, monkeypatch):
     settings = GroundingSettings.of(
         recipe(

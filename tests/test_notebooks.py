@@ -25,6 +25,7 @@ def code_cells(notebook):
     ("name", "recipe", "found"),
     [("localization", "demo", "found.json"), ("grounding", "demo_grounding", "found.jsonl")],
 )
+@pytest.mark.slow
 def test_trains_shows_predicts_and_exports(name, recipe, found, tmp_path, monkeypatch):
     monkeypatch.setenv("OWTAL_NOTEBOOK_STEPS", str(STEPS))
     monkeypatch.setenv("OWTAL_NOTEBOOK_PLATFORM", "cpu")

@@ -74,6 +74,7 @@ def test_a_moment_of_seconds_is_found_in_an_hour(run, grounder):
         assert first.score > 0.5 and len(others) == 4
 
 
+@pytest.mark.slow
 def test_denet_gives_five_moments_and_its_centroids(tmp_path):
     changes = {"method": "denet", "denet.samples": 20}
     scores = train_and_evaluate(recipe("demo_grounding", changes, "grounding_jax"), tmp_path)
@@ -102,6 +103,7 @@ def test_predict_writes_a_line_for_each_query(run, tmp_path):
     assert "grounding_jax.predict" in err
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_exactly(run, tmp_path):
     flags = ["--config=demo_grounding", f"--workdir={tmp_path}", *as_flags(QUICK)]
     kill_when(tmp_path / "checkpoints/150", "grounding_jax.train", *flags)

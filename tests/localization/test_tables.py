@@ -16,7 +16,7 @@ from owtal_jax.localization.reporting import paper_tables
 from tests.helpers import as_flags, command, kill_when, recipe
 from tests.localization import outside_method
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 
 OUTSIDE = "tests.localization.outside_method:Energy"
 BACKBONES = ("co2net", "asmloc")
