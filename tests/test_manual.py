@@ -3,6 +3,7 @@
 import csv
 import gc
 import gzip
+import importlib
 import json
 import logging
 import pathlib
@@ -30,7 +31,7 @@ ROOT = pathlib.Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 SOURCE_FOLDERS = "owtal_jax|grounding_jax|configs|benchmarks|tests|scripts|launch|notebooks|docs"
-PENDING = {"architecture.md", "modules.md"}
+PENDING = {"architecture.md"}  # Links to it are checked once it exists.
 
 SMALL = {
     "owtal_jax": {
@@ -88,6 +89,14 @@ def test_the_readme_lists_every_page_and_every_task_page_is_run():
     tasks = re.search(r"\| Task \| What you do.*?\n\n", readme, re.DOTALL)[0]
     for name in set(re.findall(r"docs/([\w-]+)\.md", tasks)) - {"modules"}:  # It has its own test.
         assert f"test_{name.replace('-', '_')}" in globals()
+
+
+@pytest.mark.parametrize("module", ["owtal_jax.nn", "grounding_jax.nn"])
+def test_the_map_of_equations_names_public_modules(module):
+    page = (ROOT / "docs/papers.md").read_text()
+    table = re.search(rf"In `{module}` \|\n(.*?)\n\n", page, re.DOTALL)[1]
+    names = set(re.findall(r"`(\w+)`", table))
+    assert names and names <= set(importlib.import_module(module).__all__)
 
 
 class Reader:
