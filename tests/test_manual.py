@@ -31,7 +31,6 @@ ROOT = pathlib.Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 SOURCE_FOLDERS = "owtal_jax|grounding_jax|configs|benchmarks|tests|scripts|launch|notebooks|docs"
-PENDING = {"architecture.md"}  # Links to it are checked once it exists.
 
 SMALL = {
     "owtal_jax": {
@@ -70,13 +69,9 @@ def test_links_and_source_paths_exist(page):
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", BLOCK.sub("", text)):
         file, _, anchor = link.partition("#")
         target = page.parent / file if file else page
-        if target.name in PENDING and not target.exists():
-            continue
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
     for path in re.findall(rf"(?<![\w/.-])(?:{SOURCE_FOLDERS})/(?:[\w/.*-]*[\w/*])?", text):
-        if pathlib.Path(path).name in PENDING:
-            continue
         assert any(ROOT.glob(path)), path
     for module in re.findall(r"-m ((?:owtal_jax|grounding_jax|benchmarks)\.\w+)", text):
         path = ROOT / module.replace(".", "/")
