@@ -29,8 +29,8 @@ from owtal_jax.core.features.corpus import Corpus, open_corpora
 from owtal_jax.core.layers.convolution import tile_transforms
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.training.feeds import Dispatch, Feed
+from owtal_jax.core.training.loop import Scalars, Stepper
 from owtal_jax.core.training.step import Stage, State, Streamed
-from owtal_jax.core.training.stepper import Scalars, Stepper
 
 STEPS_FROM_A_COLD_STREAM = 5
 LANGUAGE: Any = types.SimpleNamespace(inputs=functools.cache(data.sentence))  # Sentences are seeds.

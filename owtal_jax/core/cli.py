@@ -1,12 +1,15 @@
 """Command-line plumbing that every entry point shares."""
 
 import argparse
+import contextlib
 import gc
 import io
 import logging
 import os
 import sys
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from signal import SIG_DFL, SIGTERM, signal
 from typing import NoReturn, TypeVar
 
 from owtal_jax.core import progress
@@ -87,6 +90,16 @@ def each(
         logging.getLogger(__name__).warning("%s", failure)
     summary = f"{len(errors)} of {len(inputs)} videos failed: {some(errors)}. The rest are done."
     return results, InputError(summary) if errors else None
+
+
+@contextlib.contextmanager
+def on_sigterm(action: Callable[[], None] = lambda: sys.exit(128 + SIGTERM)) -> Iterator[None]:
+    """Answers SIGTERM, which unhandled skips `finally` blocks and leaves partial files behind."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            previous = signal(SIGTERM, lambda *_: action())
+            stack.callback(signal, SIGTERM, previous or SIG_DFL)
+        yield
 
 
 def run(main: Callable[[], None]) -> NoReturn:

@@ -1,7 +1,5 @@
 """Annotation files of every supported format, read into the same records."""
 
 from owtal_jax.core.annotations.annotators import read_annotators
-from owtal_jax.core.annotations.durations import read_durations
-from owtal_jax.core.annotations.reading import read_queries, read_videos
-from owtal_jax.core.annotations.records import describe_defects
-from owtal_jax.core.annotations.subsets import select, without_classes
+from owtal_jax.core.annotations.reading import read_durations, read_queries, read_videos
+from owtal_jax.core.annotations.records import describe_defects, select, without_classes

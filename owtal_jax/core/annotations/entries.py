@@ -5,8 +5,8 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from owtal_jax.core.annotations import fields, ids, subsets
-from owtal_jax.core.annotations.records import Interval, Segment, Video
+from owtal_jax.core.annotations import fields, ids
+from owtal_jax.core.annotations.records import Interval, Segment, Video, canonical_subset
 from owtal_jax.core.errors import InputError
 
 
@@ -46,7 +46,7 @@ def _video(video_id: str, entries: Sequence[Entry]) -> Video:
         return given[0][1] if given else None
 
     agreed("extension", [ids.extension(entry.file) for entry in entries])
-    agreed("subset", [subsets.canonical(entry.subset or "") for entry in entries])
+    agreed("subset", [canonical_subset(entry.subset) for entry in entries])
     pairs = dict.fromkeys((label, entry.bounds) for entry in entries for label in entry.labels)
     actions = [pair for pair in pairs if not fields.is_ambiguous(pair[0])]
     return Video(

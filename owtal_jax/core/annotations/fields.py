@@ -1,6 +1,5 @@
 """Checked values that every format needs. `where` names the file and entry in messages."""
 
-import json
 import math
 import re
 import reprlib
@@ -100,25 +99,7 @@ def is_ambiguous(label: str) -> bool:
 
 
 def read_json(path: files.PathLike) -> Any:
-    return _parse_json(files.read_text(path), str(path))
-
-
-def _parse_json(text: str, where: str) -> Any:
-    """Parses JSON, refusing a repeated key, of which a plain parser silently keeps the last."""
-
-    def checked(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        entries = {}
-        for key, value in pairs:
-            if key in entries:
-                raise InputError(f"{where} has the key {key!r} twice. Merge the two entries.")
-            entries[key] = value
-        return entries
-
-    try:
-        return json.loads(text, object_pairs_hook=checked)
-    except (RecursionError, ValueError):
-        files.parse_json(text, where)  # Words the error, if the JSON itself is at fault.
-        raise
+    return files.parse_json(files.read_text(path), str(path), unique_keys=True)
 
 
 def text_of(path: epath.Path) -> str:
@@ -150,7 +131,7 @@ def json_lines(path: files.PathLike) -> Iterator[tuple[str, int | str, dict[str,
     """The place, qid and object of each line. No qid may come twice, even as 7 and "7"."""
     seen = set()
     for where, line in lines(path):
-        if not isinstance(entry := _parse_json(line, where), dict):
+        if not isinstance(entry := files.parse_json(line, where, unique_keys=True), dict):
             raise InputError(f"{where} is not a JSON object. Write one object on each line.")
         if (qid := entry.get("qid")) is None:
             qid = NO_ID

@@ -25,10 +25,6 @@ def _parts(video_id: str) -> list[str]:
     return without_extension(unicodedata.normalize("NFC", video_id)).split("/")
 
 
-def _stem(video_id: str) -> str:
-    return _parts(video_id)[-1]
-
-
 def _share_folders(one: str, other: str) -> bool:
     """Whether one path ends in the other."""
     return all(a == b for a, b in zip(_parts(one)[::-1], _parts(other)[::-1], strict=False))
@@ -45,11 +41,11 @@ class IdIndex:
     def __init__(self, ids: Iterable[str]) -> None:
         self._by_stem = collections.defaultdict(list)
         for known in ids:
-            self._by_stem[_stem(known)].append(known)
+            self._by_stem[_parts(known)[-1]].append(known)
 
     def find(self, video_id: str) -> str | None:
         """None where no id fits, or several fit equally well."""
-        stem = _stem(video_id)
+        stem = _parts(video_id)[-1]
         fits = self._by_stem.get(stem, [])
         if video_id in fits:
             return video_id

@@ -1,21 +1,22 @@
-"""Reading any mix of annotation files."""
+"""Reading any mix of annotation files, and the video lengths that some formats lack."""
 
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from etils import epath
 
-from owtal_jax.core.annotations import fields, subsets
-from owtal_jax.core.annotations.durations import read_durations
+from owtal_jax.core.annotations import fields, tables, times
 from owtal_jax.core.annotations.formats import FORMATS, QUERY_FORMATS, Format
 from owtal_jax.core.annotations.ids import IdIndex
-from owtal_jax.core.annotations.records import Query, Video
-from owtal_jax.core.annotations.subsets import Record
+from owtal_jax.core.annotations.records import Query, Record, Video, canonical_subset
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage.files import PathLike, as_paths, open_path
 
 Durations = PathLike | Sequence[PathLike] | None
+
+_DURATION_COLUMNS = {"video": tables.VIDEO, "duration": tables.DURATION}
 
 _log = logging.getLogger(__name__)
 
@@ -27,8 +28,7 @@ def read_videos(paths: Sequence[PathLike], durations: Durations = None) -> list[
         for video in _read(open_path(path), FORMATS, "videos"):
             first, first_path = found.setdefault(video.id, (video, path))
             _check_repeat(first, video, f"{first_path} and {path}")
-    videos = [video for video, _ in found.values()]
-    return _with_durations(videos, durations, lambda video: video.id)
+    return _with_durations([video for video, _ in found.values()], durations)
 
 
 def read_queries(paths: Sequence[PathLike], durations: Durations = None) -> list[Query]:
@@ -45,7 +45,7 @@ def read_queries(paths: Sequence[PathLike], durations: Durations = None) -> list
                 repeat += 1
                 unique = f"{wanted}#{repeat}"
             found[str(unique)] = dataclasses.replace(query, id=unique)
-    return _with_durations(list(found.values()), durations, lambda query: query.video)
+    return _with_durations(list(found.values()), durations)
 
 
 def _read(path: epath.Path, formats: Sequence[Format[Record]], kind: str) -> list[Record]:
@@ -66,7 +66,7 @@ def _read(path: epath.Path, formats: Sequence[Format[Record]], kind: str) -> lis
 
 def _check_repeat(first: Video, again: Video, where: str) -> None:
     """A video may come twice only if both entries say the same."""
-    if subsets.canonical(first.subset or "") != subsets.canonical(again.subset or ""):
+    if canonical_subset(first.subset) != canonical_subset(again.subset):
         raise InputError(
             f"{where}: video {first.id!r} is in two subsets, {first.subset or 'none'} and "
             f"{again.subset or 'none'}. Keep it in one."
@@ -75,9 +75,7 @@ def _check_repeat(first: Video, again: Video, where: str) -> None:
         raise InputError(f"{where}: video {first.id!r} is annotated in two ways. Keep one entry.")
 
 
-def _with_durations(
-    records: list[Record], durations: Durations, video_of: Callable[[Record], str]
-) -> list[Record]:
+def _with_durations(records: list[Record], durations: Durations) -> list[Record]:
     if not durations:
         return records
     paths = as_paths(durations)
@@ -85,10 +83,43 @@ def _with_durations(
     index = IdIndex(lengths)
     filled = [
         dataclasses.replace(record, duration_s=lengths[key])
-        if record.duration_s is None and (key := index.find(video_of(record)))
+        if record.duration_s is None and (key := index.find(record.video))
         else record
         for record in records
     ]
-    if missing := [video_of(record) for record in filled if record.duration_s is None]:
+    if missing := [record.video for record in filled if record.duration_s is None]:
         _log.warning("No duration in %s for %s.", some(paths), some(dict.fromkeys(missing)))
     return filled
+
+
+def read_durations(path: PathLike) -> dict[str, float]:
+    """Seconds by video id, from JSON or a table. Blank and zero lengths are left out."""
+    file = open_path(path)
+    if file.is_dir() or not file.exists():
+        raise InputError(f"{path} does not exist, or is a folder. Give a file of durations.")
+    is_json = fields.text_of(file).lstrip().startswith("{")
+    entries = _durations_in_json(path) if is_json else _durations_in_table(file)
+    lengths: dict[str, float] = {}
+    for where, key, value in entries:
+        if (length := fields.duration(value, where)) is None:
+            continue
+        video_id = fields.name(key, where)
+        if (first := lengths.setdefault(video_id, length)) != length:
+            raise InputError(f"{where}: {video_id!r} lasts both {first} and {length} s. Keep one.")
+    if not lengths:
+        raise InputError(f"{path} holds no durations. Give each video's length in seconds.")
+    return lengths
+
+
+def _durations_in_json(path: PathLike) -> Iterator[tuple[str, str, Any]]:
+    document = fields.read_json(path)
+    database = document["database"] if isinstance(document.get("database"), dict) else document
+    for key, entry in database.items():
+        value = entry.get("duration") if isinstance(entry, dict) else entry
+        yield f"{path}, video {key!r}", key, value
+
+
+def _durations_in_table(path: epath.Path) -> Iterator[tuple[str, str, Any]]:
+    table = tables.Source(path, delimiters=",;\t| ").table(_DURATION_COLUMNS)
+    (lengths,) = times.read_times(table.places, table.column(tables.DURATION))
+    return zip(table.places, table.column(tables.VIDEO), lengths, strict=True)

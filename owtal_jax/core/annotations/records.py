@@ -2,12 +2,15 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import TypeVar
 
-from owtal_jax.core.errors import some
+from owtal_jax.core.errors import InputError, some, suggest
 
 UNKNOWN = "unknown"
 
 Interval = tuple[float, float]
+
+_SYNONYMS = {"training": "train", "validation": "val", "testing": "test"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +67,9 @@ class Query:
     subset: str | None = None
 
 
+Record = TypeVar("Record", Video, Query)
+
+
 def describe_defects(videos: Sequence[Video]) -> list[str]:
     """One sentence for each flaw of public annotations that these videos have."""
     segments = [(video, segment) for video in videos for segment in video.segments]
@@ -78,3 +84,29 @@ def describe_defects(videos: Sequence[Video]) -> list[str]:
             counted = f"1 segment {one}" if len(ids) == 1 else f"{len(ids)} segments {several}"
             sentences.append(f"{counted} (in {some(dict.fromkeys(ids), 3)}).")
     return sentences
+
+
+def canonical_subset(subset: str | None) -> str:
+    folded = (subset or "").strip().casefold()
+    return _SYNONYMS.get(folded, folded)
+
+
+def select(records: Sequence[Record], subsets: Sequence[str], where: str) -> list[Record]:
+    """The records of these subsets, or all where none has a subset. `where` names their file."""
+    present = {record.subset for record in records if record.subset}
+    if not present:
+        return list(records)
+    for subset in subsets:
+        if canonical_subset(subset) not in map(canonical_subset, present):
+            raise InputError(f"{where} has no subset {subset!r}. {suggest(subset, present)}")
+    wanted = set(map(canonical_subset, subsets))
+    return [record for record in records if canonical_subset(record.subset) in wanted]
+
+
+def without_classes(videos: Sequence[Video], names: Sequence[str]) -> list[Video]:
+    """The videos in which none of these classes occurs."""
+    return [
+        video
+        for video in videos
+        if set(names).isdisjoint([*video.labels, *(segment.label for segment in video.segments)])
+    ]

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import hashlib
 import importlib.util
 import pathlib
 import runpy
@@ -14,6 +13,7 @@ from ml_collections import ConfigDict
 from owtal_jax.core.config import settings
 from owtal_jax.core.config.options import is_operational
 from owtal_jax.core.errors import InputError, suggest
+from owtal_jax.core.storage import files
 
 _OVERRIDE = "--config."
 
@@ -41,10 +41,9 @@ class Recipe:
         except InputError:
             raise
         except Exception as error:
-            frames = [
-                f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)
-            ]
-            where = f"{path}, line {frames[-1].lineno}" if frames else path
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+            where = f"{path}, line {lines[-1]}" if lines else path
             raise InputError(f"{where}: get_config({self.variant!r}) failed: {error!r}") from error
         if not isinstance(config, ConfigDict) or "task" not in config:
             raise InputError(f"{path}: get_config must return a config built on default_config().")
@@ -57,16 +56,14 @@ class Recipe:
 
     def splits(self) -> tuple[str, ...]:
         """The variants that a table averages over: the chosen one, or else the recipe's SPLITS."""
-        return (
-            (self.variant,)
-            if self.variant
-            else runpy.run_path(str(self._path())).get("SPLITS", ("",))
-        )
+        if self.variant:
+            return (self.variant,)
+        return runpy.run_path(str(self._path())).get("SPLITS", ("",))
 
     def default_workdir(self) -> str:
         """runs/<recipe>[-<variant>][-<hash of the overrides that affect the result>]"""
         changed = sorted(item for item in self.overrides.items() if not is_operational(item[0]))
-        digest = hashlib.sha256(repr(changed).encode()).hexdigest()[:8] if changed else ""
+        digest = files.digest(repr(changed).encode(), 8) if changed else ""
         parts = (pathlib.Path(self.source).stem, self.variant, digest)
         return "runs/" + "-".join(part for part in parts if part)
 

@@ -24,12 +24,11 @@ class Registry:
 
     def configured(self, name: str) -> Any:
         """The class that a config names: a built-in one, or the user's by its import path."""
-        if name in self.paths:
-            return _import(self.paths[name])
-        if ":" not in name:
+        module, colon, attribute = self.paths.get(name, name).partition(":")
+        if not colon:
             raise InputError(f"There is no {self.kind} {name!r}. {suggest(name, self.paths)}")
         try:
-            return _import(name)
+            return getattr(importlib.import_module(module), attribute)
         except (ImportError, AttributeError, ValueError, TypeError) as error:
             raise InputError(f"The {self.kind} {name} cannot be imported: {error}.") from error
 
@@ -62,8 +61,3 @@ class Registry:
             f"The model uses the {self.kind} {name}, which is not part of owtal-jax. If you trust "
             f"that code, pass --trust={name}, or `trust=[TheClass]` to `load`."
         )
-
-
-def _import(path: str) -> Any:
-    module, _, name = path.partition(":")
-    return getattr(importlib.import_module(module), name)

@@ -2,8 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from owtal_jax.core.encoders import pretrained
 from owtal_jax.core.encoders.decoding import Header
@@ -41,10 +40,6 @@ class Extractor:
         found = pretrained.find(encoder or pretrained.DINOV2)
         stride_s = DEFAULT_STRIDE_S if stride_s is None else float(stride_s)
         return cls(found.name, found.checksum, stride_s)
-
-    @classmethod
-    def restore(cls, stored: Mapping[str, Any] | None) -> "Extractor | None":
-        return None if stored is None else cls(**stored)
 
     @property
     def key(self) -> str:

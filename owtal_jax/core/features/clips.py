@@ -16,7 +16,7 @@ from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.formats.arrays import check_features
-from owtal_jax.core.features.sources import FeatureSource, open_features
+from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.storage.files import PathLike
 from owtal_jax.core.timebase import Timebase
@@ -164,7 +164,7 @@ def _streams(text: str) -> list[str]:
 
 
 def _open(paths: Sequence[PathLike], spec: FeatureSpec, stride_s: float | None) -> FeatureSource:
-    return open_features(paths, lambda: _extractor(spec, stride_s, str(paths[0])))
+    return FeatureSource(paths, lambda: _extractor(spec, stride_s, str(paths[0])))
 
 
 def _extractor(spec: FeatureSpec, stride_s: float | None, where: str) -> Extractor:

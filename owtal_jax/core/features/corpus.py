@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import logging
 from collections.abc import Sequence
 
@@ -14,9 +13,10 @@ from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features import quiet_tensorflow
-from owtal_jax.core.features.manifest import Manifest, SourceStore, Store
-from owtal_jax.core.features.sources import FeatureSource, open_features
+from owtal_jax.core.features.manifest import Manifest, Store
+from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.storage import files
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Corpus:
 
     def fingerprint(self) -> str:
         """Depends on the videos' contents, and not on where or how they are stored."""
-        return hashlib.sha256(repr(self.checksums).encode()).hexdigest()[:16]
+        return files.digest(repr(self.checksums).encode())
 
     def fit_spec(self, spec: FeatureSpec, scale: float | None) -> FeatureSpec:
         """The spec with the given scale or, without one, standardized on these videos."""
@@ -107,7 +107,7 @@ def open_corpora(
 
             store = shards.prepare(source, labels, shard_dir, origin)
         else:
-            store = SourceStore(source, Manifest.of(source, sorted(labels)))
+            store = Store(source, sorted(labels))
         _report_missing(ids, keys, store.manifest, data, source.description)
         usable = {video: key for video, key in keys.items() if key in store.manifest.rows}
         return Corpus(usable, store, _spec(store.manifest, data, source.description))
@@ -141,7 +141,7 @@ def open_corpora(
 
 def open_source(paths: Sequence[str], data: DataOptions) -> FeatureSource:
     """The features under the paths, or the videos with the config's extractor."""
-    return open_features(paths, lambda: Extractor.of(data.extractor, data.stride_s))
+    return FeatureSource(paths, lambda: Extractor.of(data.extractor, data.stride_s))
 
 
 def _report_missing(

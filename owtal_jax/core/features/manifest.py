@@ -1,11 +1,9 @@
 """One checking pass over a feature source, and the store that reads the source itself."""
 
 import dataclasses
-import hashlib
 import logging
 import pathlib
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 from jaxtyping import Float
@@ -15,6 +13,7 @@ from owtal_jax.core.encoders.decoding import UnreadableVideoError
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import EmptyVideoError, InputError
 from owtal_jax.core.features.sources import FeatureSource
+from owtal_jax.core.storage import files
 
 logger = logging.getLogger(__name__)
 
@@ -65,35 +64,19 @@ class Manifest:
             widths = source.stream_widths(video)
             dtype = np.promote_types(dtype, features.dtype)
             rows[video] = len(features)
-            checksums[video] = cls.checksum(features)
+            checksums[video] = files.digest(features.astype("<f4").data)
         if not rows:
             raise InputError(f"{source.description}: every video is empty or unreadable.")
         return cls(rows, checksums, widths, dtype.name, extractor, durations)
 
-    @staticmethod
-    def checksum(features: Float[np.ndarray, "T D"]) -> str:
-        return hashlib.sha256(features.astype("<f4").data).hexdigest()[:16]
 
+class Store:
+    """Checked features, read from the user's own files: for `check`, and without TensorFlow."""
 
-class Store(Protocol):
-    """Checked features with random access. `folder` is their TFDS data set, if they have one."""
+    folder: pathlib.Path | None = None  # Their TFDS data set, if they have one.
 
-    @property
-    def folder(self) -> pathlib.Path | None: ...
-
-    @property
-    def manifest(self) -> Manifest: ...
-
-    def read(self, video: str) -> Float[np.ndarray, "T D"]: ...
-
-
-@dataclasses.dataclass(frozen=True)
-class SourceStore:
-    """The user's own files, for `check` and for machines without TensorFlow."""
-
-    source: FeatureSource
-    manifest: Manifest
-    folder: None = None
+    def __init__(self, source: FeatureSource, ids: Sequence[str]) -> None:
+        self._source, self.manifest = source, Manifest.of(source, ids)
 
     def read(self, video: str) -> Float[np.ndarray, "T D"]:
-        return self.source.read(video)
+        return self._source.read(video)

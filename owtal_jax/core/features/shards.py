@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import fcntl
-import hashlib
 import logging
 import os
 import pathlib
@@ -19,7 +18,7 @@ from jaxtyping import Float
 
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features import builder
-from owtal_jax.core.features.manifest import Manifest, SourceStore
+from owtal_jax.core.features.manifest import Manifest, Store
 from owtal_jax.core.features.quiet_tensorflow import import_tensorflow
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.storage import files, locks
@@ -42,8 +41,10 @@ class _Index:
     status: str
 
 
-class Shards:
+class Shards(Store):
     """Random access to a prepared data set, which no other job removes while this object lives."""
+
+    folder: pathlib.Path
 
     def __init__(self, folder: pathlib.Path, index: _Index) -> None:
         self.manifest, self.folder = index.manifest, folder / index.dataset
@@ -106,7 +107,7 @@ def _build(
 ) -> Shards:
     (folder / "index.json").unlink(missing_ok=True)
     _remove_unused(folder)
-    store = SourceStore(source, Manifest.of(source, sorted(labels)))
+    store = Store(source, sorted(labels))
     logger.info("Writing shards of %d videos to %s", len(store.manifest.rows), folder)
     writer = builder.VideoFeatures(store, labels, folder / f"tfds-{uuid.uuid4().hex[:8]}")
     try:
@@ -153,4 +154,4 @@ def _status(dataset: pathlib.Path) -> str:
 
 
 def _digest(*values: object) -> str:
-    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
+    return files.digest(ascii(values).encode())

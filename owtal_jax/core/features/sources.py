@@ -22,16 +22,26 @@ logger = logging.getLogger(__name__)
 
 
 class FeatureSource:
-    """Reads videos on demand.
+    """Lists the videos under one path, or under two for RGB and flow, and reads them on demand.
+
+    Args:
+        choose: Gives the extractor, if the path holds video files.
 
     Attributes:
         ids: The videos that every stream has, sorted.
+        find: From an annotation's id to one of those; None if there is none, or no clear one.
         description: The paths, for messages.
         locations: The paths, resolved.
         videos: The video files, if that is what the path holds.
     """
 
-    def __init__(self, paths: Sequence[PathLike], choose: Callable[[], Extractor]) -> None:
+    def __init__(
+        self, paths: Sequence[PathLike], choose: Callable[[], Extractor] | None = None
+    ) -> None:
+        if len(paths) not in (1, 2):
+            raise InputError(
+                f"Give one path to features, or two for two streams, not {len(paths)}."
+            )
         self._readers = readers = [open_reader(path) for path in paths]
         self._has_reported_trimming = False
         self.description = description = " and ".join(map(str, paths))
@@ -42,11 +52,11 @@ class FeatureSource:
                 f"{description} are given as two streams, but video files give both. Give one "
                 "folder of videos; it may hold other folders, or links to them."
             )
-        if self.videos:
+        if self.videos and choose:
             self.videos.choose_extractor = choose
         held = [set(reader.files) for reader in readers]
         self.ids: tuple[str, ...] = tuple(sorted(set.intersection(*held)))
-        self._index = IdIndex(self.ids)
+        self.find = IdIndex(self.ids).find
         if not self.ids:
             examples = " and ".join(repr(min(ids)) for ids in held)
             raise InputError(
@@ -55,10 +65,6 @@ class FeatureSource:
             )
         if unpaired := sorted(set.union(*held) - set(self.ids)):
             logger.warning("%s: left out, for having one stream: %s.", description, some(unpaired))
-
-    def find(self, video_id: str) -> str | None:
-        """This source's id for an annotation's id; None if there is none, or no clear one."""
-        return self._index.find(video_id)
 
     def read(self, video_id: str) -> Float[np.ndarray, "T D"]:
         """The streams side by side. A video with no rows raises EmptyVideoError."""
@@ -98,16 +104,11 @@ class FeatureSource:
         wanted = set(ids)
         for reader in self._readers:
             behind = {self._file(reader, video_id) for video_id in wanted}
-            for file in sorted(behind.union(reader.index_files())):
+            for file in sorted(behind.union(reader.index_files)):
                 with pickles.reading(file):
                     status = file.stat()
-                facts = (
-                    str(file.resolve()),
-                    status.st_size,
-                    status.st_mtime_ns,
-                    status.st_ctime_ns,
-                )
-                digest.update(ascii(facts).encode())
+                times = (status.st_mtime_ns, status.st_ctime_ns)
+                digest.update(ascii((str(file.resolve()), status.st_size, *times)).encode())
         return digest.hexdigest()
 
     def close(self) -> None:
@@ -150,21 +151,3 @@ class FeatureSource:
             count,
             len(self.ids),
         )
-
-
-def open_features(
-    paths: Sequence[PathLike], choose: Callable[[], Extractor] = lambda: Extractor.of(None, None)
-) -> FeatureSource:
-    """Lists the videos under one path, or under two for RGB and flow. Reads no features yet.
-
-    Args:
-        choose: Gives the extractor, if the path holds video files.
-    """
-    if len(paths) not in (1, 2):
-        raise InputError(f"Give one path to features, or two for two streams, not {len(paths)}.")
-    return FeatureSource(paths, choose)
-
-
-def list_ids(paths: Sequence[PathLike]) -> tuple[str, ...]:
-    """The ids under a path to features or videos. Extracts nothing and reads no rows."""
-    return open_features(paths).ids

@@ -6,16 +6,13 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Generic, TypeVar
+from typing import Generic
 
 from owtal_jax.core import annotations
-from owtal_jax.core.annotations.ids import IdIndex
-from owtal_jax.core.annotations.records import Query, Video
+from owtal_jax.core.annotations.records import Record, Video
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.features.sources import list_ids
-
-Record = TypeVar("Record", Video, Query)
+from owtal_jax.core.features.sources import FeatureSource
 
 TEST_SHARE = 0.2
 
@@ -71,11 +68,11 @@ def read_train_and_test(
 
 
 def _with_drawn_test_set(records: list[Record], data: DataOptions, seed: int) -> Labelled[Record]:
-    index = IdIndex(list_ids(data.features))  # A row without a file would only shrink the test set.
+    source = FeatureSource(data.features)  # A row without a file would only shrink the test set.
     labels = {
         record.video: record.labels if isinstance(record, Video) else ()
         for record in records
-        if index.find(record.video) is not None
+        if source.find(record.video) is not None
     }
     held = hold_out(labels, TEST_SHARE, seed)
     if any(labels.values()) and not any(labels[video] for video in held):

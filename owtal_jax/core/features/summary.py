@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from owtal_jax.core.annotations.ids import IdIndex, letters
+from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.encoders import decoding
 from owtal_jax.core.errors import some
 from owtal_jax.core.features.corpus import Corpus, open_source
-from owtal_jax.core.features.sources import list_ids
+from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.splits import Labelled
 
 _Timed = tuple[str, int, float]  # A video, its rows and its duration.
@@ -117,16 +117,14 @@ _SIMILAR = 0.85  # One slip in a word of seven letters.
 def describe_files(data: DataOptions, labelled: Labelled[Any]) -> list[str]:
     """Lines on files without a row, and rows without a file of their own."""
     lines, placed = [], set()
-    for source in filter(None, dict.fromkeys((data.features, data.test_features))):
-        index, rows = IdIndex(ids := list_ids(source)), collections.defaultdict(list)
+    for paths in filter(None, dict.fromkeys((data.features, data.test_features))):
+        source, rows = FeatureSource(paths), collections.defaultdict(list)
         for video in labelled.videos(with_unused=True):
-            if (key := index.find(video)) is not None:
+            if (key := source.find(video)) is not None:
                 rows[key].append(video)
                 placed.add(video)
-        where = " and ".join(source)
-        lines += _listed(
-            f"Files without a row, in {where}", [key for key in ids if key not in rows]
-        )
+        unlabelled = [key for key in source.ids if key not in rows]
+        lines += _listed(f"Files without a row, in {source.description}", unlabelled)
         shared = [" = ".join(videos) for videos in rows.values() if len(videos) > 1]
         lines += _listed("Rows that name the same file", shared)
     absent = [video for video in labelled.videos() if video not in placed]

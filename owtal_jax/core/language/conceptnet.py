@@ -3,18 +3,16 @@
 import array
 import bisect
 import dataclasses
-import hashlib
 import logging
 import pathlib
 import re
-import zipfile
 
 import numpy as np
 from jaxtyping import Float64, Int
 
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.language.lines import read_lines
-from owtal_jax.core.storage import files
+from owtal_jax.core.storage import files, pickles
 
 logger = logging.getLogger(__name__)
 
@@ -52,40 +50,24 @@ class ConceptNet:
 
 def read_conceptnet(path: files.PathLike) -> ConceptNet:
     """Reads an assertions dump once; later calls load the cached result."""
-    cached = _cache_path(pathlib.Path(path))
-    try:
-        return _load(cached)
-    except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile):
+    with pickles.reading(path):
+        status = (file := pathlib.Path(path)).stat()
+    key = files.digest(ascii((str(file.resolve()), status.st_size, status.st_mtime_ns)).encode())
+    cached = files.cache_dir() / "language" / f"conceptnet-v{_CACHE_VERSION}-{key}.npz"
+    try:  # The archive's checksums turn any damage into an error.
+        with pickles.reading(cached), cached.open("rb") as raw, np.load(raw) as stored:
+            terms = tuple(stored["terms"].tobytes().decode().split("\n"))
+            return ConceptNet(terms, stored["offsets"], stored["targets"], stored["weights"])
+    except InputError:
         logger.info("Indexing %s. This is done once.", path)
     net = _parse(path)
+    text = np.frombuffer("\n".join(net.terms).encode(), np.uint8)
     try:
-        _save(net, cached)
+        with files.replacing(cached) as partial, open(partial, "wb") as npz:
+            np.savez(npz, terms=text, offsets=net.offsets, targets=net.targets, weights=net.weights)
     except OSError as error:
         logger.warning("The ConceptNet index cannot be kept (%s). Set OWTAL_CACHE.", error)
     return net
-
-
-def _cache_path(path: pathlib.Path) -> pathlib.Path:
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    stamp = ascii((str(path.resolve()), status.st_size, status.st_mtime_ns))
-    key = hashlib.sha256(stamp.encode()).hexdigest()[:16]
-    return files.cache_dir() / "language" / f"conceptnet-v{_CACHE_VERSION}-{key}.npz"
-
-
-def _save(net: ConceptNet, path: pathlib.Path) -> None:
-    terms = np.frombuffer("\n".join(net.terms).encode(), np.uint8)
-    with files.replacing(path) as partial, open(partial, "wb") as file:
-        np.savez(file, terms=terms, offsets=net.offsets, targets=net.targets, weights=net.weights)
-
-
-def _load(path: pathlib.Path) -> ConceptNet:
-    """The archive's checksums turn any damage into an error."""
-    with open(path, "rb") as file, np.load(file, allow_pickle=False) as stored:
-        terms = tuple(stored["terms"].tobytes().decode().split("\n"))
-        return ConceptNet(terms, stored["offsets"], stored["targets"], stored["weights"])
 
 
 def _parse(path: files.PathLike) -> ConceptNet:

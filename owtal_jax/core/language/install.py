@@ -9,9 +9,9 @@ import subprocess
 import sys
 import tempfile
 
+from owtal_jax.core import cli
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.language import pipelines
-from owtal_jax.core.language.download import cleanup_on_sigterm
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def _routes() -> dict[str, list[str]]:
 
 def _install(command: list[str], target: pathlib.Path) -> None:
     # Beside the target, so that the last step is a rename.
-    with cleanup_on_sigterm(), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+    with cli.on_sigterm(), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         unpacked, copy = pathlib.Path(scratch, "unpacked"), pathlib.Path(scratch, "copy")
         _run([*command, str(unpacked)])
         config = next(unpacked.rglob(f"{pipelines.ENGLISH}-*/config.cfg"), None)

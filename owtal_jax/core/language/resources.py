@@ -1,14 +1,20 @@
-"""Where the optional language resources come from, and where they are kept."""
+"""The optional language resources: where they are kept, and downloading them whole."""
 
 import dataclasses
 import logging
 import pathlib
+import sys
+import zipfile
+import zlib
 from collections.abc import Mapping
 from typing import Literal
 
+from owtal_jax.core import cli
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.language.download import download
+from owtal_jax.core.language.lines import GZIP_MAGIC, ZIP_MAGIC, read_lines
 from owtal_jax.core.storage import files
+
+_REMEDY = "Try again, or name a mirror with --url."
 
 logger = logging.getLogger(__name__)
 
@@ -73,5 +79,51 @@ def fetch(kind: str, url: str | None = None) -> pathlib.Path:
         logger.info("The %s are already here.", resource.title)
     else:
         logger.info("Downloading the %s from %s", resource.title, url or resource.url)
-        download(url or resource.url, resource.path)
+        _download(url or resource.url, resource.path)
     return resource.path
+
+
+def _download(url: str, target: pathlib.Path) -> None:
+    """Saves a zip or gzip file. `target` appears only once all of it has arrived."""
+    import pooch
+    import requests
+
+    if not url.lower().startswith(("http://", "https://")):
+        raise InputError(f"{url} is not a web address. It must start with https:// or http://.")
+    # Some servers call a .gz file's packing its encoding, and `requests` would then unpack it.
+    as_stored = {"response": lambda reply, **_: reply.raw.headers.discard("Content-Encoding")}
+    options = {"timeout": 60, "headers": {"Accept-Encoding": "identity"}, "hooks": as_stored}
+    # Not `pooch.retrieve`, which leaves a file that only its owner can read in a shared cache.
+    save = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 16, **options)
+    with cli.on_sigterm(), files.replacing(target) as partial:
+        try:
+            save(url, str(partial), None)
+        except requests.exceptions.ChunkedEncodingError as error:
+            raise InputError(f"{url} stopped after a part of the file. {_REMEDY}") from error
+        except (requests.RequestException, ValueError) as error:
+            raise InputError(f"{url} could not be downloaded: {_root(error)}. {_REMEDY}") from error
+        with partial.open("rb") as file:
+            if not file.read(len(ZIP_MAGIC)).startswith((GZIP_MAGIC, ZIP_MAGIC)):
+                raise InputError(
+                    f"{url} sent something other than {target.name}, such as a web page. {_REMEDY}"
+                )
+        if not _is_whole(pathlib.Path(partial)):
+            raise InputError(f"{url} sent a damaged or incomplete file. {_REMEDY}")
+
+
+def _root(error: BaseException) -> BaseException:
+    """The first cause, such as "Connection refused", which `requests` wraps three times."""
+    return _root(error.__context__) if isinstance(error.__context__, Exception) else error
+
+
+def _is_whole(path: pathlib.Path) -> bool:
+    """Checks the archive's own checksums, since a server need not state the length."""
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                return archive.testzip() is None
+        for _ in read_lines(path):
+            pass
+    except (InputError, EOFError, zlib.error, zipfile.BadZipFile):
+        return False
+    return True

@@ -1,27 +1,14 @@
 """A rough stand-in for a part-of-speech tagger. It takes adjectives for nouns."""
 
 import itertools
+import pathlib
 import re
+import tomllib
 import unicodedata
 
-_CLOSED_CLASSES = (
-    "a an the this that these those some any each every either neither no another other all both",
-    "few many much more most several such one two three four five six seven eight nine ten",
-    "i me my mine you your yours he him his she her hers it its we us our ours they them their",
-    "theirs myself yourself himself herself itself ourselves themselves who whom whose which what",
-    "someone somebody something anyone anybody anything everyone everybody everything nothing",
-    "about above across after against along among around at away before behind below beneath",
-    "beside between beyond by down during for from in inside into near of off on onto out outside",
-    "over past through throughout to toward towards under until up upon with within without",
-    "and or but nor so yet as because if since than though although when where while whilst how",
-    "again almost already also back here there just not never now often once still then too very",
-    "am is are was were be been being do does did has have had can could may might must",
-    "shall should will would ca wo n't 's 'm 're 've 'll 'd",
-)
-_FUNCTION_WORDS = frozenset(" ".join(_CLOSED_CLASSES).split())
-_NOT_ADVERBS = frozenset(
-    {"ally", "apply", "assembly", "belly", "butterfly", "family", "fly", "jelly", "rally", "reply"}
-)
+_LISTS = tomllib.loads(pathlib.Path(__file__).with_suffix(".toml").read_text("utf-8"))
+_FUNCTION_WORDS = frozenset(_LISTS["function_words"].split())
+_NOT_ADVERBS = frozenset(_LISTS["not_adverbs"].split())
 _CLITIC = re.compile(r"(.+?)(n't|'(?:s|m|re|ve|ll|d))")
 
 

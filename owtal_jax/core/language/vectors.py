@@ -45,23 +45,20 @@ def hashed_vector(word: str, width: int) -> Float32[np.ndarray, " E"]:
     return (np.frombuffer(digest, "<i2") * (_HASHED_BOUND / 2**15)).astype(np.float32)
 
 
-def read_vectors(path: PathLike, words: Collection[str] | None = None) -> WordVectors:
-    """Reads those of `words` that the file has, or all its words. A word's first line wins."""
-    return _read(path, words, None)
+def read_vectors(
+    path: PathLike, words: Collection[str] | None = None, commonest: int | None = None
+) -> WordVectors:
+    """Reads those of `words` that the file has, or all its words. A word's first line wins.
 
-
-def read_commonest(path: PathLike, count: int) -> WordVectors:
-    """Reads the first words only; published files go from common to rare."""
-    return _read(path, None, count)
-
-
-def _read(path: PathLike, words: Collection[str] | None, count: int | None) -> WordVectors:
+    Args:
+        commonest: How many lines to read; published files go from common words to rare.
+    """
     numbered = ((n, line) for n, line in enumerate(read_lines(path), 1) if line.strip())
     width, rows = _width_and_rows(numbered, path)
     wanted = None if words is None else set(words)
     starts = {b"".join(word.encode(errors="replace").split()[:1]) for word in words or ()}
     found: dict[str, np.ndarray] = {}
-    for number, line in itertools.islice(rows, count):
+    for number, line in itertools.islice(rows, commonest):
         if wanted is not None and line.split(None, 1)[0] not in starts:
             continue
         word, vector = _parse(line, width, f"{path}, line {number}")

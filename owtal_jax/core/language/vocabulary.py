@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float16, Float32
 
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.language.vectors import hashed_vector, read_commonest, read_vectors
+from owtal_jax.core.language.vectors import hashed_vector, read_vectors
 from owtal_jax.core.language.words import base_forms
 
 _STAND_IN_WIDTH = 300
@@ -35,7 +35,7 @@ class Vocabulary:
         if vectors is None:
             return cls((), np.zeros((0, _STAND_IN_WIDTH), np.float16), [_STAND_IN_NOTE])
         forms = {word: base_forms(word) for word in words}
-        common = read_commonest(vectors, commonest)
+        common = read_vectors(vectors, commonest=commonest)
         rare = read_vectors(vectors, set().union(*forms.values()).difference(common.words))
         table = np.concatenate([common.table, rare.table])
         if np.abs(table).max(initial=0) > np.finfo(np.float16).max:

@@ -14,10 +14,8 @@ from owtal_jax.core.config import settings
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.paper_tables.jobs import TableRun, Train, expand, run_job
-from owtal_jax.core.paper_tables.layout import Table
-from owtal_jax.core.paper_tables.output import write_table
-from owtal_jax.core.paper_tables.parallel import run_on_devices
+from owtal_jax.core.paper_tables.jobs import TableRun, Train, expand, run_job, run_on_devices
+from owtal_jax.core.paper_tables.layout import Table, write_table
 from owtal_jax.core.runtime.process import keep_compiled_programs, keep_freed_memory
 from owtal_jax.core.storage import files
 
@@ -103,13 +101,8 @@ def _job_command(task: str, number: int) -> list[str]:
     choice = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     choice.add_argument("--list", action="store_true")
     choice.add_argument("--parallel")
-    return [
-        sys.executable,
-        "-m",
-        f"{task}.tables",
-        *choice.parse_known_args()[1],
-        f"--job={number}",
-    ]
+    _, others = choice.parse_known_args()
+    return [sys.executable, "-m", f"{task}.tables", *others, f"--job={number}"]
 
 
 def _collect(table: Table, runs: Sequence[TableRun], seeds: int, stem: epath.Path) -> None:

@@ -34,13 +34,14 @@ class Graph:
     variables: Any
     other_inputs: Mapping[str, tuple[Sequence[int], str]]
 
-    def inputs(self, width: int) -> dict[str, tuple[list[Any], str]]:
-        inputs: dict[str, tuple[Sequence[Any], str]] = {
-            "features": (["rows", width], "float32"),
-            "valid": (["rows"], "bool"),
-            **self.other_inputs,
+    def specs(self, width: int) -> dict[str, jax.ShapeDtypeStruct]:
+        """Every input, with a symbolic batch size and number of rows."""
+        batch, rows = jax.export.symbolic_shape("batch, rows")
+        shapes = {"features": ((rows, width), "float32"), "valid": ((rows,), "bool")}
+        return {
+            name: jax.ShapeDtypeStruct((batch, *shape), dtype)
+            for name, (shape, dtype) in {**shapes, **self.other_inputs}.items()
         }
-        return {name: (["batch", *shape], dtype) for name, (shape, dtype) in inputs.items()}
 
     def __call__(self, variables: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
         valid, others = inputs["valid"], {name: inputs[name] for name in self.other_inputs}
@@ -78,12 +79,11 @@ def write_export(
     jax.config.update("jax_traceback_in_locations_limit", 0)
     listed = []
     for index, graph in enumerate(graphs):
-        inputs = graph.inputs(features.width)
-        specs = _symbolic(inputs)
+        specs = graph.specs(features.width)
         if format == "stablehlo":
             _write_stablehlo(path := folder / f"network{index}.stablehlo", graph, specs)
         else:
-            _write_saved_model(path := folder / f"network{index}", graph, inputs)
+            _write_saved_model(path := folder / f"network{index}", graph, specs)
         outputs = jax.eval_shape(graph, graph.variables, specs)
         listed.append(
             {"file": path.name, "inputs": _described(specs), "outputs": _described(outputs)}
@@ -96,14 +96,6 @@ def write_export(
         folder / "export.json",
         header | {"features": features.description() | scaling, "graphs": listed},
     )
-
-
-def _symbolic(inputs: Mapping[str, tuple[list[Any], str]]) -> dict[str, jax.ShapeDtypeStruct]:
-    scope = jax.export.SymbolicScope()
-    return {
-        name: jax.ShapeDtypeStruct(jax.export.symbolic_shape(_spelt(shape), scope=scope), dtype)
-        for name, (shape, dtype) in inputs.items()
-    }
 
 
 def _spelt(shape: Sequence[Any]) -> str:
@@ -121,9 +113,7 @@ def _write_stablehlo(path: epath.Path, graph: Graph, specs: Mapping[str, Any]) -
     )
 
 
-def _write_saved_model(
-    path: epath.Path, graph: Graph, inputs: Mapping[str, tuple[list[Any], str]]
-) -> None:
+def _write_saved_model(path: epath.Path, graph: Graph, specs: Mapping[str, Any]) -> None:
     from owtal_jax.core.features.quiet_tensorflow import import_tensorflow
 
     tf = import_tensorflow()
@@ -132,18 +122,16 @@ def _write_saved_model(
     leaves, tree = jax.tree.flatten(graph.variables)
     converted = jax2tf.convert(
         lambda leaves, inputs: graph(jax.tree.unflatten(tree, leaves), inputs),
-        polymorphic_shapes=[None, {name: _spelt(shape) for name, (shape, _) in inputs.items()}],
+        polymorphic_shapes=[None, {name: _spelt(spec.shape) for name, spec in specs.items()}],
         with_gradient=False,
         native_serialization_platforms=PLATFORMS,
     )
     module = tf.Module()
     module.weights = [tf.Variable(leaf, trainable=False) for leaf in leaves]
-    specs = {
-        name: tf.TensorSpec(
-            [size if isinstance(size, int) else None for size in shape], dtype, name
-        )
-        for name, (shape, dtype) in inputs.items()
+    signature = {
+        name: tf.TensorSpec([n if isinstance(n, int) else None for n in s.shape], s.dtype, name)
+        for name, s in specs.items()
     }
     serve = tf.function(lambda **inputs: converted(list(module.weights), inputs), autograph=False)
     with files.locally(path) as local:
-        tf.saved_model.save(module, os.fspath(local), serve.get_concrete_function(**specs))
+        tf.saved_model.save(module, os.fspath(local), serve.get_concrete_function(**signature))

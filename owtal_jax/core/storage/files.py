@@ -1,7 +1,9 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
+import collections
 import contextlib
 import functools
+import hashlib
 import importlib.util
 import json
 import os
@@ -30,6 +32,11 @@ def cache_dir() -> pathlib.Path:
         return pathlib.Path(chosen).expanduser()
     base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     return pathlib.Path(base).expanduser() / "owtal-jax"
+
+
+def digest(data: bytes | memoryview, length: int = 16) -> str:
+    """The first hexadecimal digits of the data's SHA-256."""
+    return hashlib.sha256(data).hexdigest()[:length]
 
 
 def as_paths(paths: PathLike | Sequence[PathLike]) -> list[str]:
@@ -137,10 +144,19 @@ def read_text(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_json(text: str, where: str) -> Any:
-    """Parses JSON; `where` names its origin in messages."""
+def parse_json(text: str, where: str, unique_keys: bool = False) -> Any:
+    """Parses JSON. `unique_keys` refuses a repeated key, of which the last is otherwise kept."""
+
+    def checked(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(entries := dict(pairs)) < len(pairs):
+            ((key, _),) = collections.Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"{where} has the key {key!r} twice. Merge the two entries.")
+        return entries
+
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=checked if unique_keys else None)
+    except InputError:
+        raise
     except json.JSONDecodeError as error:
         raise InputError(
             f"{where} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}."

@@ -7,9 +7,6 @@ inert stand-ins, from which checked arrays are built afterwards.
 import contextlib
 import math
 import pickle
-import tokenize
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -19,24 +16,6 @@ from jaxtyping import Shaped
 
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage.files import PathLike
-
-# What NumPy, pickle, zipfile and h5py raise between them on damaged input.
-_DAMAGE = (
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    LookupError,
-    MemoryError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-    pickle.UnpicklingError,
-    tokenize.TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 @contextlib.contextmanager
@@ -50,7 +29,7 @@ def reading(where: PathLike) -> Iterator[None]:
         raise InputError(f"{where} does not exist. Check the path.") from error
     except PermissionError as error:
         raise InputError(f"{where} cannot be read: permission denied.") from error
-    except _DAMAGE as error:
+    except Exception as error:  # NumPy, pickle, zipfile and h5py raise over a dozen kinds.
         raise InputError(
             f"{where} is truncated, corrupt or of another format ({str(error)[:120]}). "
             "Download or write it again."

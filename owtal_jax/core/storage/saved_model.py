@@ -1,7 +1,6 @@
 """The `model/` folder: model.json, and the safetensors files that it lists."""
 
 import dataclasses
-import hashlib
 import re
 from collections.abc import Mapping
 from typing import Any, NoReturn, TypedDict
@@ -38,7 +37,7 @@ class SavedModel:
         for name, tree in self.arrays.items():
             leaves = traverse_util.flatten_dict(dict(tree), sep=".")
             data = safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in leaves.items()})
-            names[name] = f"{name}-{_digest(data)}.safetensors"
+            names[name] = f"{name}-{files.digest(data, 12)}.safetensors"
             files.write_bytes(folder / names[name], data)
         header = {"format_version": FORMAT_VERSION, "task": self.task, "files": names}
         files.write_json(folder / "model.json", header | dict(self.description))
@@ -89,12 +88,8 @@ def _checked(stored: Any, schema: Any, path: epath.Path) -> Any:
         ) from error
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:12]
-
-
 def _read_arrays(path: epath.Path) -> dict[str, Any]:
     data = files.read_bytes(path, max_bytes=16 << 30)
-    if not path.stem.endswith(_digest(data)):
+    if not path.stem.endswith(files.digest(data, 12)):
         raise InputError(f"{path} is truncated or damaged. Copy the model folder again.")
     return traverse_util.unflatten_dict(safetensors.numpy.load(data), sep=".")

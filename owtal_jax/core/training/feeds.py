@@ -53,8 +53,12 @@ class Feed:
             return self._devices.own_part(plan(step))
 
         if self._cached is None:
+            from owtal_jax.core.training import pipeline
+
             # A batch starts for the devices when it is drawn, while the step before it runs.
-            yield from self._streamed(own_plan, steps)
+            for planned, features in pipeline.batches(self._corpus, own_plan, steps):
+                source = Streamed(self._devices.put(self._devices.split(features)))
+                yield Dispatch(self._stack([planned], 1), 1, source)
             return
         for _, alike in itertools.groupby(map(own_plan, steps), key=lambda plan: plan.rows.shape):
             while plans := list(itertools.islice(alike, self._steps_per_dispatch)):
@@ -65,13 +69,6 @@ class Feed:
         split = [self._devices.split(plan) for plan in plans]
         split += split[:1] * (size - len(split))
         return jax.tree.map(lambda *arrays: np.stack(arrays, axis=1), *split)
-
-    def _streamed(self, plan: Callable[[int], Plan], steps: range) -> Iterator[Dispatch]:
-        from owtal_jax.core.training import pipeline
-
-        for planned, features in pipeline.batches(self._corpus, plan, steps):
-            source = Streamed(self._devices.put(self._devices.split(features)))
-            yield Dispatch(self._stack([planned], 1), 1, source)
 
 
 def _cache_budget(devices: Devices) -> float:

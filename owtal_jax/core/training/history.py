@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Mapping
@@ -49,15 +50,16 @@ class History:
             self.curves.setdefault(name, []).append((step, mean))
         if self._folder is None or not means:
             return
+        event = functools.partial(Event, wall_time=time.time(), step=step)
         if self._events is None:
             self._local = self._stack.enter_context(files.locally(self._folder))
             self._local.mkdir(exist_ok=True)
             self._events = EventsWriter(os.fspath(self._local / "events"), f".{os.getpid()}")
             self._stack.callback(self._events.close)
             # Tells TensorBoard to drop what an interrupted attempt logged from here on.
-            self._write(step, session_log=SessionLog(status=SessionLog.START))
+            self._events.write_event(event(session_log=SessionLog(status=SessionLog.START)))
         for name, mean in means.items():
-            self._write(step, summary=scalar(name, mean))
+            self._events.write_event(event(summary=scalar(name, mean)))
         self._events.flush()
 
     def publish(self) -> None:
@@ -67,7 +69,3 @@ class History:
 
     def close(self) -> None:
         self._stack.close()
-
-    def _write(self, step: int, **content: object) -> None:
-        assert self._events is not None
-        self._events.write_event(Event(wall_time=time.time(), step=step, **content))

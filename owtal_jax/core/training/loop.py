@@ -1,24 +1,65 @@
 """The training loop. It runs one stage of any task, and knows no model."""
 
-import contextlib
 import functools
 import itertools
 import logging
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 
 import jax
 import numpy as np
+from jaxtyping import Array, Float
 
-from owtal_jax.core import progress
+from owtal_jax.core import cli, progress
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.training.feeds import Feed
+from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.training.feeds import Dispatch, Feed
 from owtal_jax.core.training.run import Run
-from owtal_jax.core.training.step import Stage, State
-from owtal_jax.core.training.stepper import Scalars, Stepper
+from owtal_jax.core.training.step import Stage, State, train_steps
+
+Scalars = dict[str, Float[np.ndarray, " steps"]]
 
 logger = logging.getLogger(__name__)
+
+
+class Stepper:
+    """A stage's compiled step. It consumes the replicated state that it is given."""
+
+    def __init__(self, stage: Stage, precision: str, devices: Devices) -> None:
+        self._devices = devices
+        self._step = devices.map(functools.partial(train_steps, stage, precision), True)
+
+    def __call__(
+        self,
+        state: State,
+        dispatches: Iterable[Dispatch],
+        report: Callable[[Scalars, int], None],
+        must_stop: Callable[[], bool] = lambda: False,
+    ) -> State:
+        """Runs the dispatches, at least one, and reports each one's scalars and number of steps.
+
+        While one runs, the one before it is reported and the next is prepared. Queued work cannot
+        be taken back, so only single steps, which a pause would slow, are queued behind each other.
+        """
+        upcoming = iter(dispatches)
+        running = next(upcoming)
+        state, scalars = self.launch(state, running)
+        for dispatch in upcoming:
+            if max(running.steps, dispatch.steps) > 1:
+                jax.block_until_ready(scalars)
+            if must_stop():
+                break
+            state, queued = self.launch(state, dispatch)
+            report(self._devices.fetch(scalars), running.steps)  # type: ignore[arg-type]
+            running, scalars = dispatch, queued
+        report(self._devices.fetch(scalars), running.steps)  # type: ignore[arg-type]
+        return state
+
+    def launch(self, state: State, dispatch: Dispatch) -> tuple[State, dict[str, Array]]:
+        """Queues a dispatch, and returns before its results are ready."""
+        counts = np.full(len(self._devices.local), dispatch.steps, np.int32)
+        return self._step(state, dispatch.plans, counts, dispatch.source)
 
 
 def fit(stage: Stage, state: State, feed: Feed, run: Run) -> State:
@@ -34,7 +75,7 @@ def fit(stage: Stage, state: State, feed: Feed, run: Run) -> State:
         return state
     stepper = Stepper(stage, run.train.precision, devices)
     plan = functools.partial(stage.plan, size=devices.round_up(stage.batch_size))
-    state = devices.replicate(state)
+    state, terminated = devices.replicate(state), threading.Event()
     bar = progress.bar(
         None, "Training", "step", initial=step, total=stage.steps.stop, disable=not devices.is_lead
     )
@@ -49,7 +90,7 @@ def fit(stage: Stage, state: State, feed: Feed, run: Run) -> State:
     def must_stop() -> bool:
         return devices.any(terminated.is_set())
 
-    with bar, _catching_sigterm() as terminated:
+    with bar, cli.on_sigterm(terminated.set):
         for pause in _pauses(stage, step, run.train.checkpoint_every):
             state = stepper(state, feed.dispatches(plan, range(step, pause)), report, must_stop)
             if stage.refresh and stage.refresh_every and step % stage.refresh_every == 0:
@@ -114,16 +155,3 @@ def _diverged(what: str, step: int, run: Run) -> InputError:
         f"Training stopped at step {step} because {what} is not finite. {kept}. "
         "Try a lower learning rate, or check the scale of the features (data.scale)."
     )
-
-
-@contextlib.contextmanager
-def _catching_sigterm() -> Iterator[threading.Event]:
-    received = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield received
-        return
-    previous = signal.signal(signal.SIGTERM, lambda *_: received.set())
-    try:
-        yield received
-    finally:
-        signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)

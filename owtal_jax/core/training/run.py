@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import logging
 import pathlib
 from collections.abc import Iterator, Mapping
@@ -95,10 +94,8 @@ class Run:
 
 def fingerprint(arrays: Any) -> str:
     """A checksum of a tree of arrays, coarse enough to ignore rounding."""
-    digest = hashlib.sha256()
-    for array in jax.tree.leaves(arrays):
-        digest.update(np.asarray(array, np.float16).tobytes())
-    return digest.hexdigest()[:16]
+    coarse = (np.asarray(array, np.float16).tobytes() for array in jax.tree.leaves(arrays))
+    return files.digest(b"".join(coarse))
 
 
 def holds_weights(folder: epath.Path) -> bool:

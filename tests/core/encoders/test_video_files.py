@@ -14,7 +14,7 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.features import summary
 from owtal_jax.core.features.clips import one_clip
 from owtal_jax.core.features.corpus import open_corpora
-from owtal_jax.core.features.sources import list_ids
+from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.spec import FeatureSpec
 from tests import videos
 from tests.helpers import command
@@ -137,7 +137,7 @@ def test_too_many_rows_are_refused_before_any_work(tmp_path, extractor):
 
 def test_a_folder_is_estimated_then_extracted_once(folder, extractor, caplog, monkeypatch):
     data = DataOptions(features=(str(folder),), extractor=extractor.encoder)
-    ids = list_ids(data.features)
+    ids = FeatureSource(data.features).ids
     assert ids == ("corrupt", "cut", "drop/1", "slide/1", "speech", "é 2: 100%d")
     assert "4 videos, 27 s" in summary.pending_extraction(data)[0]
     assert "1 videos, 2 s" in summary.pending_extraction(data, ["drop/1.mp4"])[0]

@@ -11,7 +11,7 @@ from owtal_jax.core.annotations.records import Query, Segment, Video
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.features import shards
 from owtal_jax.core.features.corpus import open_corpora
-from owtal_jax.core.features.sources import open_features
+from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.features.splits import hold_out
 from owtal_jax.core.timebase import Timebase
@@ -31,7 +31,7 @@ def folder(tmp_path):
 
 
 def prepare(folder):
-    return shards.prepare(open_features([folder]), dict.fromkeys(IDS, ()), folder.parent / "shards")
+    return shards.prepare(FeatureSource([folder]), dict.fromkeys(IDS, ()), folder.parent / "shards")
 
 
 def shard_files(folder):

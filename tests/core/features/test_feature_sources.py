@@ -8,7 +8,7 @@ import pytest
 from owtal_jax.core.annotations import read_videos
 from owtal_jax.core.errors import EmptyVideoError, InputError
 from owtal_jax.core.features.formats.arrays import check_features
-from owtal_jax.core.features.sources import open_features
+from owtal_jax.core.features.sources import FeatureSource
 
 ROWS = np.arange(12, dtype=np.float32).reshape(4, 3)
 
@@ -25,7 +25,7 @@ def save(folder, **videos):
 def test_types_and_unit_axes(tmp_path, dtype, shape):
     stored = np.asfortranarray(ROWS.reshape(shape).astype(dtype))
     expected = ROWS.astype(np.float16 if "f2" in dtype else np.float32)
-    from_file = open_features([save(tmp_path, a=stored) / "a.npy"]).read("a")
+    from_file = FeatureSource([save(tmp_path, a=stored) / "a.npy"]).read("a")
     for rows in (from_file, check_features(stored, "input")):
         np.testing.assert_array_equal(rows, expected, strict=True)
         assert rows.flags.c_contiguous
@@ -43,16 +43,16 @@ def test_folders_and_archives(tmp_path):
     np.savez(tmp_path / "b", anything=ROWS)
     np.savez_compressed(tmp_path / "c", times=np.arange(4), feats=ROWS)
     np.savez(tmp_path / "d", flow=ROWS[:, 2:], rgb=ROWS[:, :2])
-    source = open_features([tmp_path])
+    source = FeatureSource([tmp_path])
     assert source.ids == ("a", "b", "c", "d")
     for video in source.ids:
         np.testing.assert_array_equal(source.read(video), ROWS)
     assert (source.stream_widths("c"), source.stream_widths("d")) == ((3,), (2, 1))
     np.savez(tmp_path / "e", x=ROWS, y=ROWS)
     with pytest.raises(InputError, match=r"e\.npz holds the arrays \[x, y\]"):
-        open_features([tmp_path]).read("e")
+        FeatureSource([tmp_path]).read("e")
     with pytest.raises(InputError, match="both video 'a'"):
-        open_features([save(tmp_path, a=ROWS)])
+        FeatureSource([save(tmp_path, a=ROWS)])
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_folders_and_archives(tmp_path):
 def test_hdf5_layouts(tmp_path, names):
     with h5py.File(tmp_path / "all.h5", "w") as file:
         file[names[0]], file[names[1]] = ROWS, -ROWS
-    source = open_features([tmp_path / "all.h5"])
+    source = FeatureSource([tmp_path / "all.h5"])
     assert source.ids == ("a", "b")
     np.testing.assert_array_equal(source.read("a"), ROWS)
     source.close()
@@ -79,7 +79,7 @@ def test_hdf5_layouts(tmp_path, names):
 def test_two_streams(tmp_path, caplog):
     rgb = save(tmp_path / "rgb", a=ROWS, b=ROWS, c=ROWS, lone=ROWS)
     flow = save(tmp_path / "flow", a=-ROWS[:3, :2], b=ROWS[:3], c=ROWS[:2])
-    source = open_features([rgb, flow])
+    source = FeatureSource([rgb, flow])
     assert source.ids == ("a", "b", "c") and "one stream: lone" in caplog.text
     caplog.clear()
     np.testing.assert_array_equal(source.read("a"), np.hstack([ROWS[:3], -ROWS[:3, :2]]))
@@ -94,10 +94,10 @@ def test_the_pickled_thumos_file(tmp_path):
     name = "Thumos14reduced-I3D-JOINTFeatures"
     folder = save(tmp_path / "features", **{name: np.fromiter([ROWS, -ROWS[:2]], object)})
     with pytest.raises(InputError, match=r"videoname\.npy"):
-        open_features([folder])
+        FeatureSource([folder])
     names = save(tmp_path / "Thumos14reduced-Annotations", videoname=[b"z", b"a"])
     for path in (tmp_path, folder, folder / f"{name}.npy"):
-        source = open_features([path])
+        source = FeatureSource([path])
         assert source.ids == ("a", "z")
         np.testing.assert_array_equal(source.read("a"), -ROWS[:2])
         source.close()
@@ -106,19 +106,19 @@ def test_the_pickled_thumos_file(tmp_path):
     save(names, videoname=[b"a", b"b", b"c"])
     assert source.stamp(["a"]) != before
     with pytest.raises(InputError, match="names 3 videos"):
-        open_features([folder])
+        FeatureSource([folder])
 
 
 def test_find(tmp_path):
     names = ["a", "v_a", "v_b", "c.mp4", "c.avi", "d", "v_v_e"]
-    source = open_features([save(tmp_path, **dict.fromkeys(names, ROWS))])
+    source = FeatureSource([save(tmp_path, **dict.fromkeys(names, ROWS))])
     expected = {"a": "a", "v_a.mp4": "v_a", "b": "v_b", "c": None, "c.avi": "c.avi"}
     expected |= {"clips\\v_d.MP4": "d", "x/d": "d", "v_e": "v_v_e", "f": None}
     assert {name: source.find(name) for name in expected} == expected
 
 
 def test_the_stamp_follows_only_the_videos_asked_for(tmp_path):
-    source = open_features([save(tmp_path, a=ROWS, b=ROWS)])
+    source = FeatureSource([save(tmp_path, a=ROWS, b=ROWS)])
     a, both = source.stamp(["a"]), source.stamp(["a", "b"])
     assert source.stamp(["b", "a"]) == both
     save(tmp_path, b=ROWS[:2])
@@ -140,7 +140,7 @@ def test_the_stamp_follows_only_the_videos_asked_for(tmp_path):
 )
 def test_bad_arrays_name_the_file_and_video(tmp_path, rows, message):
     with pytest.raises(InputError, match=rf"a\.npy, video 'a'.*{message}") as caught:
-        open_features([save(tmp_path, a=rows)]).read("a")
+        FeatureSource([save(tmp_path, a=rows)]).read("a")
     assert (caught.type is EmptyVideoError) == (message == "no rows")
 
 
@@ -153,7 +153,7 @@ def test_huge_headers_are_refused(tmp_path, shape):
         file.create_dataset("a", shape, "f4", chunks=(1, 1))
     for name in ("a.npy", "a.h5"):
         with pytest.raises(InputError, match="the limits are"):
-            open_features([tmp_path / name]).read("a")
+            FeatureSource([tmp_path / name]).read("a")
 
 
 @pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.h5"])
@@ -165,10 +165,10 @@ def test_truncated_and_missing_files(tmp_path, name):
     for length in (0, 20, len(whole) - 5):
         path.write_bytes(whole[:length])
         with pytest.raises(InputError, match=f"{name}.*truncated"):
-            open_features([path]).read("a")
+            FeatureSource([path]).read("a")
     path.unlink()
     with pytest.raises(InputError, match="does not exist"):
-        open_features([path])
+        FeatureSource([path])
 
 
 def test_readers_import_no_framework():
@@ -184,7 +184,7 @@ def test_readers_import_no_framework():
 )
 def test_real_features_cover_their_annotations(reference, name, streams, widths):
     folder = reference / "data" / name
-    source = open_features([folder / stream for stream in streams])
+    source = FeatureSource([folder / stream for stream in streams])
     assert {video.id for video in read_videos([folder / "annotations.json"])} == set(source.ids)
     for video in source.ids[::20]:
         rows = source.read(video)

@@ -7,7 +7,7 @@ import pytest
 
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.language import conceptnet, words
-from owtal_jax.core.language.vectors import hashed_vector, read_commonest, read_vectors
+from owtal_jax.core.language.vectors import hashed_vector, read_vectors
 
 VECTORS = "1999 1 2 3\n. . . 4 5 6\ncafé 7 8 -9e-1\nnew york 0 0 1\nnew 0 1 0\n1999 9 9 9\n"
 
@@ -23,7 +23,7 @@ def test_vectors_read_alike_however_they_are_saved(tmp_path, header, line_end, p
     np.testing.assert_allclose(read.table[:3], [[1, 2, 3], [4, 5, 6], [7, 8, -0.9]])
     assert read_vectors(path, ["new york", "absent"]).words == ("new york",)
     assert read_vectors(path, []).table.shape == (0, 3)
-    assert read_commonest(path, 2).words == ("1999", ". . .")
+    assert read_vectors(path, commonest=2).words == ("1999", ". . .")
     assert read.get("absent") is None
 
 

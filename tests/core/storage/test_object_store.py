@@ -10,7 +10,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from owtal_jax import InputError
 from owtal_jax.core.features import shards
-from owtal_jax.core.features.sources import open_features
+from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.storage import files, locks
 from owtal_jax.core.storage.saved_model import SavedModel
 from tests.core.training.test_loop import data, train, until  # noqa: F401
@@ -56,7 +56,7 @@ def test_a_run_resumes_in_a_bucket(data, tmp_path):  # noqa: F811
 
 
 def test_shards_and_models_in_a_bucket(data):  # noqa: F811
-    source, labels = open_features(data.features), dict.fromkeys("abcd", ())
+    source, labels = FeatureSource(data.features), dict.fromkeys("abcd", ())
     shards.prepare(source, labels, "gs://bucket/shards")
     written = set(Bucket.store)
     assert sum(".tfrecord-" in name for name in written) == 4

@@ -17,8 +17,7 @@ from owtal_jax.core.annotations.formats import (
     thumos_reduced,
     thumos_text,
 )
-from owtal_jax.core.annotations.records import Query, Video
-from owtal_jax.core.annotations.subsets import Record
+from owtal_jax.core.annotations.records import Query, Record, Video
 
 
 class Format(Protocol[Record]):

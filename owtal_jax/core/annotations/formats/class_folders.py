@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from etils import epath
 
-from owtal_jax.core.annotations import entries, fields, ids, subsets
-from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.annotations import entries, fields, ids
+from owtal_jax.core.annotations.records import Video, canonical_subset
 from owtal_jax.core.errors import InputError, some
 
 NAME = "one folder per class"
@@ -24,7 +24,7 @@ def matches(path: epath.Path) -> bool:
 
 def read(path: epath.Path) -> list[Video]:
     found = list(_files(path))
-    tops = {subsets.canonical(parts[0]) for parts in found if parts[1:]}
+    tops = {canonical_subset(parts[0]) for parts in found if parts[1:]}
     level = int(tops <= {"train", "val", "test"} and any(parts[2:] for parts in found))
     if len({parts[: level + 1] for parts in found if parts[level + 1 :]}) < 2:
         # A lone folder is more likely a project's videos/ than a class.

@@ -44,7 +44,7 @@ def read(path: epath.Path) -> list[Video]:
             continue
         if len(given) > 1:
             notes["annotated twice, so the ground truth or else the latest is read"].append(file)
-        chosen = max(given, key=lambda one: (bool(one.get("ground_truth")), _time_of(one)))
+        chosen = max(given, key=_precedence)
         subset = fields.subset(task["data"].get("subset"), where)
         rows, remarks = [Entry(where, file, subset=subset)], set[str]()
         for result in _objects(chosen, "result", where):
@@ -58,8 +58,8 @@ def read(path: epath.Path) -> list[Video]:
     return videos
 
 
-def _time_of(annotation: dict[str, Any]) -> str:
-    return str(annotation.get("updated_at") or "")
+def _precedence(annotation: dict[str, Any]) -> tuple[bool, str]:
+    return bool(annotation.get("ground_truth")), str(annotation.get("updated_at") or "")
 
 
 def _data(task: Any, where: str) -> dict[str, Any]:
@@ -127,10 +127,8 @@ def _marks(
             # Frames count from 1 and the last is included. A drag may overshoot the first frame.
             yield labels, (round(max(first - 1, 0) / rate, 6), round(max(last, 0) / rate, 6))
     elif "labels" in value and "start" in value:
-        yield (
-            _labels(value["labels"], where),
-            fields.interval([value["start"], value.get("end")], where),
-        )
+        bounds = fields.interval([value["start"], value.get("end")], where)
+        yield _labels(value["labels"], where), bounds
     elif "choices" in value and not {"start", "ranges"} & value.keys():
         yield _labels(value["choices"], where), None
     elif "labels" in value:

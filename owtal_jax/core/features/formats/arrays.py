@@ -64,17 +64,15 @@ class Reader(abc.ABC):
 
     Attributes:
         files: The file that holds each video, by id.
+        index_files: Other files that decide which rows an id gets.
     """
 
     files: Mapping[str, pathlib.Path]
+    index_files: tuple[pathlib.Path, ...] = ()
 
     @abc.abstractmethod
     def open(self, video_id: str) -> contextlib.AbstractContextManager[list[LazyArray]]:
         """The video's array, or its RGB and flow arrays."""
-
-    def index_files(self) -> list[pathlib.Path]:
-        """Other files that decide which rows an id gets."""
-        return []
 
     def close(self) -> None:  # noqa: B027
         """Frees what stays open between reads."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import h5py
 import numpy as np
 
-from owtal_jax.core.annotations import subsets
+from owtal_jax.core.annotations.records import canonical_subset
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.formats.arrays import LazyArray, Reader, feature_keys
 
@@ -72,7 +72,7 @@ def _videos(groups: dict[str, list[str]]) -> Iterator[tuple[str, list[str]]]:
         # A dataset name that recurs, or is the file's only one, says nothing about the video.
         is_lone = len(keys) == 1 and (uses[keys[0]] > 1 or len(uses) == 1)
         own = keys if is_lone else feature_keys(keys)
-        if own and subsets.canonical(name) not in _COLLECTIONS:
+        if own and canonical_subset(name) not in _COLLECTIONS:
             yield name, [f"{group}/{key}" for key in own]
         else:
             yield from ((key, [f"{group}/{key}"]) for key in keys)

@@ -32,19 +32,17 @@ class JointFile(Reader):
 
     def __init__(self, path: pathlib.Path) -> None:
         self._path = path
-        self._names_file = _find_names(path)
+        names = _find_names(path)
+        self.index_files = (names,)
         self._videos: dict[str, np.ndarray] = {}
-        self.files = dict.fromkeys(thumos_reduced.read_ids(epath.Path(self._names_file)), path)
+        self.files = dict.fromkeys(thumos_reduced.read_ids(epath.Path(names)), path)
         with path.open("rb") as file:
             shape, _ = pickles.read_header(file)
         if shape[:1] != (len(self.files),):
             raise InputError(
-                f"{path} has shape {shape}, but {self._names_file} names {len(self.files)} "
+                f"{path} has shape {shape}, but {names} names {len(self.files)} "
                 "videos. Take both from the same download."
             )
-
-    def index_files(self) -> list[pathlib.Path]:
-        return [self._names_file]
 
     @contextlib.contextmanager
     def open(self, video_id: str) -> Iterator[list[LazyArray]]:

@@ -34,10 +34,9 @@ def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
 class VideoFiles(Reader):
     """`choose_extractor` is called only when needed, so listing videos downloads no encoder."""
 
-    choose_extractor: Callable[[], Extractor]
-
     def __init__(self, videos: Mapping[str, pathlib.Path]) -> None:
         self.files = videos
+        self.choose_extractor: Callable[[], Extractor] = lambda: Extractor.of(None, None)
 
     @functools.cached_property
     def extractor(self) -> Extractor:

@@ -14,7 +14,7 @@ from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.language import words
 from owtal_jax.core.language.conceptnet import ConceptNet, read_conceptnet
 from owtal_jax.core.language.resources import locate
-from owtal_jax.core.language.vectors import WordVectors, hashed_vector, read_commonest, read_vectors
+from owtal_jax.core.language.vectors import WordVectors, hashed_vector, read_vectors
 
 logger = logging.getLogger(__name__)
 
@@ -128,7 +128,7 @@ def build_graph(
         if lacking := [name for name, own in zip(classes, terms, strict=True) if not own]:
             notes.append(f"ConceptNet has no concept, and so no neighbours, for {some(lacking)}.")
     elif vectors:
-        common = read_commonest(vectors, COMMON_WORDS)
+        common = read_vectors(vectors, commonest=COMMON_WORDS)
         usable = dict(zip(common.words, common.table, strict=True))
         terms = [tuple(words.split_name(name)) for name in classes]
         chosen = _nearest_words(terms, class_vectors, common, neighbours)
