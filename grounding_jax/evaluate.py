@@ -1,6 +1,5 @@
 """Scores grounding predictions against annotations."""
 
-import argparse
 import json
 
 from grounding_jax.grounding.evaluation import evaluate
@@ -8,7 +7,7 @@ from grounding_jax.grounding.metrics import format_metrics
 from owtal_jax.core import cli
 
 
-def _parser() -> argparse.ArgumentParser:
+def main() -> None:
     parser = cli.parser("grounding_jax.evaluate", __doc__)
     add = parser.add_argument
     add("--predictions", required=True, metavar="FILE", help="in Moment-DETR's JSONL format")
@@ -26,22 +25,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--subset", type=cli.names, metavar="A,B", help="subsets (default: those answered)")
     add("--listed", action="store_true", help="score only the queries that the file answers")
     add("--json", action="store_true", help="print one JSON object, in percent")
-    return parser
-
-
-def main() -> None:
-    flags = _parser().parse_args()
-    metrics = evaluate(
-        flags.predictions,
-        flags.annotations,
-        durations=flags.durations,
-        annotators=flags.annotators,
-        beta=flags.beta,
-        strict_iou=flags.strict_iou,
-        subsets=flags.subset,
-        listed=flags.listed,
-    )
-    print(json.dumps(metrics, indent=2) if flags.json else format_metrics(metrics))
+    flags = vars(parser.parse_args())
+    as_json = flags.pop("json")
+    metrics = evaluate(subsets=flags.pop("subset"), **flags)
+    print(json.dumps(metrics, indent=2) if as_json else format_metrics(metrics))
 
 
 if __name__ == "__main__":

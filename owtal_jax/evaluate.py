@@ -1,16 +1,14 @@
 """Scores predictions against annotations. Flags left unset follow the run that made the file."""
 
-import argparse
-import dataclasses
 import json
 
 from owtal_jax.core import cli
 from owtal_jax.localization.evaluation import evaluate
-from owtal_jax.localization.metrics import Scoring, format_metrics
+from owtal_jax.localization.metrics import format_metrics
 from owtal_jax.localization.metrics.settings import PROTOCOLS, TOP_K_RULES
 
 
-def _parser() -> argparse.ArgumentParser:
+def main() -> None:
     parser = cli.parser("owtal_jax.evaluate", __doc__)
     add = parser.add_argument
     add("--predictions", required=True, metavar="FILE", help="in ActivityNet's results format")
@@ -28,14 +26,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--top_k", type=cli.integers, metavar="5,10", help="also score K detections per video")
     add("--top_k_rule", choices=TOP_K_RULES, help="how the K are picked (default: quota)")
     add("--json", action="store_true", help="print one JSON object, in percent")
-    return parser
-
-
-def main() -> None:
-    flags = _parser().parse_args()
-    choices = {field.name: getattr(flags, field.name) for field in dataclasses.fields(Scoring)}
-    metrics = evaluate(flags.predictions, flags.annotations, flags.subset, **choices)
-    print(json.dumps(metrics, indent=2) if flags.json else format_metrics(metrics))
+    flags = vars(parser.parse_args())
+    as_json = flags.pop("json")
+    metrics = evaluate(subsets=flags.pop("subset"), **flags)
+    print(json.dumps(metrics, indent=2) if as_json else format_metrics(metrics))
 
 
 if __name__ == "__main__":

@@ -19,18 +19,13 @@ def main() -> None:
         help="one split's unknown classes; may be repeated (default: the recipe's)",
     )
     flags, recipe = recipes.parse_flags(parser)
-    if flags.split:
-        splits = {
-            f"split{index}-": dataclasses.replace(
-                recipe, overrides={**recipe.overrides, "data.unknown": unknown}
-            )
-            for index, unknown in enumerate(flags.split)
-        }
-    else:
-        splits = {
-            f"{name}-".lstrip("-"): dataclasses.replace(recipe, variant=name)
-            for name in recipe.splits()
-        }
+    splits = {}
+    for index, unknown in enumerate(flags.split or ()):
+        overrides = {**recipe.overrides, "data.unknown": unknown}
+        splits[f"split{index}-"] = dataclasses.replace(recipe, overrides=overrides)
+    if not splits:
+        for name in recipe.splits():
+            splits[f"{name}-".lstrip("-")] = dataclasses.replace(recipe, variant=name)
     table = paper_tables.table(flags.table, flags.add)
     command.run(flags, TASK, table, recipe, splits, train_and_evaluate)
 

@@ -14,16 +14,15 @@ import owtal_jax.export
 from grounding_jax.grounding import model as grounding
 from grounding_jax.grounding.config import Settings as GroundingSettings
 from grounding_jax.grounding.model import Answerer
-from grounding_jax.grounding.models.network import Network as GroundingNetwork
+from grounding_jax.grounding.model import Network as GroundingNetwork
 from grounding_jax.grounding.models.sentences import Language, LanguageOptions
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.plan import Plan
 from owtal_jax.localization import model as localization
 from owtal_jax.localization.config import Settings
-from owtal_jax.localization.model import Analyser
+from owtal_jax.localization.model import Analyser, Network
 from owtal_jax.localization.models.base import Shape
-from owtal_jax.localization.models.network import Network
 from tests.helpers import batch_of, recipe
 
 RNG = np.random.default_rng(0)

@@ -12,6 +12,7 @@ import pytest
 import grounding_jax
 import owtal_jax
 from owtal_jax import InputError
+from owtal_jax.localization.reporting import paper_tables
 from tests.helpers import as_flags, recipe
 
 RELEASED = pathlib.Path(__file__).parent / "released/format1"
@@ -149,8 +150,8 @@ def test_tables_leaves_a_users_table_alone(main):
 @pytest.mark.parametrize("recorded", [True, False])
 def test_tables_follows_its_data(main, monkeypatch, caplog, recorded):
     """Without a recorded checksum, the run is as the first release left it."""
-    rows = [("SoftMax", "softmax", (), ())]
-    monkeypatch.setattr("owtal_jax.localization.reporting.paper_tables._TABLE_5", rows)
+    rows = [{"label": "SoftMax", "method": "softmax"}]
+    monkeypatch.setitem(paper_tables._PAPER["tables"]["5"]["rows"], "co2net", rows)
     monkeypatch.setattr("jax.clear_caches", lambda: None)
     flags, run = [*TABLE, *as_flags(TINY)], pathlib.Path("tables/co2net-softmax/seed0")
     first = main(*flags)

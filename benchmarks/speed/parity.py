@@ -9,16 +9,15 @@ from flax.traverse_util import flatten_dict
 
 from benchmarks import workloads
 from benchmarks.speed import data, torch_cell, torch_denet
+from grounding_jax.grounding.model import Network as GroundingNetwork
 from grounding_jax.grounding.models.denet.method import DeNetMethod, DeNetOptions
-from grounding_jax.grounding.models.network import Network as GroundingNetwork
 from owtal_jax.core.layers.batch import Batch, Variables
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.training.step import Loss
-from owtal_jax.localization.model import build_method
+from owtal_jax.localization.model import Network, build_method
 from owtal_jax.localization.models.base import Shape
 from owtal_jax.localization.models.cell.method import CellOptions
 from owtal_jax.localization.models.co2net import CO2NetOptions
-from owtal_jax.localization.models.network import Network
 
 TOLERANCE = 1e-4
 RENAMED = {"kernel": "weight", "scale": "weight", "offset": "bias"}

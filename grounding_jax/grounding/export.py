@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from grounding_jax.grounding import TASK
-from grounding_jax.grounding.model import Model
-from grounding_jax.grounding.models.network import Network
+from grounding_jax.grounding.model import Model, Network
 from grounding_jax.grounding.models.sentences import Language
 from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.runtime import exporting

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 from grounding_jax.grounding import TASK, models
 from grounding_jax.grounding.models.base import Method
-from grounding_jax.grounding.models.network import Network
 from grounding_jax.grounding.models.sentences import Language, LanguageDescription, Sentence
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core import progress
 from owtal_jax.core.config.registry import Choice
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureDescription, FeatureSpec
-from owtal_jax.core.layers.batch import Variables
+from owtal_jax.core.layers.batch import Batch, Terms, Variables
+from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.inference import Inference, Lengths, Read
 from owtal_jax.core.runtime.plan import Example
@@ -81,6 +81,32 @@ class Model:
             variables=arrays["network0"],
             notes=stored["notes"],
         )
+
+
+class Network:
+    """A method's network, with the functions that training and inference compile.
+
+    Its variables are {"params": …, "state": …}. In training, the extras hold the state.
+    """
+
+    def __init__(self, method: Method) -> None:
+        self.method, self.module = method, method.network()
+
+    def init(self, key: Array, batch: Batch) -> tuple[Variables, Variables]:
+        noise = Noise.at(np.zeros(2, np.uint32), 0, np.arange(len(batch.example_mask)))
+        created = self.module.init(key, batch, noise)
+        return created["params"], {"state": created.get("state", {})}
+
+    def loss(
+        self, params: Variables, extras: Variables, batch: Batch, noise: Noise
+    ) -> tuple[Terms, Variables]:
+        variables = {"params": params, "state": extras["state"]}
+        outputs, updated = self.module.apply(variables, batch, noise, mutable="state")
+        return self.method.loss(outputs, batch), extras | dict(updated)
+
+    def outputs(self, name: str, variables: Variables, batch: Batch) -> Any:
+        """The result of the module's `encode`, `answer` or `best`."""
+        return self.module.apply(variables, batch, method=name)
 
 
 class Answerer:

@@ -40,26 +40,22 @@ def write_predictions(
     skipped: bool = False,
 ) -> None:
     """One line for each answered query. Numbers keep every digit, so the file scores the same."""
-    lines = (
-        json.dumps(to_json(query, answers[query.id], skipped), allow_nan=False) + "\n"
-        for query in queries
-        if query.id in answers
-    )
+    lines = []
+    for query in queries:
+        if answer := answers.get(query.id):
+            line = {
+                "qid": query.id,
+                "query": query.text,
+                "vid": query.video,
+                _WINDOWS: answer.ranked.tolist(),
+                "centroids": None if answer.centroids is None else answer.centroids.tolist(),
+                "duration": None if answer.duration_s is None else float(answer.duration_s),
+                "listed": skipped or None,
+                "format_version": FORMAT_VERSION,
+            }
+            line = {key: value for key, value in line.items() if value is not None}
+            lines.append(json.dumps(line, allow_nan=False) + "\n")
     files.write_text(path, "".join(lines))
-
-
-def to_json(query: Query, answer: Answer, skipped: bool = False) -> dict[str, Any]:
-    line = {
-        "qid": query.id,
-        "query": query.text,
-        "vid": query.video,
-        _WINDOWS: answer.ranked.tolist(),
-        "centroids": None if answer.centroids is None else answer.centroids.tolist(),
-        "duration": None if answer.duration_s is None else float(answer.duration_s),
-        "listed": skipped or None,
-        "format_version": FORMAT_VERSION,
-    }
-    return {key: value for key, value in line.items() if value is not None}
 
 
 def read_predictions(path: files.PathLike) -> Predictions:

@@ -142,16 +142,13 @@ class Grounder:
         language, duration_s = self._model.language, video.timebase.duration_s
         sentences = language.tag(texts)
         for text, sentence in zip(texts, sentences, strict=True):
+            shown = text[:60]
             if not sentence:
-                raise InputError(f"The query {text[:60]!r} has no words. Describe the moment.")
+                raise InputError(f"The query {shown!r} has no words. Describe the moment.")
             if len(sentence) > language.max_words:
-                logger.warning(
-                    "Only the first %d words of %r are read.", language.max_words, text[:60]
-                )
+                logger.warning("Only the first %d words of %r are read.", language.max_words, shown)
             if not any(language.has_met(word.text) for word in sentence):
-                logger.warning(
-                    "The model knows no word of %r, so its answer is a guess.", text[:60]
-                )
+                logger.warning("The model knows no word of %r, so its answer is a guess.", shown)
         outputs = self._answerer.ask(self._variables, [(video.rows, one) for one in sentences])
         return [self._model.decode(one, video.num_rows, duration_s, duration_s) for one in outputs]
 

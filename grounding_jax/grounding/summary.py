@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from grounding_jax.grounding.config import Settings
-from grounding_jax.grounding.data import Dataset, load_dataset, read_labels
+from grounding_jax.grounding.data import load_dataset, read_labels
 from owtal_jax.core import annotations
 from owtal_jax.core.features.summary import describe, describe_files, pending_extraction
 
@@ -17,27 +17,22 @@ def summarise(settings: Settings) -> Iterator[str]:
     if pending := pending_extraction(settings.data, labelled.videos()):
         yield f"Annotations: {len(labelled.train)} training and {len(labelled.test)} test queries"
         yield from pending
-    else:
-        yield from _describe(load_dataset(settings, False, labelled), settings)
+        return
 
-
-def _describe(dataset: Dataset, settings: Settings) -> list[str]:
-    lines = [f"Features: {dataset.train.corpus.spec.width} channels"]
+    dataset = load_dataset(settings, use_shards=False, labelled=labelled)
+    yield f"Features: {dataset.train.corpus.spec.width} channels"
     splits = {"Training": dataset.train, "Held out": dataset.held_out, "Test": dataset.test}
     for name, split in splits.items():
         if not split.queries:
             continue
-        lines += describe(name, split.corpus, dataset.annotated_durations(split))
+        yield from describe(name, split.corpus, dataset.annotated_durations(split))
         words = [len(sentence) for sentence in split.sentences]
         cut = sum(count > dataset.language.max_words for count in words)
-        lines.append(
-            f"  {len(words)} queries of median {np.median(words):.0f} words; {cut} are cut short."
-        )
+        yield f"  {len(words)} queries of median {np.median(words):.0f} words; {cut} are cut short."
         if len(moments := split.examples[1]):
-            lines.append(
-                f"  The median moment covers {np.median(np.diff(moments)):.0%} of its video."
-            )
+            yield f"  The median moment covers {np.median(np.diff(moments)):.0%} of its video."
     if settings.evaluation.annotators:
         marked = annotations.read_annotators(settings.evaluation.annotators, dataset.test.queries)
-        lines.append(f"  {len(marked)} test queries have several annotators.")
-    return lines + [f"Note: {note}" for note in dataset.language.notes]
+        yield f"  {len(marked)} test queries have several annotators."
+    for note in dataset.language.notes:
+        yield f"Note: {note}"

@@ -16,10 +16,9 @@ from grounding_jax.grounding import demo
 from grounding_jax.grounding.config import Settings
 from grounding_jax.grounding.data import Split, load_dataset
 from grounding_jax.grounding.metrics import score, summary_tables
-from grounding_jax.grounding.model import Answerer, Model, build_method
+from grounding_jax.grounding.model import Answerer, Model, Network, build_method
 from grounding_jax.grounding.models import floor
 from grounding_jax.grounding.models.base import Method
-from grounding_jax.grounding.models.network import Network
 from grounding_jax.grounding.models.sentences import Language
 from grounding_jax.grounding.predictions_file import write_predictions
 from grounding_jax.grounding.reporting.report import write_report
@@ -165,21 +164,13 @@ class Grounding(Task[Model, Results]):
         return {"floor": self._metrics(floor.constant_answers(intervals, self.queries))}
 
     def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
-        write_report(
-            path,
-            tables=summary_tables(metrics) if metrics else [],
-            queries=self.queries,
-            answers=results,
-            annotators=self.annotators,
-            **page,
-        )
+        page["tables"] = summary_tables(metrics) if metrics else []
+        write_report(path, self.queries, results, self.annotators, **page)
 
     def _keep_best(self, step: int, params: Variables, extras: Variables) -> Variables:
         held_out, criterion = self.dataset.held_out, self.method.criterion
-        variables, (owners, moments) = (
-            {"params": params, "state": extras["state"]},
-            held_out.examples,
-        )
+        owners, moments = held_out.examples
+        variables = {"params": params, "state": extras["state"]}
         outputs = self._ask(self._judge, variables, held_out)
         rows = held_out.corpus.lengths[held_out.videos[owners]].tolist()
         mean, fitted = self.method.judge([outputs[owner] for owner in owners], moments, rows)

@@ -9,7 +9,7 @@ from owtal_jax.core.config import options, settings
 from owtal_jax.core.config.options import RuntimeOptions, TrainOptions
 from owtal_jax.core.config.settings import setting
 from owtal_jax.localization import TASK, models
-from owtal_jax.localization.metrics import Scoring
+from owtal_jax.localization.metrics.settings import PROTOCOLS, TOP_K_RULES, Scoring
 from owtal_jax.localization.models.base import LanguageOptions
 
 
@@ -27,10 +27,10 @@ class CalibrationOptions:
 
 @dataclasses.dataclass(frozen=True)
 class EvaluationOptions:
-    protocol: str = setting("seconds", choices=("seconds", "snippet"))
-    tiou: tuple[float, ...] = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
+    protocol: str = setting("seconds", choices=PROTOCOLS)
+    tiou: tuple[float, ...] = Scoring.tiou
     top_k: tuple[int, ...] = ()
-    top_k_rule: str = setting("quota", choices=("quota", "score"))
+    top_k_rule: str = setting("quota", choices=TOP_K_RULES)
     closed_set: bool = False
     exclude: tuple[str, ...] = ()
 

@@ -9,8 +9,7 @@ from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.runtime import exporting
 from owtal_jax.core.storage import files
 from owtal_jax.localization import TASK
-from owtal_jax.localization.model import Model
-from owtal_jax.localization.models.network import Network
+from owtal_jax.localization.model import Model, Network
 
 
 def graph(model: Model, stage: int) -> exporting.Graph:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 from owtal_jax.core import annotations, cli
 from owtal_jax.core.annotations.ids import IdIndex
-from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.errors import InputError, some, suggest
 from owtal_jax.core.features import clips
 from owtal_jax.core.features.clips import Features
@@ -126,15 +125,7 @@ class Localizer:
             clips.check_encoded(video.model is self._model, stride_s, duration_s)
         else:
             video = self.encode(video, stride_s=stride_s, duration_s=duration_s)
-        prediction = video.decode(labels, all)
-        found, names = prediction.detections, (*self.classes, UNKNOWN)
-        novelty = (
-            [prediction.novelty] * len(found) if found.novelty is None else found.novelty.tolist()
-        )
-        columns = zip(
-            found.label, found.bounds.tolist(), found.score.tolist(), novelty, strict=True
-        )
-        return [Detection(names[c], start, end, score, u) for c, (start, end), score, u in columns]
+        return [Detection(*row) for row in video.decode(labels, all).rows(self.classes)]
 
 
 def predict_videos(

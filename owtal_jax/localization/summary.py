@@ -4,12 +4,7 @@ import collections
 from collections.abc import Iterator, Sequence
 
 from owtal_jax.core.annotations.records import Video
-from owtal_jax.core.features.summary import (
-    describe,
-    describe_files,
-    describe_near_duplicates,
-    pending_extraction,
-)
+from owtal_jax.core.features import summary
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.data import load_dataset, read_labels
 from owtal_jax.localization.model import build_method
@@ -19,11 +14,11 @@ def summarise(settings: Settings) -> Iterator[str]:
     """The annotations come first, as they may explain a failure to load the features."""
     labelled = read_labels(settings)
     videos = [*labelled.train, *labelled.test]
-    yield from describe_files(settings.data, labelled)
-    yield from describe_near_duplicates(_videos_by_tag(videos))
+    yield from summary.describe_files(settings.data, labelled)
+    yield from summary.describe_near_duplicates(_videos_by_tag(videos))
     if empty := sum(video.is_empty for video in videos):
         yield f"Videos with no action: {empty}"
-    if pending := pending_extraction(settings.data, labelled.videos()):
+    if pending := summary.pending_extraction(settings.data, labelled.videos()):
         known = sorted(_videos_by_tag(labelled.train).keys() - set(settings.data.unknown))
         yield from pending
         yield from _class_table(known, labelled.train, labelled.test)
@@ -35,7 +30,9 @@ def summarise(settings: Settings) -> Iterator[str]:
     yield f"Features: {streams} channels" + ", and their change over time" * spec.with_change
     splits = {"Training": dataset.train, "Held out": dataset.held_out, "Test": dataset.test}
     for name, split in splits.items():
-        yield from describe(name, split.corpus, [video.duration_s for video in split.videos])
+        yield from summary.describe(
+            name, split.corpus, [video.duration_s for video in split.videos]
+        )
     yield from _class_table(dataset.classes, dataset.train.videos, dataset.test.videos)
     method = build_method(settings.backbone, settings.method, dataset.shape)
     for note in method.initial_state(settings.language, settings.data.unknown).notes:

@@ -18,12 +18,10 @@ from owtal_jax.localization.config import Settings
 from owtal_jax.localization.data import load_dataset
 from owtal_jax.localization.decoding.suppression import shortlist
 from owtal_jax.localization.metrics import score, summary_tables
-from owtal_jax.localization.model import Analyser, Model, build_method
+from owtal_jax.localization.model import Analyser, Model, Network, build_method
 from owtal_jax.localization.models.base import Analysis, Method, TrainingSet
-from owtal_jax.localization.models.network import Network
 from owtal_jax.localization.predictions_file import write_predictions
-from owtal_jax.localization.reporting.grouping import Member, group_alike
-from owtal_jax.localization.reporting.report import write_report
+from owtal_jax.localization.reporting.report import Member, group_alike, write_report
 from owtal_jax.localization.types import Detections, Predictions
 
 _ROWS_PER_DEVICE = 1024
@@ -169,15 +167,9 @@ class Localization(Task[Model, Results]):
         return score(results.predictions, videos, self.settings.scoring()) if videos else {}
 
     def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
-        write_report(
-            path,
-            tables=summary_tables(metrics) if metrics else [],
-            predictions=results.predictions,
-            shown=results.short_lists,
-            videos=self.dataset.test.videos,
-            groups=results.groups,
-            **page,
-        )
+        page["tables"] = summary_tables(metrics) if metrics else []
+        predictions, short_lists, groups = results
+        write_report(path, predictions, short_lists, self.dataset.test.videos, groups, **page)
 
     def _analyse_training(
         self, index: int, variables: Variables, proposals: Sequence[Any]

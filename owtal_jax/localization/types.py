@@ -1,10 +1,13 @@
 """Detections as columns, from one video's to a whole test set's."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+
+from owtal_jax.core.annotations.records import UNKNOWN
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +67,14 @@ class VideoPrediction:
     class_scores: Float[np.ndarray, " C"] | None = None
     novelty: float | None = None
     duration_s: float | None = None
+
+    def rows(self, classes: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        """Each detection's class name, start, end, score and novelty, as Python's own values."""
+        found, names = self.detections, (*classes, UNKNOWN)
+        novelty: Any = self.novelty if found.novelty is None else found.novelty
+        numbers = (*found.bounds.T, found.score, np.broadcast_to(novelty, len(found)))
+        labels = [names[label] for label in found.label.tolist()]
+        return zip(labels, *(column.tolist() for column in numbers), strict=True)
 
 
 @dataclasses.dataclass(frozen=True)

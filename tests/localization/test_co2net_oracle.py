@@ -10,11 +10,10 @@ from numpy.testing import assert_allclose
 from owtal_jax.core.layers.masked import top_mean
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.plan import bucket
-from owtal_jax.localization.model import build_method
+from owtal_jax.localization.model import Network, build_method
 from owtal_jax.localization.models.base import Analysis, NoOptions, Shape, Snippets
 from owtal_jax.localization.models.cell.mep import top_snippets
 from owtal_jax.localization.models.co2net import CO2NetOptions, co2net_loss
-from owtal_jax.localization.models.network import Network
 from tests import oracle
 from tests.helpers import batch_of
 

@@ -69,8 +69,8 @@ def test_unknown_detections_need_the_held_out_classes(read, caplog):
     [
         ({"score": float("nan")}, {}, "video 'a', detection 2: the score is nan"),
         ({"segment": [0, float("inf")]}, {}, "detection 2: a time is inf"),
-        ({"segment": [0]}, {}, "detection 2 is"),
-        ({"label": 3}, {}, "detection 2 is"),
+        ({"segment": [0]}, {}, r"video 'a' .*\$\[1\]\.segment.*A detection is"),
+        ({"label": 3}, {}, r"video 'a' .*\$\[1\]\.label.*A detection is"),
         ({"novelty": 0.5}, {}, "detection 1: the novelty is missing"),
         ({"label": "rum"}, {"format_version": 1, "classes": ["run"]}, "Did you mean 'run'"),
         ({}, {"format_version": 99}, "Upgrade"),

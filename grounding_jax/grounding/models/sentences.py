@@ -85,12 +85,8 @@ class Language:
     @classmethod
     def restore(cls, description: LanguageDescription, arrays: Mapping[str, Any]) -> "Language":
         tagger = restore_tagger(description["tagger"], arrays["tagger"])
-        return cls(
-            tagger,
-            Vocabulary.restore(arrays["vocabulary"]),
-            description["max_words"],
-            frozenset(description["vectorless"]),
-        )
+        vocabulary, vectorless = Vocabulary.restore(arrays["vocabulary"]), description["vectorless"]
+        return cls(tagger, vocabulary, description["max_words"], frozenset(vectorless))
 
 
 def _tag(tagger: Tagger, texts: Sequence[str]) -> list[Sentence]:

@@ -11,30 +11,23 @@ from owtal_jax.core.annotations.records import Interval, Query
 from owtal_jax.core.intervals import iou
 from owtal_jax.core.presentation.charts import Bar, sample_evenly
 from owtal_jax.core.presentation.html import write_page
-from owtal_jax.core.presentation.text import Table
 from owtal_jax.core.storage import files
 
 
 def write_report(
     path: files.PathLike,
-    *,
-    title: str,
-    notes: Sequence[str],
-    settings: Mapping[str, object],
-    tables: Sequence[Table],
-    curves: Mapping[str, Sequence[tuple[int, float]]],
     queries: Sequence[Query],
     answers: Mapping[Any, Answer],
     annotators: Mapping[Any, Sequence[Interval]] | None = None,
+    **page: Any,
 ) -> None:
     """Writes one offline page. A section with nothing to show is left out.
 
     Args:
-        settings: By dotted key.
-        tables: The metrics; the first is the headline.
-        curves: Each loss term's (step, value) pairs.
         answers: In seconds, by query id.
         annotators: Several people's moments, by query id.
+        page: What every report has: `title`, `notes`, `settings` by dotted key, `tables` of metrics
+            with the headline first, and `curves` of each loss term's (step, value) pairs.
     """
     annotators = annotators or {}
     reannotated, plain = sample_evenly(
@@ -45,16 +38,12 @@ def write_report(
         path,
         "report.html.jinja",
         __package__,
-        title=title,
-        notes=notes,
-        settings=settings,
-        tables=tables,
-        curves=curves,
         num_queries=len(queries),
         timelines=[
             _timeline(query, answers.get(query.id), annotators.get(query.id, ()))
             for query in reannotated + plain
         ],
+        **page,
     )
 
 

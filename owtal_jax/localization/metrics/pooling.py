@@ -1,17 +1,17 @@
-"""A test set's detections and instances as columns, in the protocol's units."""
+"""A test set's detections and instances as columns, with their names and units reconciled."""
 
 import dataclasses
 import logging
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from owtal_jax.core.annotations.records import UNKNOWN, Video
-from owtal_jax.core.errors import InputError, some
-from owtal_jax.localization.metrics import names, precision
+from owtal_jax.core.errors import InputError, some, suggest
+from owtal_jax.localization.metrics import precision
 from owtal_jax.localization.metrics.settings import Scoring
+from owtal_jax.localization.predictions_file import ForeignPredictions
 from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
 
 DEFAULT_STRIDE_S = 0.64  # 16 frames at 25 fps.
@@ -59,8 +59,8 @@ def pool(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) ->
             f"None of the {len(videos)} videos to score has a label or an annotated segment. "
             "Add a subset whose videos hold actions."
         )
-    names.check_videos(predictions, videos)
-    known = names.known_classes(predictions, videos, scoring.unknown)
+    _check_videos(predictions, videos)
+    known = _known_classes(predictions, videos, scoring.unknown)
     index, unknown = {name: label for label, name in enumerate(known)}, len(known)
     relabel = np.array([index.get(name, unknown) for name in (*predictions.classes, UNKNOWN)])
 
@@ -114,9 +114,7 @@ def _completed(prediction: VideoPrediction, relabel: Int[np.ndarray, " C+1"]) ->
     found = prediction.detections
     novelty, known_label = found.novelty, found.known_label
     if novelty is None:
-        novelty = np.full(
-            len(found), math.nan if prediction.novelty is None else prediction.novelty
-        )
+        novelty = np.full(len(found), prediction.novelty, float)  # None becomes NaN.
     if known_label is None:
         unknown = len(relabel) - 1
         best = unknown if prediction.class_scores is None else np.argmax(prediction.class_scores)
@@ -175,3 +173,71 @@ def _unambiguous(
     seconds = np.array([span for truth in videos for span in truth.ambiguous]).reshape(-1, 2)
     touching, _, _ = precision.overlaps(video, snippets, owner, _snippets(seconds, stride_s))
     return np.isin(np.arange(len(video)), touching, invert=True)
+
+
+def _check_videos(predictions: Predictions, videos: Sequence[Video]) -> None:
+    """Reports the videos that only one side lists, and refuses sides with none in common."""
+    annotated, predicted = {video.id for video in videos}, set(predictions.videos)
+    missing, foreign = sorted(annotated - predicted), sorted(predicted - annotated)
+    if not annotated & predicted:
+        raise InputError(
+            f"No predicted video ({some(foreign, 3) or 'there are none'}) is among the annotated "
+            f"ones ({some(missing, 3)}). Check the subset and the spelling of the ids."
+        )
+    if missing:
+        logger.warning(
+            "%d of %d annotated videos are not in the predictions and count as having no "
+            "detections: %s",
+            *(len(missing), len(annotated), some(missing)),
+        )
+    if foreign:
+        logger.warning(
+            "%d of %d predicted videos are not among the annotated ones and are skipped: %s",
+            *(len(foreign), len(predicted), some(foreign)),
+        )
+
+
+def _known_classes(
+    predictions: Predictions, videos: Sequence[Video], unknown: Sequence[str]
+) -> tuple[str, ...]:
+    """The classes scored under their own names. Every other one counts as unknown."""
+    annotated = {segment.label for video in videos for segment in video.segments}
+    annotated.update(label for video in videos for label in video.labels)
+    valid = annotated.union(predictions.classes)
+    # A run may hold out a class that none of these videos shows.
+    held_out = (predictions.scoring or {}).get("unknown")
+    for name in unknown:
+        if name not in valid and not (isinstance(held_out, list | tuple) and name in held_out):
+            raise InputError(
+                f"The unknown class {name!r} is in none of the scored videos. "
+                + suggest(name, valid)
+            )
+    declared = {UNKNOWN, *unknown}
+    if isinstance(predictions, ForeignPredictions):
+        _check_labels(predictions, annotated | declared if annotated & declared else annotated)
+        return tuple(sorted(valid - declared))
+    if unseen := sorted(annotated - declared - set(predictions.classes)):
+        logger.info(
+            "%d annotated classes are new to the model and count as unknown: %s",
+            *(len(unseen), some(unseen)),
+        )
+    return tuple(name for name in predictions.classes if name not in declared)
+
+
+def _check_labels(predictions: Predictions, annotated: set[str]) -> None:
+    labels = set(predictions.classes)
+    if any((v.detections.label == len(labels)).any() for v in predictions.videos.values()):
+        labels.add(UNKNOWN)
+    if not (stray := sorted(labels - annotated)):
+        return
+    hint = (
+        "Name the held-out classes with --unknown."
+        if stray[0] == UNKNOWN
+        else suggest(stray[0], annotated)
+    )
+    if len(stray) == len(labels):
+        raise InputError(f"No predicted label ({some(stray)}) is an annotated class. {hint}")
+    logger.warning(
+        "%d of %d predicted labels match no annotated class and earn nothing: %s. %s",
+        *(len(stray), len(labels), some(stray), hint),
+    )

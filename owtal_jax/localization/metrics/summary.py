@@ -17,7 +17,12 @@ _VIDEO = {
 def summary_tables(metrics: Mapping[str, Any]) -> list[Table]:
     """The title, header and rows of each table. The first column names the rows."""
     if "video_AP" in metrics:
-        return _tag_tables(metrics)
+        mean, per_class = metrics["video_AP"]["mean"], metrics["video_AP"]["per_class"]
+        return [
+            number_table("Video-level AP (%)", "classes", {"mean of the known": mean}),
+            *_flag_tables(metrics),
+            number_table("Video-level AP per class (%)", "class", per_class),
+        ]
     means = {key: name for key, name in _MEANS.items() if key in metrics}
     tables = [number_table("Localization (%)", "tIoU", {means[key]: metrics[key] for key in means})]
     if limits := metrics.get("top_k"):
@@ -42,15 +47,6 @@ def format_metrics(metrics: Mapping[str, Any]) -> str:
     else:
         scored = f"{metrics['detections']:,} detections, {metrics['protocol']} protocol"
     return format_tables(f"{metrics['videos']:,} videos, {scored}", summary_tables(metrics))
-
-
-def _tag_tables(metrics: Mapping[str, Any]) -> list[Table]:
-    mean, per_class = metrics["video_AP"]["mean"], metrics["video_AP"]["per_class"]
-    return [
-        number_table("Video-level AP (%)", "classes", {"mean of the known": mean}),
-        *_flag_tables(metrics),
-        number_table("Video-level AP per class (%)", "class", per_class),
-    ]
 
 
 def _flag_tables(metrics: Mapping[str, Any]) -> list[Table]:

@@ -20,7 +20,7 @@ METHODS = Registry(
         "softmax": "owtal_jax.localization.models.baselines.plain:SoftMax",
         "openmax": "owtal_jax.localization.models.baselines.openmax:OpenMax",
         "arpl": "owtal_jax.localization.models.baselines.arpl:Arpl",
-        "edl": "owtal_jax.localization.models.baselines.edl:Edl",
+        "edl": "owtal_jax.localization.models.cell.method:Edl",
         "cell_segment": "owtal_jax.localization.models.segment.method:CellSegment",
     },
 )

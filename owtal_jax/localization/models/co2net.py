@@ -14,25 +14,14 @@ import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from owtal_jax.core.config.settings import setting
+from owtal_jax.core.layers import masked
 from owtal_jax.core.layers.batch import Batch, Term, Terms, all_gather
-from owtal_jax.core.layers.masked import (
-    Conv,
-    cosine,
-    masked_mean,
-    masked_softmax,
-    top_mean,
-    with_mask,
-)
+from owtal_jax.core.layers.masked import Conv, cosine, masked_mean, masked_softmax
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.plan import Example, generator
 from owtal_jax.localization.decoding.proposals import co2net_proposals
-from owtal_jax.localization.models.base import (
-    Analysis,
-    Backbone,
-    Snippets,
-    TrainingSet,
-    coupled_adam,
-)
+from owtal_jax.localization.models import base
+from owtal_jax.localization.models.base import Snippets
 from owtal_jax.localization.types import Detections
 
 
@@ -115,7 +104,7 @@ class CO2Net(nn.Module):
         noise: Noise | None = None,
     ) -> Snippets:
         """Scores RGB and flow `features`, side by side. `auxiliary` has each stream's attention."""
-        features, valid = with_mask(features, valid)
+        features, valid = masked.with_mask(features, valid)
         noise = noise or Noise.of(self, features.shape[0], train)
         rgb, flow = jnp.split(features, [self.rgb_width or features.shape[-1] // 2], axis=-1)
         if self.stream_width:
@@ -126,7 +115,7 @@ class CO2Net(nn.Module):
         fused = leaky_relu(self.fusion(jnp.concatenate([filtered_rgb, filtered_flow], axis=-1)))
         fused = noise.dropout(fused, self.dropout, "fusion")
         activations = self.classify(fused, noise, valid)
-        video_logits = top_mean(attention[..., None] * activations, valid, divisor=10)
+        video_logits = masked.top_mean(attention[..., None] * activations, valid, divisor=10)
         streams = {"attention_rgb": attention_rgb, "attention_flow": attention_flow}
         return Snippets(fused, attention, activations, video_logits, streams)
 
@@ -160,7 +149,9 @@ def multiple_instance_loss(
     """Cross-entropy of each class's best seventh of the video."""
     target = jnp.pad(labels, ((0, 0), (0, 1)), constant_values=background)
     target /= target.sum(axis=-1, keepdims=True) + 1e-4
-    return -(target * jax.nn.log_softmax(top_mean(activations, valid, divisor=7))).sum(axis=-1)
+    return -(target * jax.nn.log_softmax(masked.top_mean(activations, valid, divisor=7))).sum(
+        axis=-1
+    )
 
 
 def coactivity_loss(
@@ -223,7 +214,7 @@ def co2net_loss(
         >>> list(co2net_loss(outputs, jnp.eye(2, 20)))
         ['mil_plain', 'mil_suppressed', 'coact', 'mutual', 'sparse', 'guide']
     """
-    activations, valid = with_mask(outputs.activations, valid)
+    activations, valid = masked.with_mask(outputs.activations, valid)
     rgb, flow = outputs.auxiliary["attention_rgb"], outputs.auxiliary["attention_flow"]
     suppressed = suppress(activations, outputs.attention)
     attentions = jnp.stack([outputs.attention, rgb, flow])
@@ -269,7 +260,7 @@ class _OnBatches(CO2Net):
         return super().__call__(batch.features, batch.valid, noise=noise)
 
 
-class CO2NetBackbone(Backbone):
+class CO2NetBackbone(base.Backbone):
     section = "co2net"
     Options = CO2NetOptions
     options: CO2NetOptions
@@ -292,10 +283,10 @@ class CO2NetBackbone(Backbone):
         )
 
     def optimizer(self) -> optax.GradientTransformation:
-        return coupled_adam(self.options.learning_rate, self.options.weight_decay)
+        return base.coupled_adam(self.options.learning_rate, self.options.weight_decay)
 
     def sampler(
-        self, training: TrainingSet, batch_size: int, seed: int, stage: int
+        self, training: base.TrainingSet, batch_size: int, seed: int, stage: int
     ) -> Callable[[int], Sequence[Example]]:
         """Each batch opens with pairs of videos that share a class; the rest are any videos."""
         length = self.options.length or self.shape.training_rows
@@ -329,7 +320,7 @@ class CO2NetBackbone(Backbone):
         )
         return batch.mean_terms(terms)
 
-    def propose(self, analysis: Analysis, chosen: Sequence[int], novelty: float) -> Detections:
+    def propose(self, analysis: base.Analysis, chosen: Sequence[int], novelty: float) -> Detections:
         return co2net_proposals(
             analysis.attention, analysis.activations, analysis.class_scores, chosen, novelty
         )

@@ -5,29 +5,20 @@ from collections.abc import Callable
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.presentation import outputs
 from owtal_jax.localization.predictions_file import write_predictions
-from owtal_jax.localization.types import Predictions, VideoPrediction
+from owtal_jax.localization.types import Predictions
 
 
 def _by_video(
     predictions: Predictions, media: outputs.Media | None = None
 ) -> list[outputs.VideoSpans]:
-    names, media = (*predictions.classes, UNKNOWN), media or {}
-    return [
-        outputs.VideoSpans(
-            video, _spans(prediction, names), prediction.duration_s, media.get(video)
-        )
-        for video, prediction in predictions.videos.items()
-    ]
-
-
-def _spans(prediction: VideoPrediction, names: tuple[str, ...]) -> list[outputs.Span]:
-    found, spans = prediction.detections, []
-    for at, (start, end) in enumerate(found.bounds.tolist()):
-        label, score = names[found.label[at]], float(found.score[at])
-        novelty = prediction.novelty if found.novelty is None else found.novelty[at]
-        details = {} if novelty is None else {"novelty": float(novelty)}
-        spans.append(outputs.Span(start, end, label, score, details, label == UNKNOWN))
-    return spans
+    videos, media = [], media or {}
+    for video, prediction in predictions.videos.items():
+        spans = []
+        for label, start, end, score, novelty in prediction.rows(predictions.classes):
+            details = {} if novelty is None else {"novelty": novelty}
+            spans.append(outputs.Span(start, end, label, score, details, label == UNKNOWN))
+        videos.append(outputs.VideoSpans(video, spans, prediction.duration_s, media.get(video)))
+    return videos
 
 
 WRITERS: dict[str, Callable[..., None]] = {
@@ -37,10 +28,9 @@ WRITERS: dict[str, Callable[..., None]] = {
 
 
 def format_detections(predictions: Predictions) -> str:
-    names, lines = (*predictions.classes, UNKNOWN), []
+    lines = []
     for video, prediction in predictions.videos.items():
-        found = prediction.detections
-        lines.append(video if len(found) else f"{video}: nothing found")
-        for label, (start, end), score in zip(found.label, found.bounds, found.score, strict=True):
-            lines.append(f"  {start:9.2f} s to {end:9.2f} s  score {score:6.3f}  {names[label]}")
+        lines.append(video if len(prediction.detections) else f"{video}: nothing found")
+        for label, start, end, score, _ in prediction.rows(predictions.classes):
+            lines.append(f"  {start:9.2f} s to {end:9.2f} s  score {score:6.3f}  {label}")
     return "\n".join(lines)

@@ -5,43 +5,66 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+from jaxtyping import Float
+from scipy.cluster import hierarchy
+
 from owtal_jax.core.annotations.records import UNKNOWN, Segment, Video
 from owtal_jax.core.errors import some
 from owtal_jax.core.presentation.charts import Bar, sample_evenly
 from owtal_jax.core.presentation.html import write_page
-from owtal_jax.core.presentation.text import Table
 from owtal_jax.core.storage import files
 from owtal_jax.localization.metrics.errors import AMBIGUOUS, KINDS, count_kinds, diagnose, timed
-from owtal_jax.localization.reporting.grouping import Member
 from owtal_jax.localization.types import Detections, Predictions
 
 MAX_GROUPS = 12
+MAX_MEMBERS = 2000
 TIOU = 0.5
 TIOUS = (0.1, 0.3, TIOU, 0.7)
+
+# The video's id, the start and end in seconds, and the score.
+Member = tuple[str, float, float, float]
+
+_MAX_COSINE_DISTANCE = 0.7
+
+
+def group_alike(
+    members: Sequence[Member], embeddings: Float[np.ndarray, "N E"]
+) -> list[list[Member]]:
+    """Groups of unknown segments from two videos or more: largest first, most typical leading."""
+    best = np.argsort([-score for *_, score in members], kind="stable")[:MAX_MEMBERS]
+    if len(best) < 2:
+        return []
+    norms = np.linalg.norm(embeddings[best], axis=1, keepdims=True)
+    directions = embeddings[best] / np.maximum(norms, 1e-12)
+    distances = np.maximum(1 - directions @ directions.T, 0).astype(np.float64)
+    tree = hierarchy.linkage(distances[np.triu_indices(len(best), 1)], "average")
+    numbers = hierarchy.fcluster(tree, _MAX_COSINE_DISTANCE, "distance")
+    groups = []
+    for number in np.unique(numbers):
+        own = np.flatnonzero(numbers == number)
+        own = own[np.argsort(distances[np.ix_(own, own)].sum(axis=1), kind="stable")]
+        groups.append([members[index] for index in best[own]])
+    shared = (group for group in groups if len({video for video, *_ in group}) > 1)
+    return sorted(shared, key=len, reverse=True)
 
 
 def write_report(
     path: files.PathLike,
-    *,
-    title: str,
-    notes: Sequence[str],
-    settings: Mapping[str, object],
-    tables: Sequence[Table],
-    curves: Mapping[str, Sequence[tuple[int, float]]],
     predictions: Predictions,
     shown: Mapping[str, Detections],
     videos: Sequence[Video],
     groups: Sequence[Sequence[Member]] = (),
+    **page: Any,
 ) -> None:
     """Writes one offline page. A section with nothing to show is left out.
 
     Args:
-        settings: By dotted key.
-        tables: The metrics; the first is the headline.
-        curves: Each loss term's (step, value) pairs.
         shown: Each video's short list, in seconds.
         videos: The test videos.
         groups: Unknown segments that look alike; the largest group and the most typical first.
+        page: What every report has: `title`, `notes`, `settings` by dotted key, `tables` of metrics
+            with the headline first, and `curves` of each loss term's (step, value) pairs.
     """
     truth = {video.id: video.segments for video in timed(videos)}
     classes = set(predictions.classes)
@@ -53,11 +76,6 @@ def write_report(
         path,
         "report.html.jinja",
         __package__,
-        title=title,
-        notes=notes,
-        settings=settings,
-        tables=tables,
-        curves=curves,
         errors=_errors(shown, videos, predictions.classes) if truth else None,
         threshold=predictions.threshold,
         known_novelties=_novelties(known, predictions),
@@ -70,6 +88,7 @@ def write_report(
             _timeline(video, predictions, shown.get(video.id), video.id in truth)
             for video in sorted(unknown_drawn + known_drawn, key=lambda video: video.id)
         ],
+        **page,
     )
 
 

@@ -10,14 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from grounding_jax.grounding.models.denet import encoders
 from grounding_jax.grounding.models.denet.branch import Regression, RegressionBranch
 from grounding_jax.grounding.models.denet.clustering import k_means
-from grounding_jax.grounding.models.denet.encoders import (
-    Phrases,
-    SentenceEncoder,
-    VideoEncoder,
-    fuse,
-)
+from grounding_jax.grounding.models.denet.encoders import Phrases, fuse
 from owtal_jax.core.layers.masked import Dense, with_mask
 from owtal_jax.core.layers.noise import Noise
 
@@ -111,8 +107,8 @@ class DeNet(nn.Module):
 
     def setup(self) -> None:
         sizes = self.blocks, self.kernel_width, self.heads, self.regress
-        self.video = VideoEncoder(self.width, self.dropout, self.position)
-        self.sentence = SentenceEncoder(self.width, self.decouple)
+        self.video = encoders.VideoEncoder(self.width, self.dropout, self.position)
+        self.sentence = encoders.SentenceEncoder(self.width, self.decouple)
         self.single_query = Dense(self.width)  # Eq. 2
         self.multi_query = Dense(self.width)  # Eq. 3
         self.single = RegressionBranch(*sizes)

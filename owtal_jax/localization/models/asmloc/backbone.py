@@ -3,36 +3,40 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import numpy as np
 import optax
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from owtal_jax.core.config.settings import setting
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.intervals import runs
 from owtal_jax.core.layers.batch import Batch, Terms
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.plan import Example, epoch_batches, generator
+from owtal_jax.localization.decoding.proposals import contrast
+from owtal_jax.localization.decoding.suppression import hard_nms
+from owtal_jax.localization.models import base
 from owtal_jax.localization.models.asmloc import warping
 from owtal_jax.localization.models.asmloc.network import ASMLoc, asmloc_loss
-from owtal_jax.localization.models.asmloc.proposals import (
-    FINAL_THRESHOLDS,
-    REFINING_THRESHOLDS,
-    asmloc_proposals,
-)
-from owtal_jax.localization.models.base import (
-    Analysis,
-    Backbone,
-    Snippets,
-    TrainingSet,
-    coupled_adam,
-)
+from owtal_jax.localization.models.base import Analysis, Snippets
 from owtal_jax.localization.types import Detections
+
+
+class Thresholds(NamedTuple):
+    attention: Sequence[float]
+    classes: Sequence[float]
+
+
+FINAL_THRESHOLDS = Thresholds([n / 40 for n in range(4, 37)], (0.15, 0.2))
+REFINING_THRESHOLDS = Thresholds([n / 40 for n in range(16, 37)], ())
 
 _EPOCHS = 800
 _PUBLISHED_LENGTH = 750
+_UPSAMPLING = 20
+_NMS_PAD_ROWS = 25 / 16  # The authors' NMS adds one second to lengths: this many THUMOS-14 rows.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +58,51 @@ class ASMLocOptions:
             raise InputError("asmloc.stage_shares is empty. Give 1 for the base model alone.")
 
 
+def _upsample(curve: Float[np.ndarray, " T"]) -> Float[np.ndarray, " fine"]:
+    rows, weights = warping.interpolation(
+        np.arange(_UPSAMPLING * len(curve)) / _UPSAMPLING, len(curve)
+    )
+    return (curve[rows] * weights).sum(axis=1)
+
+
+def _runs_from(curve: Float[np.ndarray, " fine"], threshold: float) -> Int[np.ndarray, "N 2"]:
+    found = runs(curve >= threshold)
+    return found[found[:, 1] - found[:, 0] >= 2]
+
+
+def asmloc_proposals(
+    analysis: Analysis, chosen: Sequence[int], novelty: float, thresholds: Thresholds
+) -> Detections:
+    """Runs in curves upsampled twentyfold, then hard NMS; in the video's own rows.
+
+    The unknown label is scored on the attention.
+    """
+    warp = warping.Warp.of(analysis.rows, analysis.proposals)
+    gated = analysis.attention[:, None].astype(np.float64) * analysis.activations
+    weights = np.exp(gated - gated.max(axis=1, keepdims=True))
+    posteriors = weights / weights.sum(axis=1, keepdims=True)
+    attention = _upsample(analysis.attention)
+    shared = np.concatenate(
+        [_runs_from(attention, threshold) for threshold in thresholds.attention]
+    )
+    parts = []
+    for label in chosen:
+        if label == len(analysis.class_scores):
+            spans, scores = shared, contrast(attention, shared, 5) + 0.2 * novelty
+        else:
+            curve = _upsample(posteriors[:, label])
+            sources = [
+                (np.where(curve >= t, curve, 0), _runs_from(curve, t)) for t in thresholds.classes
+            ]
+            sources.append((curve, shared))
+            spans = np.concatenate([found for _, found in sources])
+            scores = np.concatenate([contrast(values, found, 5) for values, found in sources])
+        bounds = warp.to_video(spans / len(attention))
+        kept = hard_nms(bounds, scores, 0.45, _NMS_PAD_ROWS)
+        parts.append(Detections(np.full(len(kept), label), bounds[kept], scores[kept]))
+    return Detections.join(parts)
+
+
 class _OnBatches(ASMLoc):
     refines: bool = False
 
@@ -68,7 +117,7 @@ class _OnBatches(ASMLoc):
         )
 
 
-class ASMLocBackbone(Backbone):
+class ASMLocBackbone(base.Backbone):
     section = "asmloc"
     Options = ASMLocOptions
     options: ASMLocOptions
@@ -90,10 +139,10 @@ class ASMLocBackbone(Backbone):
         return _OnBatches(num_classes, options.width, options.heads, options.dropout, stage > 0)
 
     def optimizer(self) -> optax.GradientTransformation:
-        return coupled_adam(self.options.learning_rate, self.options.weight_decay)
+        return base.coupled_adam(self.options.learning_rate, self.options.weight_decay)
 
     def sampler(
-        self, training: TrainingSet, batch_size: int, seed: int, stage: int
+        self, training: base.TrainingSet, batch_size: int, seed: int, stage: int
     ) -> Callable[[int], Sequence[Example]]:
         length = self.options.length or self.shape.training_rows
         batches = epoch_batches(len(training.lengths), batch_size, seed, stage)

@@ -7,16 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from owtal_jax.core.layers import masked
 from owtal_jax.core.layers.batch import Term, Terms
-from owtal_jax.core.layers.masked import (
-    BatchNorm,
-    Conv,
-    Dense,
-    SelfAttention,
-    masked_mean,
-    top_mean,
-    with_mask,
-)
+from owtal_jax.core.layers.masked import BatchNorm, Conv, Dense, SelfAttention
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.base import Snippets
 
@@ -73,7 +66,7 @@ class ASMLoc(nn.Module):
         `segments` are each proposal's first and last row, or (0, -1) for none. They add layers
         with batch statistics, so give them to `init` too, and train with `mutable="state"`.
         """
-        x, valid = with_mask(features, valid)
+        x, valid = masked.with_mask(features, valid)
         noise = noise or Noise.of(self, x.shape[0], train)
         x = jax.nn.relu(Conv(self.width, name="embed", **_pytorch_init(3 * x.shape[-1]))(x, valid))
         init, auxiliary = _pytorch_init(self.width), {}
@@ -93,8 +86,8 @@ class ASMLoc(nn.Module):
             auxiliary["log_variance"] = log_variance[..., 0].astype(jnp.float32)
         attention = jax.nn.softmax(Dense(2, name="attention", **init)(x).astype(jnp.float32))
         activations = self.classify(x, noise)
-        video_logits = top_mean(attention[..., :1] * activations, valid, divisor=8)
-        auxiliary["background_logits"] = top_mean(attention[..., 1:] * activations, valid, 3)
+        video_logits = masked.top_mean(attention[..., :1] * activations, valid, divisor=8)
+        auxiliary["background_logits"] = masked.top_mean(attention[..., 1:] * activations, valid, 3)
         return Snippets(x, attention[..., 0], activations, video_logits, auxiliary)
 
     def classify(
@@ -147,5 +140,5 @@ def asmloc_loss(
         log_variance = outputs.auxiliary["log_variance"]
         errors = jnp.exp(-log_variance) * _cross_entropy(pseudo_labels, outputs.activations)
         losses = (errors + 0.2 * log_variance)[..., None]
-        terms["instance"] = Term(masked_mean(*with_mask(losses, valid))[:, 0])
+        terms["instance"] = Term(masked.masked_mean(*masked.with_mask(losses, valid))[:, 0])
     return terms

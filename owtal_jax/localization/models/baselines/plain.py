@@ -55,9 +55,8 @@ class Trivial(Untrained):
         self, analysis: Analysis, calibration: Arrays, chosen: Sequence[int] | None = None
     ) -> VideoPrediction:
         chosen = self.backbone.closed_set(analysis) if chosen is None else tuple(chosen)
-        return VideoPrediction(
-            self.backbone.propose(analysis, chosen, 0.0), chosen, analysis.class_scores
-        )
+        detections = self.backbone.propose(analysis, chosen, 0.0)
+        return VideoPrediction(detections, chosen, analysis.class_scores)
 
 
 class SoftMax(Untrained):

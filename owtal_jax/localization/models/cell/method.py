@@ -11,20 +11,12 @@ from jaxtyping import Array
 from owtal_jax.core.config.settings import setting
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.language.resources import locate
-from owtal_jax.core.layers.batch import Batch, Terms, Variables
+from owtal_jax.core.layers.batch import Batch, Term, Terms, Variables
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.decoding import decision
-from owtal_jax.localization.models.base import (
-    Analysis,
-    Arrays,
-    Backbone,
-    Classifier,
-    HeadState,
-    LanguageOptions,
-    Method,
-    Snippets,
-)
-from owtal_jax.localization.models.cell.cee import INITIAL_MU
+from owtal_jax.localization.models import base
+from owtal_jax.localization.models.base import Analysis, Arrays, Classifier, Method, Snippets
+from owtal_jax.localization.models.cell.cee import INITIAL_MU, evidence_loss
 from owtal_jax.localization.models.cell.graph import ClassGraph, build_graph
 from owtal_jax.localization.models.cell.head import CELLHead, CELLOutput, cell_loss
 
@@ -80,7 +72,7 @@ class Cell(Method):
     Options = CellOptions
     options: CellOptions
 
-    def __init__(self, options: CellOptions, backbone: Backbone) -> None:
+    def __init__(self, options: CellOptions, backbone: base.Backbone) -> None:
         super().__init__(options, backbone)
         if options.kbpl and options.adaptor:
             self.refresh_every = options.refresh_every
@@ -98,9 +90,11 @@ class Cell(Method):
             use_kbpl=options.kbpl,
         )
 
-    def initial_state(self, language: LanguageOptions, unknown: Sequence[str]) -> HeadState:
+    def initial_state(
+        self, language: base.LanguageOptions, unknown: Sequence[str]
+    ) -> base.HeadState:
         if not self.options.kbpl:
-            return HeadState({}, ())
+            return base.HeadState({}, ())
         graph = build_graph(
             self.backbone.shape.classes,
             locate("glove", language.vectors, language.required),
@@ -112,7 +106,7 @@ class Cell(Method):
         if named := graph.mentions(unknown):
             # Leaving them out would use knowledge of the test set.
             notes += (f"The class graph happens to name held-out classes: {some(named)}.",)
-        return HeadState(graph.arrays._asdict() | {"mu": np.float32(INITIAL_MU)}, notes)
+        return base.HeadState(graph.arrays._asdict() | {"mu": np.float32(INITIAL_MU)}, notes)
 
     def loss(self, head: Mapping[str, Array], batch: Batch) -> Terms:
         arrays: list[Any] = [head.get(name) for name in _SYMBOLS]
@@ -123,6 +117,19 @@ class Cell(Method):
     def refresh(self, state: Variables, analyses: Sequence[Analysis]) -> Variables:
         initial = np.array([analysis.head["u_init"] for analysis in analyses])
         return state | {"mu": np.float32(decision.quantile95(initial))}
+
+    def novelty(self, analysis: Analysis, calibration: Arrays) -> float:
+        return float(analysis.head["novelty"])
+
+
+class Edl(Method):
+    """Evidential deep learning (Sensoy et al., NeurIPS 2018), or CELL with every part off."""
+
+    def head(self) -> nn.Module:
+        return Cell(CellOptions(mep=False, kbpl=False), self.backbone).head()
+
+    def loss(self, head: Mapping[str, Array], batch: Batch) -> Terms:
+        return {"init": Term(batch.mean(evidence_loss(head["e_init"], batch.targets["labels"])))}
 
     def novelty(self, analysis: Analysis, calibration: Arrays) -> float:
         return float(analysis.head["novelty"])

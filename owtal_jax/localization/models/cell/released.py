@@ -12,7 +12,6 @@ from owtal_jax.core.layers.masked import he_uniform, masked_softmax
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.base import Analysis, Arrays, Classifier, Method, Snippets
 from owtal_jax.localization.models.cell import cee, kbpl, mep
-from owtal_jax.localization.models.cell.cee import evidence_loss, uncertainty
 from owtal_jax.localization.models.cell.method import video_classifier
 
 
@@ -36,8 +35,8 @@ class ReleasedHead(nn.Module):
             "xi": scores,
             "e_init": initial,
             "e_casc": cascade,
-            "u_init": uncertainty(initial),
-            "novelty": uncertainty(cascade),
+            "u_init": cee.uncertainty(initial),
+            "novelty": cee.uncertainty(cascade),
         }
 
     def _pool(self, rows: Float[Array, "B K D"], top: mep.TopSnippets) -> Float[Array, "B D"]:
@@ -67,8 +66,8 @@ class ReleasedCell(Method):
     def loss(self, head: Mapping[str, Array], batch: Batch) -> Terms:
         labels = batch.targets["labels"]
         return {
-            "init": Term(batch.mean(evidence_loss(head["e_init"], labels))),
-            "casc": Term(batch.mean(evidence_loss(head["e_casc"], labels))),
+            "init": Term(batch.mean(cee.evidence_loss(head["e_init"], labels))),
+            "casc": Term(batch.mean(cee.evidence_loss(head["e_casc"], labels))),
             "proto": Term(
                 prototype_loss(*map(batch.gather, (head["xi"], labels, batch.example_mask))), 0.5
             ),

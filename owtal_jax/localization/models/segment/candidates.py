@@ -6,11 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import ndimage, special
 
-from owtal_jax.localization.decoding.proposals import (
-    CO2NET_MARGIN_DIVISOR,
-    contrast,
-    threshold_runs,
-)
+from owtal_jax.localization.decoding import proposals
 from owtal_jax.localization.decoding.suppression import soft_nms, support
 from owtal_jax.localization.models.base import Analysis, Arrays
 from owtal_jax.localization.types import Detections
@@ -37,9 +33,11 @@ def curve_proposals(curve: Float[np.ndarray, " T"], label: int) -> Detections:
     curve = ndimage.gaussian_filter1d(curve, 1.3, mode="nearest")
     least, peak = curve.min(), max(curve.max(), 1e-12)
     relative, level = (curve - least) / max(peak - least, 1e-12), (least / peak) ** 4
-    runs = threshold_runs(relative, CURVE_SHARES)
+    runs = proposals.threshold_runs(relative, CURVE_SHARES)
     length = runs[:, 1] - runs[:, 0]
-    scores = (np.maximum(contrast(relative, runs, CO2NET_MARGIN_DIVISOR), 0) + 0.2) / 1.2
+    scores = (
+        np.maximum(proposals.contrast(relative, runs, proposals.CO2NET_MARGIN_DIVISOR), 0) + 0.2
+    ) / 1.2
     scores *= length / (length + 3) * np.sqrt(support(runs) / len(CURVE_SHARES))
     bounds = np.vstack([runs, [0.0, len(curve)]])
     scores = soft_nms(bounds, peak**1.5 * np.append((1 - level) * scores, level), *CURVE_NMS)

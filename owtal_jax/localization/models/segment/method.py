@@ -13,16 +13,8 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.decoding.suppression import apart, hard_nms, soft_nms
-from owtal_jax.localization.models.base import (
-    Analysis,
-    Arrays,
-    Backbone,
-    Classifier,
-    HeadState,
-    LanguageOptions,
-    Method,
-    Snippets,
-)
+from owtal_jax.localization.models import base
+from owtal_jax.localization.models.base import Analysis, Arrays, Classifier, Method, Snippets
 from owtal_jax.localization.models.segment.backbone import SnippetBackbone
 from owtal_jax.localization.models.segment.candidates import CURVE_NMS, candidates, fit_background
 from owtal_jax.localization.models.segment.novelty import (
@@ -64,7 +56,7 @@ class CellSegment(Method):
     held_out = 0.15
     learns_from_empty = True
 
-    def __init__(self, options: object, backbone: Backbone) -> None:
+    def __init__(self, options: object, backbone: base.Backbone) -> None:
         if not isinstance(backbone, SnippetBackbone):
             raise InputError(
                 "The method cell_segment needs the backbone snippet. Leave `backbone` unset, or "
@@ -75,10 +67,12 @@ class CellSegment(Method):
     def head(self) -> nn.Module:
         return _Views()
 
-    def initial_state(self, language: LanguageOptions, unknown: Sequence[str]) -> HeadState:
+    def initial_state(
+        self, language: base.LanguageOptions, unknown: Sequence[str]
+    ) -> base.HeadState:
         width = self.backbone.shape.stream_widths[0]
         random = np.random.default_rng(0).normal(size=(width, min(width, _MAX_INPUT_WIDTH)))
-        return HeadState({"projection": np.linalg.qr(random)[0].astype(np.float32)}, ())
+        return base.HeadState({"projection": np.linalg.qr(random)[0].astype(np.float32)}, ())
 
     def calibrate(
         self,
