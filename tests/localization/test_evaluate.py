@@ -53,6 +53,7 @@ def test_a_mistake_exits_with_2_and_no_traceback(command):
 
 
 def test_scoring_and_proposals_import_no_framework():
-    code = "import sys, owtal_jax.evaluate, owtal_jax.proposals; print(*sys.modules)"
+    names = "owtal_jax.evaluate, owtal_jax.localization.decoding.proposals"
+    code = f"import sys, {names}; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"jax", "tensorflow", "scipy.stats"} & set(modules)
