@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import ml_collections
-from flax import traverse_util
 
 from owtal_jax.core.errors import InputError, suggest
 from owtal_jax.core.storage import files
@@ -87,6 +86,8 @@ def convert(value: Any, kind: type, key: str) -> Any:
 
 def flatten(config: ml_collections.ConfigDict | dict[str, Any]) -> dict[str, Any]:
     """Nested settings under dotted keys, with the types that JSON gives back."""
+    from flax import traverse_util  # Reading settings must not load JAX.
+
     nested = config.to_dict() if isinstance(config, ml_collections.ConfigDict) else config
     return json.loads(json.dumps(traverse_util.flatten_dict(nested, sep="."), default=os.fspath))
 

@@ -1,14 +1,11 @@
-"""A table's runs, grouped into jobs that can go to separate machines or devices."""
+"""A table's runs, grouped into jobs that can go to separate machines."""
 
-import concurrent.futures
 import dataclasses
 import functools
 import hashlib
 import logging
 import os
 import pathlib
-import queue
-import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +16,6 @@ from owtal_jax.core import progress
 from owtal_jax.core.config.options import is_operational
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.config.settings import flatten
-from owtal_jax.core.errors import InputError
 from owtal_jax.core.paper_tables.layout import Metrics, Table
 from owtal_jax.core.storage import files, guards, locks
 from owtal_jax.core.training.run import check_same, holds_weights
@@ -143,44 +139,3 @@ def _borrow_weights(donor: epath.Path, folder: epath.Path) -> None:
         for name in ("stages", f"checkpoints/{record['steps']}"):
             if (donor / name).exists():
                 files.copy_tree(donor / name, folder / name)
-
-
-def device_environment(index: int) -> dict[str, str]:
-    """Variables that leave a process only the GPU or TPU chip with this index."""
-    visible = [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
-    if visible and index >= len(visible):
-        raise InputError(f"--parallel exceeds the {len(visible)} devices in CUDA_VISIBLE_DEVICES.")
-    return {
-        "CUDA_VISIBLE_DEVICES": visible[index] if visible else str(index),
-        "TPU_VISIBLE_CHIPS": str(index),
-        "TPU_CHIPS_PER_PROCESS_BOUNDS": "1,1,1",
-        "TPU_PROCESS_BOUNDS": "1,1,1",
-    }
-
-
-def run_on_devices(commands: Mapping[int, Sequence[str]], devices: int, title: str) -> None:
-    """Runs jobs as processes that each see one device, which is how small models scale best.
-
-    Every job runs, even if some fail, and then the first failure is reported.
-    """
-    if devices < 1:
-        raise InputError("--parallel must be at least 1.")
-    free: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
-    for index in range(devices):
-        free.put(device_environment(index))
-
-    def run(number: int) -> str | None:
-        device = free.get()
-        try:
-            done = subprocess.run(
-                commands[number], env=os.environ | device, capture_output=True, text=True
-            )
-        finally:
-            free.put(device)
-        return f"Job {number} ended with: {done.stderr[-1000:]}" if done.returncode else None
-
-    with concurrent.futures.ThreadPoolExecutor(devices) as pool:
-        outcomes = progress.bar(pool.map(run, commands), title, "job", total=len(commands))
-        failures = [failure for failure in outcomes if failure]
-    if failures:
-        raise InputError(f"{len(failures)} of {len(commands)} jobs failed. {failures[0]}")
