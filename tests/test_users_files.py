@@ -120,9 +120,50 @@ def test_predict_may_write_new_files_in_a_run_and_write_them_again(main):
         assert "v0" in json.loads(pathlib.Path(output).read_text())["results"]
 
 
+@pytest.mark.parametrize("released", [True, False])
+def test_a_runs_labels_are_known_from_any_directory(main, monkeypatch, released):
+    run = pathlib.Path("cell_segment" if released else "../elsewhere/run").resolve()
+    if not released:
+        owtal_jax.train_and_evaluate(recipe("custom", TINY), run)
+    labels, video = (
+        pathlib.Path("actions.json").resolve(),
+        pathlib.Path("features/v0.npy").resolve(),
+    )
+    monkeypatch.chdir(run)
+    with pytest.raises(InputError, match="would overwrite the input"):
+        main("owtal_jax.predict", "--model=.", str(video), f"--output={labels}")
+
+
+def test_train_does_not_replace_an_input_that_lies_in_its_run(main):
+    labels = shutil.copy("actions.json", "cell_segment/predictions.json")
+    with pytest.raises(InputError, match="would replace its input"):
+        owtal_jax.train_and_evaluate(
+            recipe("custom", TINY | {"data.annotations": labels}), "cell_segment"
+        )
+
+
+def test_tracks_replace_only_earlier_tracks(main):
+    flags = ["owtal_jax.predict", "--model=cell_segment", "features/v0.npy", "features/v1.npy"]
+    for _ in range(2):
+        main(*flags, "--output=found.vtt")
+    put("talk.v1.vtt", "WEBVTT\n\nmine")
+    before = contents()
+    with pytest.raises(InputError, match=r"would replace talk\.v1\.vtt"):
+        main(*flags, "--output=talk.vtt")
+    assert contents() == before
+
+
+def test_an_export_replaces_the_whole_of_an_earlier_one(main):
+    main("owtal_jax.export", "--model=cell_segment", "--output=exported")
+    put("exported/network1.stablehlo")
+    main("owtal_jax.export", "--model=cell_segment", "--output=exported")
+    assert sorted(os.listdir("exported")) == ["export.json", "network0.stablehlo"]
+
+
 @pytest.mark.parametrize("output", ["mine", "cell/model", "cell_segment/stages"])
 def test_export_refuses_other_folders(main, output):
-    put("mine/export.json")
+    put("mine/export.json", "{}")
+    put("mine/network0/saved_model.pb")
     before = contents()
     with pytest.raises(InputError, match=r"other files|part of the run"):
         main("owtal_jax.export", "--model=cell", f"--output={output}")
@@ -168,7 +209,7 @@ def test_tables_follows_its_data(main, monkeypatch, caplog, recorded):
     for video, found in json.loads((run / "predictions.json").read_text())["results"].items():
         labels["database"][video]["annotations"] = found[:1]  # The model is now right.
     put("actions.json", json.dumps(labels))
-    os.utime("actions.json" if recorded else run / "metrics.json", (0, 0))
+    os.utime("actions.json", (0, 0))  # As when an older file is moved into its place.
     assert "SoftMax | n/a" in main(*flags, "--collect") and "SoftMax | n/a" not in first
     assert "their data has changed" in caplog.text
     assert main(*flags) != first

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 class DataVersion(NamedTuple):
-    """A checksum of the contents of a run's data files, and when the newest was written."""
+    """A checksum of the contents of a run's data files, and when one last changed or moved."""
 
     checksum: str
     modified: float
@@ -52,7 +52,7 @@ def data_version(paths: tuple[str, ...], workdir: epath.Path) -> DataVersion | N
             with file.open("rb") as stream:
                 digest.update(os.fsencode(name) + hashlib.file_digest(stream, "sha256").digest())
         files.write_text(kept, digest.hexdigest())
-    return DataVersion(kept.read_text(), max((s.st_mtime for *_, s in found), default=0))
+    return DataVersion(kept.read_text(), max((s.st_ctime for *_, s in found), default=0))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +85,9 @@ class TableRun:
         if recorded := files.read_json(self.folder / "config.json").get("data_checksum"):
             return recorded != self.data.checksum
         # `train` alone, and the first release, record no checksum.
-        return int(self.data.modified) > (self.folder / "metrics.json").stat().mtime
+        scored = self.folder / "metrics.json"
+        scored_at = scored.stat().mtime if files.is_remote(scored) else os.stat(scored).st_mtime
+        return self.data.modified > scored_at
 
     def notes(self) -> list[str]:
         """What the trained model says of stand-ins and generated data."""

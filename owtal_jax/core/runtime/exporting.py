@@ -1,10 +1,11 @@
 """Networks as StableHLO or as a TensorFlow SavedModel, to run without this package."""
 
 import argparse
+import contextlib
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -19,6 +20,7 @@ from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.storage import files, guards
 
 FORMAT_VERSION = 1
+_UNFINISHED = ".unfinished"
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 
@@ -70,11 +72,7 @@ def write_export(
     """Writes one graph for each network, and then export.json, which marks the folder as whole."""
     folder = files.open_path(output)
     guards.check_output(output)
-    held = {entry.name for entry in folder.glob("[!.]*")}
-    graphs_held = {name for name in held if re.fullmatch(r"network\d+(\.stablehlo)?", name)}
-    if held and (not graphs_held or held - graphs_held - {"export.json", *extra_files}):
-        raise InputError(f"{folder} holds other files. Give --output a new folder.")
-    (folder / "export.json").unlink(missing_ok=True)
+    _clear(folder, extra_files)
     # Tracebacks would put the paths of this computer into a file that is made to be shared.
     jax.config.update("jax_traceback_in_locations_limit", 0)
     listed = []
@@ -96,6 +94,7 @@ def write_export(
         folder / "export.json",
         header | {"features": features.description() | scaling, "graphs": listed},
     )
+    (folder / _UNFINISHED).unlink()
 
 
 def _spelt(shape: Sequence[Any]) -> str:
@@ -135,3 +134,17 @@ def _write_saved_model(path: epath.Path, graph: Graph, specs: Mapping[str, Any])
     serve = tf.function(lambda **inputs: converted(list(module.weights), inputs), autograph=False)
     with files.locally(path) as local:
         tf.saved_model.save(module, os.fspath(local), serve.get_concrete_function(**signature))
+
+
+def _clear(folder: epath.Path, extra_files: Collection[str]) -> None:
+    """Removes an earlier export, whole or interrupted. A folder with other files is refused."""
+    held, marker = sorted(folder.glob("[!.]*")), folder / _UNFINISHED
+    is_export = marker.exists()
+    with contextlib.suppress(InputError, TypeError):
+        is_export |= {"format_version", "graphs"} <= set(files.read_json(folder / "export.json"))
+    names = "|".join([r"network\d+(\.stablehlo)?", *map(re.escape, ("export.json", *extra_files))])
+    if held and not (is_export and all(re.fullmatch(names, entry.name) for entry in held)):
+        raise InputError(f"{folder} holds other files. Give --output a new folder.")
+    files.write_bytes(marker, b"")
+    for entry in held:
+        entry.rmtree() if entry.is_dir() else entry.unlink()

@@ -46,8 +46,12 @@ def input_paths(config: Mapping[str, Any]) -> list[str]:
     return paths
 
 
-def check_workdir(folder: epath.Path) -> None:
-    """Refuses a folder that is not a run, if a run would replace anything in it."""
+def check_workdir(folder: epath.Path, inputs: Iterable[str] = ()) -> None:
+    """Refuses a folder in which a run would replace one of its inputs, or what it did not write."""
+    entries = {_resolved(folder) / name for name in RUN_ENTRIES}
+    for path in inputs:
+        if entries & {_resolved(path), *_resolved(path).parents}:
+            raise InputError(f"Training in {folder} would replace its input {path}. Move that.")
     if run_record(folder) is not None:
         return
     _check_not_in_a_run(folder, "--workdir")
@@ -68,8 +72,7 @@ def check_output(
     """
     target, read = _resolved(output), [path for path in inputs if path]
     if model:
-        for record in map(run_record, (_resolved(model), _resolved(model).parent)):
-            read += input_paths(record["config"]) if record else []
+        read += _read_by_run(_resolved(model)) + _read_by_run(_resolved(model).parent)
     for path in read:
         with contextlib.suppress(OSError):  # `samefile` also sees through a disk's case folding.
             if _resolved(path) == target or os.path.samefile(_resolved(path), target):
@@ -79,6 +82,16 @@ def check_output(
     if target.name in _DEMO_LABELS and (target.parent / ".generated").exists():
         raise InputError(f"--output={output} holds a demo's labels. Give another name.")
     _check_not_in_a_run(target, "--output")
+
+
+def _read_by_run(folder: epath.Path) -> list[str]:
+    if (record := run_record(folder)) is None:
+        return []
+    if "inputs" in record:
+        return record["inputs"] + input_paths(record["config"])
+    # The first release kept paths only as typed, most likely in a folder above the run.
+    paths = input_paths(record["config"])
+    return paths + [os.path.join(above, path) for above in folder.parents for path in paths]
 
 
 def _check_not_in_a_run(path: epath.Path, flag: str) -> None:

@@ -13,7 +13,7 @@ from owtal_jax.core.config.settings import flatten
 from owtal_jax.core.features import synthetic
 from owtal_jax.core.features.corpus import Corpus
 from owtal_jax.core.layers.batch import Variables
-from owtal_jax.core.storage import files
+from owtal_jax.core.storage import files, guards
 from owtal_jax.core.storage.saved_model import SavedModel
 from owtal_jax.core.training.feeds import Feed
 from owtal_jax.core.training.loop import fit
@@ -89,8 +89,8 @@ class Task(abc.ABC, Generic[Model, Results]):
 
 def drive(kind: type[Task[Any, Any]], config: ConfigDict, workdir: files.PathLike) -> Metrics:
     """Opens or resumes the directory, prepares data, fits, calibrates, saves, tests and reports."""
-    settings = kind.Settings.of(config)
-    with claim(workdir, settings.train, settings.runtime, settings.data) as run:
+    settings, inputs = kind.Settings.of(config), guards.input_paths(flatten(config))
+    with claim(workdir, settings.train, settings.runtime, settings.data, inputs) as run:
         settings = dataclasses.replace(settings, data=run.place_data(settings.data, kind.demo))
         task = kind(settings, run)
         notes = (synthetic.NOTE, *task.notes) if settings.data.generated else task.notes

@@ -3,8 +3,9 @@
 import contextlib
 import dataclasses
 import logging
+import os
 import pathlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -52,6 +53,9 @@ class Run:
             "steps": steps,
         }
         record |= {"model_steps": trained, "config": config, "identity": identity, "tfds": tfds}
+        record["inputs"] = [
+            os.path.abspath(os.path.expanduser(p)) for p in guards.input_paths(config)
+        ]
         self.devices.on_lead(lambda: files.write_json(self.folder / "config.json", record))
 
     def place_data(self, data: Data, generated: synthetic.GeneratedSet) -> Data:
@@ -120,7 +124,11 @@ def check_same(folder: epath.Path, stored: Mapping[str, Any], identity: Mapping[
 
 @contextlib.contextmanager
 def claim(
-    folder: files.PathLike, train: TrainOptions, runtime: RuntimeOptions, data: DataOptions
+    folder: files.PathLike,
+    train: TrainOptions,
+    runtime: RuntimeOptions,
+    data: DataOptions,
+    inputs: Sequence[str] = (),
 ) -> Iterator[Run]:
     """Locks a run directory, which is not even created while the run's data is missing."""
     if not data.generated:
@@ -129,7 +137,7 @@ def claim(
     path = files.open_path(folder)
     path = path if files.is_remote(path) else path.resolve()
     with contextlib.ExitStack() as stack:
-        devices.on_lead(lambda: guards.check_workdir(path))
+        devices.on_lead(lambda: guards.check_workdir(path, inputs))
         devices.on_lead(lambda: stack.enter_context(locks.hold(path, wait=False)))
         history = History(path if devices.is_lead else None, train.log_every)
         stack.callback(history.close)

@@ -12,19 +12,31 @@ from owtal_jax.core.storage import files
 
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f%/\\:*?"<>|]')
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def write(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
     """A track belongs to one video, so for several `found.vtt` becomes `found.<video>.vtt`."""
     several = len(videos) > 1
-    paths = [_own_path(path, video.id) if several else path for video in videos]
-    for target, video in zip(paths, videos, strict=True):
+    tracks = {_own_path(path, video.id) if several else path: video for video in videos}
+    for target, video in tracks.items():
+        # The user did not name these files, so only earlier tracks may be replaced.
+        is_taken = several and files.open_path(target).exists()
+        if is_taken and not files.read_bytes(target).startswith(_encoded([_heading(video)])):
+            raise InputError(f"A video's track would replace {target}. Give another --output.")
+    for target, video in tracks.items():
         cues = map(_cue, sorted(video.spans, key=lambda span: span.start_s))
-        text = "\n\n".join(["WEBVTT", f"NOTE {_text(video.id)}", *cues]) + "\n"
-        files.write_bytes(target, text.encode(errors="replace"))
+        files.write_bytes(target, _encoded([_heading(video), *cues]))
     if several:
-        _log.info("Wrote a track for each video: %s.", some(paths, 3))
+        logger.info("Wrote a track for each video: %s.", some(tracks, 3))
+
+
+def _encoded(blocks: Sequence[str]) -> bytes:
+    return ("\n\n".join(blocks) + "\n").encode(errors="replace")
+
+
+def _heading(video: VideoSpans) -> str:
+    return f"WEBVTT\n\nNOTE {_text(video.id)}"
 
 
 def _own_path(path: files.PathLike, video_id: str) -> str:
