@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from owtal_jax.core.errors import some
+from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.presentation.outputs.spans import Span, VideoSpans
 from owtal_jax.core.storage import files
 
