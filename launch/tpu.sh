@@ -45,7 +45,15 @@ need_module "$@"
 [[ $name =~ ^[a-z][a-z0-9-]*$ ]] || refuse "Give a --name of lower-case letters, digits and hyphens."
 [[ -n $zone ]] || refuse "Give a --zone."
 need_number --restarts "$restarts" 0
-$keep || [[ " $*" == *" --workdir"[=\ ]gs://* ]] ||
+bucket='' previous=''
+for word; do
+  [[ $previous != --workdir ]] || word=--workdir=$word
+  if [[ $word == --workdir=* ]]; then
+    [[ $word =~ ^--workdir=(gs://[^/]+) ]] && bucket=${BASH_REMATCH[1]} || bucket=''
+  fi
+  previous=$word
+done
+$keep || [[ -n $bucket ]] ||
   refuse "The TPU's disks are deleted with it. Give the module --workdir=gs://..., or add --keep."
 if [[ -z $runtime ]]; then
   case $type in
@@ -57,6 +65,22 @@ if [[ -z $runtime ]]; then
   esac
 fi
 need_program gcloud
+
+check_cloud() {
+  # Kept for every later call, as gcloud's own project may be changed while this runs.
+  [[ -n $project ]] || project=$(gcloud config get-value project --quiet) || true
+  [[ -n $project ]] || refuse "gcloud has no project. Give --project."
+  local ours=("--project=$project" --quiet)
+  gcloud compute tpus locations list --limit=1 "${ours[@]}" >/dev/null ||
+    refuse "gcloud cannot use TPUs in the project $project, for the reason above. Check --project."
+  gcloud compute tpus tpu-vm accelerator-types describe "$type" "--zone=$zone" "${ours[@]}" >/dev/null ||
+    refuse "gcloud finds no $type in the zone $zone, for the reason above. Check --zone and --type."
+  # Some roles may describe a bucket, and others may only list it.
+  [[ -z $bucket ]] || gcloud storage buckets describe "$bucket" "${ours[@]}" &>/dev/null ||
+    gcloud storage ls "$bucket" "${ours[@]}" >/dev/null ||
+    refuse "gcloud cannot open the bucket $bucket, for the reason above. Check --workdir."
+}
+$dry_run || check_cloud
 
 where=("--zone=$zone" ${project:+"--project=$project"} --quiet)
 delete=(gcloud compute tpus queued-resources delete "$name" "${where[@]}" --force)
@@ -74,7 +98,7 @@ state() {
   gcloud compute tpus queued-resources describe "$name" "${where[@]}" '--format=value(state.state)'
 }
 
-# Succeeds once the TPU is ready, and fails if it is preempted before that.
+# Succeeds once the TPU is ready, and fails if it has been preempted.
 await_tpu() {
   local now last='' failures=0
   while true; do
@@ -96,31 +120,71 @@ on_workers() {
     --ssh-flag=-oServerAliveInterval=30 "--command=$1"
 }
 
-install_and_train() {
-  local worker=(bash owtal-jax/launch/tpu_worker.sh)
-  run gcloud compute tpus tpu-vm scp "$archive" "$name:owtal-jax.tar.gz" "${where[@]}" --worker=all &&
-    on_workers "mkdir -p owtal-jax && tar -xzf owtal-jax.tar.gz -C owtal-jax && $(
-      quote "${worker[@]}" install "$setup"
-    )" &&
-    on_workers "$(quote "${worker[@]}" train "${training[@]}")"
+# ssh exits with 255 for any fault of its own, so only the TPU's state tells of a preemption.
+reconnecting() {
+  local tries code
+  for tries in 2 1 0; do
+    "$@" && return || code=$?
+    ((code == 255)) || return "$code"
+    sleep "$poll_s"
+    await_tpu || return 143
+    ((tries == 0)) || say "ssh failed, but $name was not preempted. Connecting again."
+  done
+  return 255
 }
 
-# 143 is SIGTERM and 255 a lost worker. Its peers fail with other codes, maybe before the state changes.
-was_preempted() {
+install_and_train() {
+  local worker=(bash owtal-jax/launch/tpu_worker.sh) code
+  reconnecting run gcloud compute tpus tpu-vm scp "$archive" "$name:owtal-jax.tar.gz" \
+    "${where[@]}" --worker=all || return
+  reconnecting on_workers "mkdir -p owtal-jax && tar -xzf owtal-jax.tar.gz -C owtal-jax && $(
+    quote "${worker[@]}" install "$setup"
+  )" || return
+  reconnecting on_workers "$(quote "${worker[@]}" train "${training[@]}")" && return || code=$?
+  ((code == 255)) || return "$code"
+  say "A worker of $name that could be reached before no longer answers."
+  return 143
+}
+
+# 143 is SIGTERM. That worker's peers fail with other codes, maybe before the state changes.
+was_interrupted() {
   case $1 in
     0 | 2) return 1 ;;
-    143 | 255) return 0 ;;
+    143) return 0 ;;
+    255) say "error: ssh cannot reach $name, which is running. ssh's own reason is above." && return 1 ;;
   esac
   sleep "$poll_s"
   [[ $(state) == SUSPEND* ]]
 }
 
+# Even with --force, a resource cannot be deleted while it is between two settled states.
+release() {
+  local answer now last='' failures=0
+  $dry_run && quote "${delete[@]}" && return
+  say "Deleting $name. If this is interrupted, it costs money until you run: $(quote "${delete[@]}")"
+  until answer=$("${delete[@]}" 2>&1); do
+    now=$(state 2>&1) || [[ $now != *NOT_FOUND* ]] || return 0
+    if [[ $now =~ (CREATING|PROVISIONING|SUSPENDING|DELETING)$ ]]; then
+      failures=0
+      [[ $now == "$last" ]] || say "$name is ${BASH_REMATCH[1]}. Waiting until it can be deleted."
+    elif ((++failures == 10)); then
+      say "$answer"
+      return 1
+    fi
+    last=$now
+    sleep "$poll_s"
+  done
+}
+
 finish() {
+  # A closed terminal or pipe must not stop the deletion.
+  set +e
+  trap '' HUP PIPE
   rm -rf "$scratch"
   [[ $held != no ]] || return 0
-  if $keep || [[ $held == maybe ]] || ! run "${delete[@]}"; then
-    say "$name may still exist and cost money. Delete it with: $(quote "${delete[@]}")"
-  fi
+  ! $keep && [[ $held == yes ]] && release && return
+  say "$name may still exist and cost money. Delete it with: $(quote "${delete[@]}")"
+  $keep || [[ $held == maybe ]] || exit 1
 }
 
 scratch=$(mktemp -d)
@@ -140,12 +204,12 @@ for ((restart = 0; ; restart++)); do
   if $dry_run || await_tpu; then
     install_and_train && status=0 || status=$?
   fi
-  was_preempted "$status" || exit "$status"
+  was_interrupted "$status" || exit "$status"
   if ((restart == restarts)); then
     say "Stopped after $restarts restarts. Run the same command again to resume."
     exit "$status"
   fi
   say "$name was interrupted. Restart $((restart + 1)) of $restarts."
-  "${delete[@]}"
+  release
   held=no
 done

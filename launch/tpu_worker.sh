@@ -24,4 +24,5 @@ if mkdir .job 2>/dev/null; then
 fi
 tail -n +1 -f -s 0.2 "--pid=$(cat .job/pid)" .job/log
 # Without a status, the machine went down under the job.
-exit "$(cat .job/status 2>/dev/null || echo 143)"
+status=$(cat .job/status 2>/dev/null || echo 143)
+exit $((status == 255 ? 1 : status)) # 255 would read as a failure of ssh.

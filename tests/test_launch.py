@@ -25,22 +25,47 @@ next() {
   head -n 1 "$FAKE/$1"; rest=$(tail -n +2 "$FAKE/$1"); printf %s "$rest" >"$FAKE/$1"
 }
 """
+# As gcloud's and the TPU API's manuals have it. A resource keeps its last state until a test's next.
+GCLOUD = r"""
+fail() { echo "ERROR: (gcloud) $2" >&2; exit "$1"; }
+[[ $1 != config ]] || { echo "${PROJECT-ours}"; exit; }
+[[ " $* " == *" --project=ours "* ]] || fail 1 "PERMISSION_DENIED: project"
+case "$*" in
+  *"locations list"*) exit ;;
+  *"accelerator-types describe v5litepod-4 --zone=here "*) exit ;;
+  "storage ls gs://bucket "* | "storage ls gs://listable "*) exit ;;
+  "storage buckets describe gs://bucket "*) exit ;;
+  *accelerator-types* | storage*) fail 1 "not found: 404" ;;
+esac
+[[ $4 == create || -d $FAKE/vm ]] || fail 1 NOT_FOUND
+case $4 in
+  create) mkdir "$FAKE/vm" && echo ACTIVE >"$FAKE/state" ;;
+  describe) now=$(next states "$(<"$FAKE/state")"); echo "$now" >"$FAKE/state"
+            [[ $now != GONE ]] || { rm -r "$FAKE/vm"; fail 1 NOT_FOUND; }
+            echo "$now" ;;
+  delete) [[ $(next deletes ok) == ok ]] || fail 1 UNAVAILABLE
+          case $(<"$FAKE/state") in
+            ACCEPTED | WAITING_FOR_RESOURCES | SUSPENDED | FAILED) ;;
+            ACTIVE) [[ " $* " == *" --force "* ]] || fail 1 "it has a node" ;;
+            *) fail 1 "not supported in this state" ;;
+          esac
+          rm -r "$FAKE/vm" ;;
+  scp) cp "$5" "$FAKE/vm/${6#*:}" ;;
+  ssh) cd "$FAKE/vm"; last=${!#}; link=$(next links up)
+       [[ $link != down ]] || fail 255 "ssh cannot connect"
+       [[ -z ${DROP:-} && $link == up ]] || sh -c "${last#--command=}"
+       [[ $link != drops ]] || fail 255 "ssh lost its connection"
+       sh -c "${last#--command=}" ;;
+esac"""
 FAKES = {
     "python": 'exit "$(next exits 0)"',
     "python3": "",
     "sleep": "",
-    "gcloud": """case $4 in
-        create) mkdir "$FAKE/vm" ;;
-        delete) rm -r "$FAKE/vm" ;;
-        describe) next states ACTIVE ;;
-        scp) cp "$5" "$FAKE/vm/${6#*:}" ;;
-        ssh) cd "$FAKE/vm"; last=${!#}
-             [[ -z ${DROP:-} ]] || sh -c "${last#--command=}"
-             sh -c "${last#--command=}" ;;
-    esac""",
+    "gcloud": GCLOUD,
     "sbatch": 'while [[ $1 == -* ]]; do shift; done; SLURM_JOB_ID=7 exec "$@"',
     "srun": 'while [[ $1 == -* ]]; do shift; done; exec "$@"',
-    "scontrol": '[[ $1 != show ]] || echo "JobId=7 JobState=$(next states RUNNING) Reason=None"',
+    "scontrol": '[[ $1 != show ]] || echo "JobId=7 JobState=$(next states RUNNING) Reason=None"'
+    ' "RunTime=00:00:20 TimeLimit=${LIMIT:-04:00:00} TimeMin=N/A"',
 }
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="a TPU worker has GNU tail")
 
@@ -85,8 +110,16 @@ class Machine:
         calls = [record.split("\0")[:-1] for record in records]
         return [call[1:] for call in calls if call[0] == program]
 
+    def tpu_calls(self):
+        """The calls of gcloud about the TPU itself."""
+        calls = self.calls("gcloud")
+        return [call for call in calls if any(word.split(":")[0] == "mine" for word in call)]
+
     def lifecycle(self):
-        return [call[3] for call in self.calls("gcloud") if call[3] in ("create", "delete")]
+        return [call[3] for call in self.tpu_calls() if call[3] in ("create", "delete")]
+
+    def is_billed(self):
+        return (self.folder / "vm").exists()
 
 
 @pytest.fixture
@@ -133,6 +166,10 @@ def test_help_and_dry_runs_start_nothing(machine, script):
         ("tpu", [*TPU, "--sport", *JOB], "Unknown option --sport"),
         ("tpu", [*TPU, "--type=v9-8", *JOB], "--runtime"),
         ("tpu", [*TPU, "owtal_jax.train", "--workdir=runs/a"], "deleted with it"),
+        ("tpu", [*TPU, *JOB, "--workdir", "runs/a"], "deleted with it"),
+        ("slurm", ["--time=2", *JOB], "limit of 2 min leaves no time to train"),
+        ("slurm", ["--time=0:30", *JOB], "at least 3"),
+        ("slurm", ["--time=10", "--signal=TERM@600", *JOB], "at least 12"),
     ],
 )
 def test_mistakes_are_refused(machine, script, arguments, message):
@@ -143,13 +180,13 @@ def test_mistakes_are_refused(machine, script, arguments, message):
 
 @needs_linux
 def test_tpu_waits_copies_sets_up_and_passes_arguments_as_text(machine):
-    machine.queue(states=["WAITING_FOR_RESOURCES", "PROVISIONING"])
+    machine.queue(states=["WAITING_FOR_RESOURCES", "PROVISIONING", "ACTIVE"])
     done = machine.run("tpu", *TPU, "--spot", "--keep", "--setup=echo 'a  $b' >made", *JOB)
     assert done.returncode == 0, done.stderr
     assert machine.calls("python") == [on_cluster("tpu")]
-    steps = [call[3] for call in machine.calls("gcloud")]
+    steps = [call[3] for call in machine.tpu_calls()]
     assert steps == ["create", *["describe"] * 3, "scp", "ssh", "ssh"]
-    assert "--spot" in machine.calls("gcloud")[0]
+    assert "--spot" in machine.tpu_calls()[0]
     assert all("--worker=all" in call for call in machine.calls("gcloud")[-3:])
     assert (machine.folder / "vm/owtal-jax/made").read_text() == "a  $b\n"
     assert not (machine.folder / "vm/owtal-jax/ignored").exists()
@@ -160,11 +197,12 @@ def test_tpu_waits_copies_sets_up_and_passes_arguments_as_text(machine):
 @pytest.mark.parametrize(
     ("exits", "states", "status", "requests"),
     [
-        ([143, 255, 0], [], 0, 3),
+        ([143, 143, 0], [], 0, 3),
+        ([255], [], 1, 1),
         ([1, 0], ["ACTIVE", "SUSPENDED"], 0, 2),
-        ([0], ["SUSPENDING"], 0, 2),
         ([143] * 4, [], 143, 3),
         ([2], ["ACTIVE", "SUSPENDED"], 2, 1),
+        ([0], ["SUSPENDED"], 0, 2),
         ([1], [], 1, 1),
         ([], ["FAILED"], 1, 1),
     ],
@@ -175,6 +213,92 @@ def test_tpu_restarts_only_after_preemption_and_always_deletes(
     machine.queue(exits=exits, states=states)
     assert machine.run("tpu", *TPU, "--restarts=2", *JOB).returncode == status
     assert machine.lifecycle() == ["create", "delete"] * requests
+
+
+@needs_linux
+@pytest.mark.parametrize(
+    ("links", "states", "status", "requests", "trainings"),
+    [
+        (["down"] * 9, [], 255, 1, 0),  # As with a key that is refused.
+        (["down", "up", "drops", "down"], [], 0, 1, 1),
+        (["up", "drops"], ["ACTIVE", "SUSPENDED"], 0, 2, 2),
+        (["up", "drops", "down", "down"], [], 0, 2, 2),  # A worker is lost.
+    ],
+)
+def test_tpu_tells_a_failure_of_ssh_from_a_preemption(
+    machine, links, states, status, requests, trainings
+):
+    machine.queue(links=links, states=states)
+    done = machine.run("tpu", *TPU, *JOB)
+    assert done.returncode == status and ("ssh cannot reach mine" in done.stderr) == bool(status)
+    assert machine.lifecycle() == ["create", "delete"] * requests
+    assert len(machine.calls("python")) == trainings
+
+
+@needs_linux
+@pytest.mark.parametrize("end", ["SUSPENDED", "GONE"])
+def test_tpu_outwaits_a_suspension_and_then_queues_again(machine, end):
+    machine.queue(states=[*["SUSPENDING"] * 12, end])
+    assert machine.run("tpu", *TPU, *JOB).returncode == 0
+    assert machine.lifecycle().count("create") == 2 and not machine.is_billed()
+
+
+@pytest.mark.parametrize("name", ["INT", "TERM", "HUP"])
+def test_tpu_that_is_provisioning_is_deleted_once_it_can_be(machine, name):
+    machine.queue(states=[*["PROVISIONING"] * 12, "ACTIVE"], signals=[name])
+    machine.fake("sleep", 'kill -s "$(next signals 0)" "$PPID"')
+    reader, writer = os.pipe()
+    if name == "HUP":  # Nobody is left to read its messages.
+        machine.fake("sleep", '[[ -e $FAKE/closed ]] || { touch "$FAKE/waiting"; /bin/sleep 1; }')
+    with subprocess.Popen(
+        machine.command("tpu", *TPU, *JOB),
+        env=machine.env,
+        stderr=writer,
+        preexec_fn=lambda: signal.signal(getattr(signal, f"SIG{name}"), signal.SIG_DFL),
+    ) as launcher:
+        os.close(writer)
+        if name == "HUP":
+            while not (machine.folder / "waiting").exists() and launcher.poll() is None:
+                time.sleep(0.02)
+            os.close(reader)
+            (machine.folder / "closed").touch()
+            launcher.send_signal(signal.SIGHUP)
+        assert launcher.wait(60) != 0
+    if name != "HUP":
+        with open(reader) as messages:
+            assert "mine is PROVISIONING. Waiting" in messages.read()
+    assert machine.lifecycle().count("create") == 1 and not machine.is_billed()
+    assert not machine.calls("python")
+
+
+@needs_linux
+@pytest.mark.parametrize(("refusals", "status"), [(3, 0), (30, 1)])
+def test_tpu_tries_again_to_delete_and_fails_if_it_cannot(machine, refusals, status):
+    machine.queue(deletes=["refused"] * refusals)
+    done = machine.run("tpu", *TPU, *JOB)
+    assert done.returncode == status and machine.is_billed() == bool(status)
+    assert ("UNAVAILABLE\nmine may still exist" in done.stderr) == bool(status)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "project", "message"),
+    [
+        (JOB, "", "no project"),
+        (["--project=theirs", *JOB], "ours", "project theirs"),
+        (["--zone=there", *JOB], "ours", "zone there"),
+        (["--type=v4-8", *JOB], "ours", "no v4-8"),
+        ([*JOB, "--workdir", "gs://bukket/run"], "ours", "bucket gs://bukket,"),
+    ],
+)
+def test_tpu_checks_project_zone_and_bucket_first(machine, arguments, project, message):
+    done = machine.run("tpu", *TPU, *arguments, PROJECT=project)
+    assert done.returncode == 2 and message in done.stderr
+    assert not machine.tpu_calls()
+
+
+@needs_linux
+def test_tpu_accepts_a_bucket_that_may_only_be_listed(machine):
+    assert machine.run("tpu", *TPU, *JOB, "--workdir=gs://listable/run").returncode == 0
 
 
 @needs_linux
@@ -221,6 +345,36 @@ def test_slurm_requeues_only_a_running_job_that_saved(machine, code, state, coun
     done = machine.run("slurm", "--restarts=3", *JOB, SLURM_RESTART_COUNT=str(count))
     assert (["requeue", "7"] in machine.calls("scontrol")) == requeued
     assert done.returncode == (0 if requeued else code)
+
+
+@pytest.mark.parametrize(
+    ("options", "lead_s"),
+    [
+        (["--time=3"], 45),
+        (["-t08"], 120),
+        (["--time=4:01"], 75),
+        (["--time=00:09:00"], 135),
+        (["--time=0-0:10"], 150),
+        (["--time=0-1"], 300),
+        (["--time=4:00:00", "--time-min=4"], 60),
+        (["--time=0"], 300),
+        (["--time=UNLIMITED"], 300),
+    ],
+)
+def test_slurm_warns_a_short_job_later(machine, options, lead_s):
+    assert machine.run("slurm", *options, *JOB).returncode == 0
+    assert f"--signal=TERM@{lead_s}" in machine.calls("sbatch")[0]
+
+
+@pytest.mark.parametrize(
+    ("limit", "requeued"),
+    [("00:04:00", False), ("00:08:00", True), ("1-00:00:00", True), ("UNLIMITED", True)],
+)
+def test_slurm_does_not_requeue_under_a_partitions_short_limit(machine, limit, requeued):
+    machine.queue(exits=[143])
+    done = machine.run("slurm", *JOB, LIMIT=limit)
+    assert (["requeue", "7"] in machine.calls("scontrol")) == requeued
+    assert ("again with --time" in done.stderr) != requeued
 
 
 @pytest.mark.parametrize(
