@@ -71,8 +71,11 @@ class _Lease:
     def release(self) -> None:
         self._released.set()
         self._heart.join()
-        if self._read().startswith(self._owner):
-            self._path.unlink()
+        try:
+            if self._read().startswith(self._owner):
+                self._path.unlink()
+        except Exception as error:  # It must not replace the job's own result or exit status.
+            logger.warning("Could not remove %s (%r). It will lapse.", self._path, error)
 
     def _read(self) -> str:
         try:
@@ -81,8 +84,9 @@ class _Lease:
             return ""
 
     def _keep_beating(self) -> None:
+        is_failing = False
         while not self._released.wait(BEAT_S):
-            with contextlib.suppress(OSError):  # A missed beat is made up for by the next.
+            try:
                 if not self._read().startswith(self._owner):
                     logger.warning(
                         "Another job took over %s, so this one stops.", self._path.parent
@@ -90,3 +94,8 @@ class _Lease:
                     _thread.interrupt_main()
                     return
                 self._path.write_text(f"{self._owner} {time.time()}")
+                is_failing = False
+            except Exception as error:  # gcsfs, aiohttp and google-auth each have their own kinds.
+                if not is_failing:
+                    logger.warning("Could not renew %s (%r). Trying again.", self._path, error)
+                is_failing = True

@@ -79,3 +79,21 @@ def test_a_live_lease_is_respected_and_a_dead_one_lapses():
     ):
         pass
     assert not any("_keep_beating" in thread.name for thread in threading.enumerate())
+
+
+@pytest.mark.parametrize("kind", [OSError, RuntimeError, KeyError])
+def test_a_lease_outlives_the_errors_of_its_bucket(monkeypatch, caplog, kind):
+    folder, failures = files.open_path("gs://bucket/run"), threading.Semaphore(0)
+
+    def fail(*_, **__):
+        failures.release()
+        raise kind("the service is down")
+
+    with locks.hold(folder, wait=False):
+        with monkeypatch.context() as outage:
+            outage.setattr(Bucket, "open", fail)
+            assert all(failures.acquire(timeout=5) for _ in range(3))
+        with pytest.raises(InputError, match="in use"), locks.hold(folder, wait=False):
+            pass
+        monkeypatch.setattr(Bucket, "open", fail)  # Nor does one at the end fail the job.
+    assert "Could not renew" in caplog.text and "Could not remove" in caplog.text
