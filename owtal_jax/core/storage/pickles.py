@@ -7,7 +7,7 @@ inert stand-ins, from which checked arrays are built afterwards.
 import contextlib
 import math
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -54,13 +54,13 @@ def read_npy(path: PathLike) -> Shaped[np.ndarray, "..."]:
                 raise EOFError("the header declares more data than the file holds")
             file.seek(0)
             return np.lib.format.read_array(file, allow_pickle=False)
-        array = _build(_Unpickler(file, str(path)).load(), {})
+        array = build(Unpickler(file, str(path)).load())
         if not isinstance(array, np.ndarray):
             raise TypeError("the pickle is not an array")
         return array
 
 
-class _StandIn:
+class StandIn:
     """A call that the pickle asks for, put off until the whole pickle is read."""
 
     def __init__(self, make: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
@@ -70,29 +70,44 @@ class _StandIn:
         self.arguments = (*self.arguments, state)
 
 
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: IO[bytes], where: str) -> None:
+class _OrderedDict(dict[Any, Any]):
+    def __setstate__(self, attributes: Any) -> None:
+        """Drops attributes, such as the modules' versions on a PyTorch state_dict."""
+
+
+class Unpickler(pickle.Unpickler):
+    """Loads stand-ins for `build`. `names` has a function or a constant for each further global."""
+
+    def __init__(
+        self, file: IO[bytes], where: str, names: Mapping[tuple[str, str], Any] | None = None
+    ) -> None:
         super().__init__(file, encoding="bytes")
-        self._where = where
+        self._where, self._names = where, {**_NAMES, **(names or {})}
 
     def find_class(self, module: str, name: str) -> Any:
         known_as = module.replace("numpy.core", "numpy._core").replace("__builtin__", "builtins")
-        if (known_as, name) == ("numpy", "ndarray"):
-            return None  # Only ever an argument, which _array ignores.
-        if (make := _MAKERS.get((known_as, name))) is None:
+        if (known_as, name) == ("collections", "OrderedDict"):
+            return lambda *items: _OrderedDict(*items)
+        if (known_as, name) not in self._names:
             raise InputError(
-                f"{self._where} is a pickle that calls {f'{module}.{name}'[:80]!r}. Only NumPy "
+                f"{self._where} is a pickle that calls {f'{module}.{name}'[:80]!r}. Only "
                 "arrays and plain containers are read, and nothing was run. Save plain arrays."
             )
-        return lambda *arguments: _StandIn(make, arguments)
+        meaning = self._names[known_as, name]
+        return (lambda *arguments: StandIn(meaning, arguments)) if callable(meaning) else meaning
+
+
+def build(loaded: Any) -> Any:
+    """What an Unpickler loaded, with values in place of its stand-ins."""
+    return _build(loaded, {})
 
 
 def _build(item: Any, built: dict[int, tuple[Any, Any]]) -> Any:
-    """Replaces stand-ins by values. `built` keeps shared parts shared, and their ids alive."""
-    if not isinstance(item, _StandIn | dict | list | tuple | set | frozenset):
+    """`built` keeps shared parts shared, and their ids alive."""
+    if not isinstance(item, StandIn | dict | list | tuple | set | frozenset):
         return item
     if id(item) not in built:
-        if isinstance(item, _StandIn):
+        if isinstance(item, StandIn):
             # Letting go of the arguments frees each Latin-1 text as soon as it is bytes.
             arguments, item.arguments = item.arguments, ()
             value = item.make(*(_build(part, built) for part in arguments))
@@ -104,15 +119,16 @@ def _build(item: Any, built: dict[int, tuple[Any, Any]]) -> Any:
     return built[id(item)][1]
 
 
-def _ascii(text: str | bytes) -> Any:
+def as_text(text: str | bytes) -> Any:
+    """A name as text, though Python 2 pickled it as bytes."""
     return text.decode("ascii") if isinstance(text, bytes) else text
 
 
 def _dtype(code: str | bytes, _align: bool, _copy: bool, state: tuple[Any, ...]) -> np.dtype:
-    dtype = np.dtype(_ascii(code))
+    dtype = np.dtype(as_text(code))
     if dtype.kind not in "biufcSUO":
         raise TypeError(f"arrays of type {dtype} are not supported")
-    return dtype.newbyteorder(_ascii(state[1]))
+    return dtype.newbyteorder(as_text(state[1]))
 
 
 def _array(_class: None, _shape: Any, _code: Any, state: tuple[Any, ...]) -> np.ndarray:
@@ -131,7 +147,8 @@ def _scalar(dtype: np.dtype, data: bytes) -> np.generic:
     return np.frombuffer(data, dtype)[0] if dtype.itemsize else dtype.type()
 
 
-_MAKERS: dict[tuple[str, str], Callable[..., Any]] = {
+_NAMES: dict[tuple[str, str], Any] = {
+    ("numpy", "ndarray"): None,  # Only ever an argument, which _array ignores.
     ("numpy", "dtype"): _dtype,
     ("numpy._core.multiarray", "_reconstruct"): _array,
     ("numpy._core.multiarray", "scalar"): _scalar,
