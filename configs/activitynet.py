@@ -30,10 +30,15 @@ OVERLAP = (
 )
 
 HOW_TO_OBTAIN = """
-It also needs ActivityNet-1.3's annotations (activity-net.org), and I3D features of its validation
-videos made as THUMOS-14's were: RGB then flow, one row for 16 frames at 25 a second.
+It also needs:
   data/activitynet/activity_net.v1-3.min.json
-  data/activitynet/features/<video id>.npy"""
+    ActivityNet-1.3's annotations, with 4,926 validation videos. The file is in the repository
+    github.com/activitynet/ActivityNet, under Evaluation/data/.
+  data/activitynet/features/<video id>.npy
+    (rows, 2048) for each validation video, made as THUMOS-14's were. Missing videos are skipped.
+    CELL's authors publish none. ASM-Loc, this recipe's backbone, uses those of ACM-Net
+    (github.com/ispc-lab/ACM-Net, which also has a Baidu link). Take the 4,427 in their test/:
+      https://drive.google.com/drive/folders/1B1srfie2UWKwaC4-7bo6UItmJoESCUq3"""
 
 
 def get_config(variant: str = "split0") -> ConfigDict:

@@ -11,12 +11,18 @@ from ml_collections import ConfigDict
 from grounding_jax import default_config
 
 HOW_TO_OBTAIN = """\
-This recipe needs Charades-STA's sentences (github.com/jiyanggao/TALL), Charades' tables of
-durations (prior.allenai.org/projects/charades) and I3D features, such as those of LGI
-(github.com/JonghwanMun/LGI4temporalgrounding). Put them here:
+This recipe needs these files. Their links are from the authors' READMEs, and are untested.
   data/charades/charades_sta_train.txt, charades_sta_test.txt
+    12,408 and 3,720 lines of `ID start end##sentence`. github.com/jiyanggao/TALL points to
+      https://drive.google.com/file/d/1ZjG7wJpPSMIBYnW7BAG2u9VVEoNvFm5c/view  (train)
+      https://drive.google.com/file/d/1QG4MXFkoj6JFU0YK5olTY75xTARKSW5e/view  (test)
   data/charades/Charades_v1_train.csv, Charades_v1_test.csv
+    7,985 and 1,863 videos, with the columns id and length.
+    They are in Charades.zip, from prior.allenai.org/projects/charades.
   data/charades/features/<video id>.npy
+    (rows, 1024) of I3D that was tuned on Charades. We know of no release by DeNet's authors.
+    LGI's (github.com/JonghwanMun/LGI4temporalgrounding) are features/i3d_finetuned/ in
+      http://cvlab.postech.ac.kr/research/LGI/charades_data.tar.gz
 Then get the language resources with: python -m owtal_jax.fetch glove tagger"""
 
 

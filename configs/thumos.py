@@ -21,12 +21,19 @@ UNKNOWN = {
 SPLITS = ("split0", "split1", "split2")  # What `tables` averages over.
 
 HOW_TO_OBTAIN = """\
-This recipe needs the Thumos14reduced I3D features and annotations, which W-TALC published
-(github.com/sujoyp/wtalc-pytorch) and CO2-Net and CELL use. Put them here:
+This recipe needs these files. Their links are from the authors' READMEs, and are untested.
   data/Thumos14reduced/Thumos14reduced-I3D-JOINTFeatures.npy
-  data/Thumos14reduced/Thumos14reduced-Annotations/  (videoname.npy, segments.npy, ...)
-or name their folder with --config.data.features=DIR --config.data.annotations=DIR.
-Then get the class graph's sources with: python -m owtal_jax.fetch glove conceptnet"""
+    412 arrays of (rows, 2048) in one file: I3D's RGB then flow, a row for 16 frames at 25 a second.
+    CELL (github.com/MengyuanChen21/CVPR2023-OWTAL, which also has a Baidu link) points to
+      https://drive.google.com/file/d/1SFEsQNLsG8vgBbqx056L9fjA4TzVZQEu/view
+    and CO2-Net to https://rpi.app.box.com/s/hf6djlgs7vnl7a2oamjt0vkrig42pwho
+    W-TALC first published them, but its link is reported closed (github.com/LeonHLJ/RSKP/issues/9).
+  data/Thumos14reduced/Thumos14reduced-Annotations/
+    videoname.npy, segments.npy and others, for 200 training and 212 test videos.
+    The folder is in the repository github.com/harlanhong/MM2021-CO2-Net.
+If they are elsewhere, name their folder with --config.data.features=DIR and
+--config.data.annotations=DIR. Get the class graph's sources, which `convert` does not need, with:
+  python -m owtal_jax.fetch glove conceptnet"""
 
 
 def get_config(variant: str = "split0") -> ConfigDict:
