@@ -25,7 +25,7 @@ next() {
   head -n 1 "$FAKE/$1"; rest=$(tail -n +2 "$FAKE/$1"); printf %s "$rest" >"$FAKE/$1"
 }
 """
-# As gcloud's and the TPU API's manuals have it. A resource keeps its last state until a test's next.
+# As the manuals of gcloud and the TPU API have it. A state lasts until the test's next one.
 GCLOUD = r"""
 fail() { echo "ERROR: (gcloud) $2" >&2; exit "$1"; }
 [[ $1 != config ]] || { echo "${PROJECT-ours}"; exit; }

@@ -24,7 +24,7 @@ from owtal_jax.configs import thumos
 from owtal_jax.core import cli
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.language import pipelines
-from tests import videos
+from tests import cell_checkpoints, torch_files, videos
 from tests.helpers import as_flags
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -175,6 +175,8 @@ def dry_run(*arguments):
 def smaller(module, flags):
     """Flags that shrink a command's training, and leave its results where the page says."""
     package, command = module.split(".")
+    if command == "convert":
+        return as_flags(SMALL[package])
     if command not in ("train", "tables"):
         return []
     given = dict(flag.partition("=")[::2] for flag in flags)
@@ -346,8 +348,12 @@ def test_reproduce(reader, tmp_path):
     write_thumos(tmp_path / "data/Thumos14reduced")
     write_charades(tmp_path / "data/charades")
     write_language(tmp_path / "cache/language")
+    (tmp_path / "ckpt").mkdir()
+    torch_files.save(cell_checkpoints.small(classes=3), tmp_path / "ckpt/split0_ckpt.pkl")
 
     reader.follow("docs/reproduce.md")
+    assert "snippet protocol" in reader.printed("owtal_jax.convert")
+    assert read("runs/authors0/model/model.json")["method"]["name"] == "cell_released"
     assert str(tmp_path / "cache/language/glove.6B.zip") in reader.printed("owtal_jax.fetch")
     assert_finished("runs/thumos-split0", "runs/charades")
     for stem, published in (("thumos/table3", "74.6"), ("charades/table1", "59.7")):
