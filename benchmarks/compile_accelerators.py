@@ -41,7 +41,10 @@ def programs(work: workloads.Workload, devices: Devices) -> Iterator[Program]:
     )
     plan = work.stage.plan(work.stage.steps.start, devices.round_up(work.stage.batch_size))
     plans = shaped(plan, lambda shape: (STEPS_PER_DISPATCH, shape[0] // count, *shape[1:]))
-    corpus = Cached(jax.ShapeDtypeStruct((work.corpus_rows, work.width), "f4"), np.zeros(200, "i4"))
+    corpus = Cached(
+        jax.ShapeDtypeStruct((work.corpus_rows // count, work.width), work.precision),
+        np.zeros(200, "i4"),
+    )
     step = devices.map(functools.partial(train_steps, work.stage, work.precision), True)
     yield Program(
         "training", step, (replicated(state), plans, replicated(np.int32(0)), replicated(corpus))

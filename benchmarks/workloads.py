@@ -51,11 +51,15 @@ def class_graph() -> dict[str, np.ndarray]:
 
 
 def localization(
-    recipe: str, stage: int = 0, lengths: Sequence[int] = (330,) * 150, **overrides: str
+    recipe: str,
+    stage: int = 0,
+    lengths: Sequence[int] = (330,) * 150,
+    width: int = 2048,
+    **overrides: str,
 ) -> Workload:
     settings = Settings.of(Recipe.parse(recipe, overrides).config("owtal_jax"))
     method = build_method(
-        settings.backbone, settings.method, Shape(tuple("abcdefghijklmno"), (1024, 1024), 235)
+        settings.backbone, settings.method, Shape(tuple("abcdefghijklmno"), (width // 2,) * 2, 235)
     )
     proposals = np.array([[0, 10, 14, 1.0]]) if stage else None
     labels = np.eye(15, dtype="f4")[np.arange(len(lengths)) % 15]
@@ -67,10 +71,10 @@ def localization(
         return (
             Analyser(method, devices).inference(stage),
             Plan.of([slot], 1, bucket(len(slot.rows))),
-            2048,
+            width,
         )
 
-    return Workload(method, task, 2048, sum(lengths), settings.train.precision, inference)
+    return Workload(method, task, width, sum(lengths), settings.train.precision, inference)
 
 
 def grounding(recipe: str, width: int, corpus_rows: int, **overrides: str) -> Workload:

@@ -41,12 +41,12 @@ def cpus(count):
     return {"JAX_NUM_CPU_DEVICES": str(count), "JAX_PLATFORMS": "cpu"}
 
 
-def start_pair(method, folder):
+def start_pair(method, folder, input="streamed"):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         cluster = {"coordinator": f"127.0.0.1:{probe.getsockname()[1]}", "processes": 2}
     return [
-        start(*flags(method, folder, input="streamed", process_id=i, **cluster), env=cpus(2))
+        start(*flags(method, folder, input=input, process_id=i, **cluster), env=cpus(2))
         for i in (0, 1)
     ]
 
@@ -61,9 +61,9 @@ def finish(processes, status):
     return errors
 
 
-def wait_for(path, processes):
+def wait_for(condition, processes):
     deadline = time.monotonic() + 300
-    while not path.exists():
+    while not condition():
         if time.monotonic() > deadline:
             processes[0].kill()
         assert all(process.poll() is None for process in processes), finish(processes, None)
@@ -110,18 +110,21 @@ def test_two_streaming_processes(alone, tmp_path):
 def test_two_streaming_processes_through_a_kill_and_a_sigterm(alone, tmp_path):
     method, wanted = alone
     pair = start_pair(method, tmp_path)
-    wait_for(tmp_path / "checkpoints/5/complete.json", pair)
+    wait_for((tmp_path / "checkpoints/5/complete.json").exists, pair)
     pair[1].kill()
     pair[0].communicate(timeout=200)
     assert pair[0].returncode != 0
 
+    saved = max(int(file.parent.name) for file in tmp_path.glob("checkpoints/*/complete.json"))
+    assert saved < 20
+    logs = len(list(tmp_path.glob("events.out.*")))
     pair = start_pair(method, tmp_path)
-    wait_for(tmp_path / "checkpoints/10/complete.json", pair)
+    wait_for(lambda: len(list(tmp_path.glob("events.out.*"))) > logs, pair)
     pair[1].send_signal(signal.SIGTERM)
     errors = finish(pair, 143)
-    assert all("Resuming from step 5" in error and "on SIGTERM" in error for error in errors)
+    assert all(f"Resuming from step {saved}" in error and "on SIGTERM" in error for error in errors)
 
-    finish(start_pair(method, tmp_path), 0)
+    finish(start_pair(method, tmp_path, "cached"), 0)
     assert_same(tmp_path, wanted)
 
 

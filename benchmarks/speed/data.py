@@ -27,12 +27,12 @@ def write_videos(folder: pathlib.Path, lengths: Iterable[float], width: int) -> 
         np.save(folder / f"{index:04}.npy", rng.random((int(rows), width), np.float32) * 0.3)
 
 
-def write_corpora(folder: pathlib.Path) -> None:
+def write_corpora(folder: pathlib.Path, narrower: int = 1) -> None:
     """As many videos as a THUMOS-14 split trains on, and one for each query of 16 batches."""
     thumos = durations(THUMOS_S, 150) / THUMOS_STRIDE_S
-    write_videos(folder / "thumos", thumos, 2048)
+    write_videos(folder / "thumos", thumos, 2048 // narrower)
     charades = durations(CHARADES_S, 512) / CHARADES_STRIDE_S
-    write_videos(folder / "charades", charades, 1024)
+    write_videos(folder / "charades", charades, 1024 // narrower)
 
 
 def read_videos(folder: pathlib.Path) -> list[Float[np.ndarray, "T D"]]:
@@ -57,6 +57,12 @@ def sentence(seed: int) -> dict[str, np.ndarray]:
     }
 
 
+def cell_widths(narrower: int) -> dict[str, str]:
+    """Overrides that make CO2-Net this many times narrower than the paper's."""
+    widths = {"co2net.attention_width": 512, "co2net.fused_width": 2048}
+    return {key: str(width // narrower) for key, width in widths.items()}
+
+
 def cell_step_flop(taps: float = 3) -> float:
     """The large products of a step, if a convolution takes `taps` of them a row."""
     gates = 2 * taps * 1024**2  # Their input needs no gradient.
@@ -64,11 +70,11 @@ def cell_step_flop(taps: float = 3) -> float:
     return 2 * 10 * 500 * (2 * gates + 3 * rest)
 
 
-def denet_flop(rows: float, sequences: int, taps: float = 15) -> float:
+def denet_flop(rows: float, sequences: int, taps: float = 15, width: int = 512) -> float:
     """The large products of a branch's forward pass."""
-    block = (2 * taps + 4) * 512**2 + 2 * rows * 512
-    return 2 * sequences * rows * (3 * block + 512 * 256)
+    block = (2 * taps + 4) * width**2 + 2 * rows * width
+    return 2 * sequences * rows * (3 * block + width**2 / 2)
 
 
-def denet_step_flop(rows: float, taps: float = 15) -> float:
-    return 3 * denet_flop(rows, 32 * (1 + 5), taps)
+def denet_step_flop(rows: float, taps: float = 15, width: int = 512) -> float:
+    return 3 * denet_flop(rows, 32 * (1 + 5), taps, width)

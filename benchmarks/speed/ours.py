@@ -8,7 +8,7 @@ import pathlib
 import statistics
 import time
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -41,8 +41,9 @@ def open_corpus(folder: pathlib.Path, shard_dir: pathlib.Path) -> Corpus:
     return open_corpora(DataOptions(features=(str(folder),)), ids, [], str(shard_dir))[0]
 
 
-def charades_settings() -> grounding_config.Settings:
-    return grounding_config.Settings.of(Recipe.parse("charades").config("grounding_jax"))
+def charades_settings(width: int = 512) -> grounding_config.Settings:
+    recipe = Recipe.parse("charades", {"denet.width": str(width)})
+    return grounding_config.Settings.of(recipe.config("grounding_jax"))
 
 
 class OnDevice(Contender):
@@ -79,23 +80,13 @@ class Product(OnDevice):
         return super().facts() | {"flop": 2 * self._size**3}
 
 
-class WatchedStepper(Stepper):
-    def launch(self, state: State, dispatch: Dispatch) -> tuple[State, dict[str, jax.Array]]:
-        state, scalars = super().launch(state, dispatch)
-        self._newest = scalars["loss/total"]
-        return state, scalars
-
-    def is_idle(self) -> bool:
-        return self._newest.is_ready()
-
-
 class Training(OnDevice):
     """Steps with their input, less the loop's logging and checkpoints."""
 
     def start(self, task: Stage, state: State, precision: str, corpus: Corpus, steps: int) -> None:
-        self._stepper = WatchedStepper(task, precision, self.devices)
-        self._initial, self._steps = state, steps
-        feed = Feed(corpus, self.devices, RuntimeOptions())
+        self._new_stepper = functools.partial(Stepper, task, precision, self.devices, state)
+        self._steps = steps
+        feed = Feed(corpus, self.devices, RuntimeOptions(), precision)
         plan = functools.partial(task.plan, size=task.batch_size)
         self._feed = functools.partial(feed.dispatches, plan)
         self._first_turn = list(self._feed(range(steps)))
@@ -108,40 +99,42 @@ class Training(OnDevice):
         self._waited_s = self._worked_s = 0.0
 
     def warm_up(self) -> int:
-        def run(dispatches: Iterable[Dispatch]) -> State:
-            return self._stepper(self.devices.replicate(self._initial), dispatches, lambda *_: None)
+        self._stepper = first = self._new_stepper()
+
+        def run(dispatches: Iterable[Dispatch]) -> None:
+            stepper = first if self.on_cpu else self._new_stepper()
+            stepper.advance = first.advance
+            for dispatch in dispatches:
+                stepper.launch(dispatch, lambda *_: None)
+                stepper.collect()
 
         one_of_each = {_rows(dispatch): dispatch._replace(steps=1) for dispatch in self._first_turn}
         dispatches = list(one_of_each.values())
         groups = [dispatches] if self.on_cpu else [[dispatch] for dispatch in dispatches]
         with concurrent.futures.ThreadPoolExecutor(len(groups)) as pool:  # They compile at once.
-            self._state, *_ = pool.map(run, groups)
-        self._initial = self._first_turn = None
+            list(pool.map(run, groups))
+        self._new_stepper = self._first_turn = None
         return len(dispatches)
 
     def turn(self) -> int:
-        lengths: collections.deque[int] = collections.deque()
         began = last = time.perf_counter()
-        done = 0
+        stepper, done = self._stepper, 0
 
-        def dispatches() -> Iterator[Dispatch]:
-            nonlocal done
-            while done < self._steps:
-                lengths.append(_rows(self._ahead))
-                done += self._ahead.steps
-                yield self._ahead
-                asked = time.perf_counter()
-                self._ahead = next(self._dispatches)
-                if self._stepper.is_idle():  # Perhaps only just, but all of the time counts.
-                    self._waited_s += time.perf_counter() - asked
-
-        def report(scalars: Scalars, steps: int) -> None:
+        def report(rows: int, scalars: Scalars, steps: range) -> None:
             nonlocal last
             assert np.isfinite(scalars["loss/total"]).all()
             before, last = last, time.perf_counter()
-            self._seconds_by_rows[lengths.popleft()] += [(last - before) / steps] * steps
+            self._seconds_by_rows[rows] += [(last - before) / len(steps)] * len(steps)
 
-        self._state = jax.block_until_ready(self._stepper(self._state, dispatches(), report))
+        while done < self._steps:
+            stepper.launch(self._ahead, functools.partial(report, _rows(self._ahead)))
+            done += self._ahead.steps
+            stepper.collect(leave=1)
+            asked = time.perf_counter()
+            self._ahead = next(self._dispatches)
+            if stepper.state.step.is_ready():  # Perhaps only just, but all of the time counts.
+                self._waited_s += time.perf_counter() - asked
+        stepper.collect()
         self._worked_s += time.perf_counter() - began
         return done
 
@@ -170,30 +163,33 @@ def _rows(dispatch: Dispatch) -> int:
 
 
 class CellTraining(Training):
-    def __init__(self, folder: pathlib.Path, precision: str) -> None:
+    def __init__(self, folder: pathlib.Path, precision: str, narrower: int = 1) -> None:
         super().__init__()
+        self._narrower, widths = narrower, data.cell_widths(narrower)
         corpus = open_corpus(folder / "thumos", folder / "shards")
-        work = workloads.localization("thumos", lengths=corpus.lengths)
+        work = workloads.localization("thumos", 0, corpus.lengths, corpus.spec.width, **widths)
         self.start(work.stage, work.initial_state(), precision, corpus, 1 if self.on_cpu else 50)
 
     def flop(self, rows: int) -> float:
-        return data.cell_step_flop(self.taps(3))
+        return data.cell_step_flop(self.taps(3) if self._narrower == 1 else 3) / self._narrower**2
 
 
 class DeNetTraining(Training):
     """A turn is an epoch, so it holds each length bucket as often as real training does."""
 
-    def __init__(self, folder: pathlib.Path) -> None:
+    def __init__(self, folder: pathlib.Path, narrower: int = 1) -> None:
         super().__init__()
-        corpus, settings = open_corpus(folder / "charades", folder / "shards"), charades_settings()
+        self._width = 512 // narrower
+        corpus = open_corpus(folder / "charades", folder / "shards")
+        settings = charades_settings(self._width)
         queries = [Query(video, video, "", ((0.2, 0.5),), 1.0) for video in corpus.keys]
         split = Split.of([(query, seed) for seed, query in enumerate(queries)], corpus)
         task = make_stage(build_method(settings.method), LANGUAGE, split, settings)
-        state = workloads.PAPERS["charades"]().initial_state()
+        state = task.initial_state(corpus.spec.width, seed=0)
         self.start(task, state, "float32", corpus, len(queries) // task.batch_size)
 
     def flop(self, rows: int) -> float:
-        return data.denet_step_flop(rows, self.taps(15))
+        return data.denet_step_flop(rows, self.taps(15) if self._width == 512 else 15, self._width)
 
 
 class DeNetPrediction(OnDevice):

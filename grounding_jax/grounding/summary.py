@@ -1,4 +1,4 @@
-"""What `check` prints: how the labels were read, and what training would use."""
+"""What `check` prints: how the labels were read, and what training would use and cost."""
 
 from collections.abc import Iterator
 
@@ -6,12 +6,20 @@ import numpy as np
 
 from grounding_jax.grounding.config import Settings
 from grounding_jax.grounding.data import load_dataset, read_labels
+from grounding_jax.grounding.model import build_method
+from grounding_jax.grounding.reporting import paper_tables
+from grounding_jax.grounding.task import make_stage
 from owtal_jax.core import annotations
 from owtal_jax.core.features.summary import describe, describe_files, pending_extraction
+from owtal_jax.core.training.estimate import estimate
 
 
-def summarise(settings: Settings) -> Iterator[str]:
-    """The annotations come first, as they may explain a failure to load the features."""
+def summarise(settings: Settings, table_splits: int | None = None) -> Iterator[str]:
+    """The annotations come first, as they may explain a failure to load the features.
+
+    Args:
+        table_splits: How many splits a table has. With it, a few training steps are timed too.
+    """
     labelled = read_labels(settings)
     yield from describe_files(settings.data, labelled)
     if pending := pending_extraction(settings.data, labelled.videos()):
@@ -36,3 +44,8 @@ def summarise(settings: Settings) -> Iterator[str]:
         yield f"  {len(marked)} test queries have several annotators."
     for note in dataset.language.notes:
         yield f"Note: {note}"
+    if table_splits:
+        train = dataset.train
+        stage = make_stage(build_method(settings.method), dataset.language, train, settings)
+        tables = {n: paper_tables.table(n).trainings(table_splits) for n in paper_tables.NUMBERS}
+        yield from estimate([stage], train.corpus, settings.train, settings.runtime, tables)

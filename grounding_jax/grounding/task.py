@@ -116,7 +116,7 @@ class Grounding(Task[Model, Results]):
             "the language resources": fingerprint(language.vocabulary.arrays()["table"]),
         }
 
-    def stage(self, index: int, proposals: Sequence[Any]) -> Stage:
+    def stage(self, earlier: Sequence[Variables], proposals: Sequence[Any]) -> Stage:
         """With held-out videos, the extras also hold the best variables so far."""
 
         def init(key: Array, batch: Batch) -> tuple[Variables, Variables]:
@@ -145,12 +145,15 @@ class Grounding(Task[Model, Results]):
 
     def test(self, model: Model) -> Results:
         test, answerer = self.dataset.test, Answerer(self.method, model.language, self.run.devices)
-        outputs, answers = self._ask(answerer, model.variables, test), {}
-        columns = (self.queries, outputs, test.corpus.lengths[test.videos].tolist(), test.timebases)
-        for query, output, rows, timebase in zip(*columns, strict=True):
-            span_s = timebase.duration_s
-            answers[query.id] = model.decode(output, rows, span_s, query.duration_s or span_s)
-        return answers
+        outputs = self._ask(answerer, model.variables, test)
+
+        def decode(query: int) -> dict[str, Any]:
+            rows, span_s = test.corpus.lengths[test.videos[query]], test.timebases[query].duration_s
+            duration_s = self.queries[query].duration_s or span_s
+            return vars(model.decode(outputs[query], int(rows), span_s, duration_s))
+
+        decoded = self.run.devices.share_out(decode, range(len(self.queries)))
+        return {q.id: Answer(**fields) for q, fields in zip(self.queries, decoded, strict=True)}
 
     def score(self, results: Results, folder: epath.Path) -> Metrics:
         path, skipped = folder / "predictions.jsonl", self.dataset.skipped_tests
@@ -175,7 +178,7 @@ class Grounding(Task[Model, Results]):
         rows = held_out.corpus.lengths[held_out.videos[owners]].tolist()
         mean, fitted = self.method.judge([outputs[owner] for owner in owners], moments, rows)
         value = np.float32(mean)
-        self.run.history.record_now(step, f"held_out/mean_{criterion}", float(value))
+        self.run.history.record_now(step, {f"held_out/mean_{criterion}": float(value)})
         if value <= extras["best"][criterion]:
             return extras
         variables["state"] = extras["state"] | fitted

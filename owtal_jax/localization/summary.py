@@ -1,17 +1,27 @@
-"""What `check` prints: how the labels were read, and what training would use."""
+"""What `check` prints: how the labels were read, and what training would use and cost."""
 
 import collections
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.features import summary
+from owtal_jax.core.training.estimate import estimate
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.data import load_dataset, read_labels
 from owtal_jax.localization.model import build_method
+from owtal_jax.localization.models.base import TrainingSet
+from owtal_jax.localization.reporting import paper_tables
+from owtal_jax.localization.task import make_stage, schedule
 
 
-def summarise(settings: Settings) -> Iterator[str]:
-    """The annotations come first, as they may explain a failure to load the features."""
+def summarise(settings: Settings, table_splits: int | None = None) -> Iterator[str]:
+    """The annotations come first, as they may explain a failure to load the features.
+
+    Args:
+        table_splits: How many splits a table has. With it, a few training steps are timed too.
+    """
     labelled = read_labels(settings)
     videos = [*labelled.train, *labelled.test]
     yield from summary.describe_files(settings.data, labelled)
@@ -35,8 +45,16 @@ def summarise(settings: Settings) -> Iterator[str]:
         )
     yield from _class_table(dataset.classes, dataset.train.videos, dataset.test.videos)
     method = build_method(settings.backbone, settings.method, dataset.shape)
-    for note in method.initial_state(settings.language, settings.data.unknown).notes:
-        yield f"Note: {note}"
+    head = method.initial_state(settings.language, settings.data.unknown)
+    yield from (f"Note: {note}" for note in head.notes)
+    if table_splits:
+        corpus, labels, stages = dataset.train.corpus, dataset.train.labels(dataset.classes), []
+        for index, steps in enumerate(schedule(method, settings, len(corpus))):
+            proposals = [np.zeros((0, 4)) if index else None] * len(corpus)
+            training = TrainingSet(corpus.lengths, labels, proposals)
+            stages.append(make_stage(method, head.arrays, training, settings, index, steps))
+        tables = {n: paper_tables.table(n).trainings(table_splits) for n in paper_tables.NUMBERS}
+        yield from estimate(stages, corpus, settings.train, settings.runtime, tables)
 
 
 def _videos_by_tag(videos: Sequence[Video]) -> collections.Counter[str]:

@@ -1,30 +1,36 @@
 """Localization as a task for the run driver."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from owtal_jax.core.features.corpus import Corpus
 from owtal_jax.core.layers.batch import Variables
 from owtal_jax.core.storage import files
+from owtal_jax.core.timebase import Timebase
 from owtal_jax.core.training.driver import Metrics, Task, drive
 from owtal_jax.core.training.run import Run, fingerprint
 from owtal_jax.core.training.step import Stage
 from owtal_jax.localization import demo
 from owtal_jax.localization.config import Settings
-from owtal_jax.localization.data import load_dataset
+from owtal_jax.localization.data import Split, load_dataset
 from owtal_jax.localization.decoding.suppression import shortlist
 from owtal_jax.localization.metrics import score, summary_tables
+from owtal_jax.localization.metrics.precision import mean_tag_ap
 from owtal_jax.localization.model import Analyser, Model, Network, build_method
 from owtal_jax.localization.models.base import Analysis, Method, TrainingSet
 from owtal_jax.localization.predictions_file import write_predictions
 from owtal_jax.localization.reporting.report import Member, group_alike, write_report
-from owtal_jax.localization.types import Detections, Predictions
+from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
 
 _ROWS_PER_DEVICE = 1024
+_VIDEOS_AT_ONCE = 256
+_LEAST_MONITOR_STEPS = 50
 
 
 def train_and_evaluate(config: ConfigDict, workdir: files.PathLike) -> Metrics:
@@ -45,6 +51,13 @@ def train_and_evaluate(config: ConfigDict, workdir: files.PathLike) -> Metrics:
         >>> metrics = owtal_jax.train_and_evaluate(demo.get_config(), "runs/demo")
     """
     return drive(Localization, config, workdir)
+
+
+def schedule(method: Method, settings: Settings, videos: int) -> list[range]:
+    """The steps of each stage."""
+    backbone, train = method.backbone, settings.train
+    default = backbone.default_steps(videos, train.batch_size or backbone.batch_size)
+    return backbone.stages(train.steps or default)
 
 
 def make_stage(
@@ -69,6 +82,34 @@ def make_stage(
     )
 
 
+class Analyses(Sequence[Analysis]):
+    """A corpus's analyses, made a few hundred at a time, so that memory does not grow with it.
+
+    Reading it in order passes each video through the networks once.
+
+    Args:
+        analyse: Takes some videos' lengths, a function that reads them, and their `columns`.
+    """
+
+    def __init__(
+        self, analyse: Callable[..., list[Analysis]], corpus: Corpus, *columns: Sequence[Any]
+    ) -> None:
+        def part(first: int) -> list[Analysis]:
+            own = slice(first, first + _VIDEOS_AT_ONCE)
+            lengths, rest = corpus.lengths[own], [column[own] for column in columns]
+            return analyse(lengths, lambda video: corpus.read(first + video), *rest)
+
+        self._length, self._part = len(corpus), functools.lru_cache(maxsize=1)(part)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(video := range(self._length)[index], range):
+            return [self[each] for each in video]
+        return self._part(video - video % _VIDEOS_AT_ONCE)[video % _VIDEOS_AT_ONCE]
+
+
 class Results(NamedTuple):
     """The test predictions, their short lists, and the unknown segments that look alike."""
 
@@ -88,12 +129,10 @@ class Localization(Task[Model, Results]):
         self.method = method = build_method(settings.backbone, settings.method, self.dataset.shape)
         self.head_state, self.notes = method.initial_state(settings.language, settings.data.unknown)
         self.analyser = Analyser(method, run.devices, _ROWS_PER_DEVICE)
-        batch_size = settings.train.batch_size or method.backbone.batch_size
-        default_steps = method.backbone.default_steps(len(self.train_corpus), batch_size)
-        self.schedule = method.backbone.stages(settings.train.steps or default_steps)
+        self.schedule = schedule(method, settings, len(self.train_corpus))
         self.identity = {
             "backbone": settings.backbone[0],
-            "train.batch_size": batch_size,
+            "train.batch_size": settings.train.batch_size or method.backbone.batch_size,
             "data.streams": settings.data.streams,
             "the stage boundaries, which train.steps sets,": [s.start for s in self.schedule],
             **{p.section: dataclasses.asdict(p.options) for p in (method.backbone, method)},
@@ -101,15 +140,27 @@ class Localization(Task[Model, Results]):
             "the language resources": fingerprint(self.head_state),
         }
 
-    def stage(self, index: int, proposals: Sequence[Any]) -> Stage:
+    def stage(self, earlier: Sequence[Variables], proposals: Sequence[Any]) -> Stage:
+        index, held_out = len(earlier), self.dataset.held_out
+
         def refresh(_: int, params: Variables, state: Variables) -> Variables:
             analyses = self._analyse_training(index, self.variables(params, state), proposals)
             return state | {"head": self.method.refresh(state["head"], analyses)}
 
+        def monitor(params: Variables, state: Variables) -> dict[str, float]:
+            analyses = self._analyse([*earlier, self.variables(params, state)], held_out, True)
+            scores = np.array([analysis.class_scores for analysis in analyses])
+            return {"held_out/video_AP": mean_tag_ap(scores, held_out.labels(self.dataset.classes))}
+
         training = TrainingSet(self.train_corpus.lengths, self.labels, proposals)
-        steps = self.schedule[index]
-        stage = make_stage(self.method, self.head_state, training, self.settings, index, steps)
-        return dataclasses.replace(stage, refresh=refresh, refresh_every=self.method.refresh_every)
+        steps, has_tags = self.schedule[index], any(video.labels for video in held_out.videos)
+        return dataclasses.replace(
+            make_stage(self.method, self.head_state, training, self.settings, index, steps),
+            refresh=refresh,
+            refresh_every=self.method.refresh_every,
+            monitor=monitor,
+            monitor_every=max(len(steps) // 10, _LEAST_MONITOR_STEPS) if has_tags else None,
+        )
 
     def variables(self, params: Variables, extras: Variables) -> Variables:
         return {"params": params, "state": extras}
@@ -120,10 +171,8 @@ class Localization(Task[Model, Results]):
 
     def calibrate(self, stages: list[Variables], notes: tuple[str, ...]) -> Model:
         dataset, settings = self.dataset, self.settings
-        replicated = self.analyser.devices.replicate(stages)
         trained, held_out = (
-            self.analyser(replicated, split.corpus.lengths, split.corpus.read, calibrating=True)
-            for split in (dataset.train, dataset.held_out)
+            self._analyse(stages, s, True) for s in (dataset.train, dataset.held_out)
         )
         held_out_labels = dataset.held_out.labels(dataset.classes)
         return Model(
@@ -138,20 +187,22 @@ class Localization(Task[Model, Results]):
         )
 
     def test(self, model: Model) -> Results:
-        test, replicated = self.dataset.test, self.analyser.devices.replicate(model.stages)
-        analyses = self.analyser(replicated, test.corpus.lengths, test.corpus.read)
+        test, devices = self.dataset.test, self.analyser.devices
+        inputs = zip(self._analyse(model.stages, test, False), test.timebases(), strict=True)
+        decoded = devices.share_out(lambda video: _decode(model, *video), inputs)
         videos, short_lists = {}, {}
         members: list[Member] = []
         vectors: list[np.ndarray] = []
-        for video, analysis, timebase in zip(test.videos, analyses, test.timebases(), strict=True):
-            videos[video.id] = model.decode(analysis, timebase)
-            short_lists[video.id] = listed = shortlist(videos[video.id].detections)
-            unknown = listed[listed.label == len(model.classes)]
-            rows = unknown.bounds / timebase.stride_s
-            if (described := model.method.describe(analysis, rows, model.calibration)) is not None:
-                vectors.extend(described)
+        for video, (fields, described) in zip(test.videos, decoded, strict=True):
+            found, chosen = Detections(**fields.pop("detections")), fields.pop("chosen")
+            chosen = None if chosen is None else tuple(chosen)
+            videos[video.id] = VideoPrediction(found, chosen, **fields)
+            short_lists[video.id] = listed = shortlist(found)
+            if described is not None:
+                unknown = listed[listed.label == len(model.classes)]
                 table = np.column_stack([unknown.bounds, unknown.score]).tolist()
                 members += [(video.id, start, end, score) for start, end, score in table]
+                vectors.extend(described)
         scoring = dataclasses.asdict(self.settings.scoring()) | {
             "subsets": self.settings.data.test_subsets,
             "skipped": self.dataset.skipped_tests,
@@ -171,8 +222,24 @@ class Localization(Task[Model, Results]):
         predictions, short_lists, groups = results
         write_report(path, predictions, short_lists, self.dataset.test.videos, groups, **page)
 
+    def _analyse(self, stages: Sequence[Variables], split: Split, calibrating: bool) -> Analyses:
+        replicated = self.analyser.devices.replicate(stages)
+        analyse = functools.partial(self.analyser, replicated, calibrating=calibrating)
+        return Analyses(analyse, split.corpus)
+
     def _analyse_training(
         self, index: int, variables: Variables, proposals: Sequence[Any]
-    ) -> list[Analysis]:
-        corpus, replicated = self.train_corpus, self.analyser.devices.replicate(variables)
-        return self.analyser.stage(index, replicated, corpus.lengths, corpus.read, proposals, True)
+    ) -> Analyses:
+        replicated = self.analyser.devices.replicate(variables)
+        analyse = functools.partial(self.analyser.stage, index, replicated, calibrating=True)
+        return Analyses(analyse, self.train_corpus, proposals)
+
+
+def _decode(model: Model, analysis: Analysis, timebase: Timebase) -> list[Any]:
+    """A video's prediction, and vectors for its listed unknown segments, as plain values."""
+    prediction = model.decode(analysis, timebase)
+    listed = shortlist(prediction.detections)
+    rows = listed[listed.label == len(model.classes)].bounds / timebase.stride_s
+    chosen = None if prediction.chosen is None else list(prediction.chosen)
+    fields = dataclasses.asdict(prediction) | {"chosen": chosen}
+    return [fields, model.method.describe(analysis, rows, model.calibration)]

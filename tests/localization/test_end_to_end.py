@@ -1,6 +1,7 @@
 """The demo recipe through the commands, as a user runs them."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -39,6 +40,13 @@ def test_known_and_unknown_actions_are_found(run):
     assert metrics["known_mAP"]["0.5"] > 70
     assert metrics["unknown_AP"]["0.5"] > 50
     assert "generated" in (run / "report.html").read_text()
+
+
+def test_held_out_videos_are_scored_during_training(run):
+    curves = json.loads((run / "checkpoints/300/complete.json").read_text())["notes"]
+    steps, values = zip(*curves["held_out/video_AP"], strict=True)
+    assert steps == (50, 100, 150, 200, 250, 300)
+    assert 0.9 < values[-1] <= 1
 
 
 def test_evaluate_gives_the_runs_metrics(run):
@@ -183,6 +191,8 @@ def test_check_finds_a_wrong_stride(run):
     out, _ = command("owtal_jax.check", "--config=custom", *as_flags(data | {"data.stride_s": 2}))
     assert "Training: 119 videos" in out and "Held out: 21 videos" in out
     assert "--config.data.stride_s=0.5" in out
+    assert re.search(r"1,500 steps take about [1-9]\d* \w+ and [\d.]+ GB", out)
+    assert f"--table=1: {2 * 4 * 3} trainings" in out  # Backbones, distinct trainings and seeds.
 
 
 def test_the_demo_leaves_other_files_alone(tmp_path):

@@ -66,8 +66,8 @@ def pending_extraction(data: DataOptions, ids: Sequence[str] | None = None) -> l
     total_s = sum(header.duration_s for header in headers.values())
     cpu_s = extractor.cpu_seconds(list(headers.values()))
     return [
-        f"To extract: {len(headers)} videos, {_in_words(total_s)} in all, with {extractor}.",
-        f"  Training does that once, in about {_in_words(cpu_s)} of CPU time, shared among cores.",
+        f"To extract: {len(headers)} videos, {in_words(total_s)} in all, with {extractor}.",
+        f"  Training does that once, in about {in_words(cpu_s)} of CPU time, shared among cores.",
         *dict.fromkeys(faults),
     ]
 
@@ -79,10 +79,12 @@ def warn_of_wrong_stride(corpus: Corpus, durations: Sequence[float | None]) -> N
         logger.warning("%s", mismatch)
 
 
-def _in_words(seconds: float) -> str:
+def in_words(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} minutes" if seconds < 3600 else f"{seconds / 3600:.1f} hours"
+    if seconds < 3600:
+        return f"{seconds / 60:.0f} minutes"
+    return f"{seconds / 3600:.1f} hours" if seconds < 48 * 3600 else f"{seconds / 86400:.1f} days"
 
 
 def _timed(corpus: Corpus, durations: Sequence[float | None]) -> list[_Timed]:

@@ -56,8 +56,8 @@ class GeneratedSet:
         """Writes the data unless it is there, and points the settings at it."""
         if data.features or data.annotations:
             raise InputError("This recipe generates its data. For your own, use a custom recipe.")
-        marker = folder / ".generated"
-        if not marker.exists() and any(folder.glob("[!.]*")):
+        marker = folder / ".generated"  # Looked at last, as another process may be writing.
+        if any(folder.glob("[!.]*")) and not marker.exists():
             raise InputError(
                 f"The demo would write to {folder}, which holds other files. Use another --workdir."
             )

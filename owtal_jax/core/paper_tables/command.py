@@ -15,7 +15,7 @@ from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.paper_tables.jobs import TableRun, Train, expand, run_job
-from owtal_jax.core.paper_tables.layout import Table
+from owtal_jax.core.paper_tables.layout import DEFAULT_SEEDS, Table
 from owtal_jax.core.paper_tables.output import write_table
 from owtal_jax.core.paper_tables.parallel import run_on_devices
 from owtal_jax.core.runtime.process import keep_compiled_programs, keep_freed_memory
@@ -28,7 +28,10 @@ def parser(task: str, description: str | None, tables: Sequence[str]) -> argpars
     flags = cli.parser(f"{task}.tables", description)
     flags.add_argument("--table", required=True, choices=tables, help="its number in the paper")
     flags.add_argument(
-        "--seeds", type=int, default=3, help="runs of each row and split (default: 3)"
+        "--seeds",
+        type=int,
+        default=DEFAULT_SEEDS,
+        help="runs of each row and split (default: %(default)s)",
     )
     flags.add_argument("--workdir", metavar="DIR", help="default: runs/tables/<recipe>")
     flags.add_argument(

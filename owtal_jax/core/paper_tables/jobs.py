@@ -13,6 +13,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from owtal_jax.core import progress
+from owtal_jax.core.config import former_defaults
 from owtal_jax.core.config.options import is_operational
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.config.settings import flatten
@@ -75,6 +76,7 @@ class TableRun:
         stored, wanted = guards.run_record(self.folder), flatten(self.config)
         if not (stored and stored["finished"] and (self.folder / "metrics.json").exists()):
             return False
+        wanted |= former_defaults.kept_by(stored, wanted)
         keys = (key for key in wanted if key.startswith("evaluation.") or not is_operational(key))
         return all(stored["config"].get(key, wanted[key]) == wanted[key] for key in keys)
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+DEFAULT_SEEDS = 3
+
 Metrics = Mapping[str, Any]
 Column = Callable[[Metrics], float | None]
 
@@ -42,6 +44,9 @@ class Table:
     rows: Sequence[Row]
     overrides: Mapping[str, str] = dataclasses.field(default_factory=dict)
     digits: int = 1
+
+    def trainings(self, splits: int, seeds: int = DEFAULT_SEEDS) -> int:
+        return len({row.shares or row.folder for row in self.rows}) * splits * seeds
 
 
 def metric(*keys: str) -> Column:

@@ -1,15 +1,18 @@
 """Data parallelism over one device or many. The only file that knows about `pmap`."""
 
 import inspect
+import itertools
 import json
 import logging
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from flax import serialization
 from jax.experimental import multihost_utils
 
 from owtal_jax.core.config.options import RuntimeOptions
@@ -55,7 +58,8 @@ class Devices:
         self.alone = len(self.local) == len(self.all)
         self.is_lead = self.all[0] in self.local
         self.platform: str = self.all[0].platform
-        self._copy = jax.pmap(lambda tree, _: tree, AXIS, in_axes=(None, 0), devices=self.all)
+        self.copy = self.map(lambda tree: jax.tree.map(jnp.copy, tree))  # Queued, like a step.
+        self._replicate = jax.pmap(lambda tree, _: tree, AXIS, in_axes=(None, 0), devices=self.all)
 
     @classmethod
     def first(cls) -> "Devices":
@@ -113,7 +117,7 @@ class Devices:
         return jax.device_put(split, jax.NamedSharding(mesh, jax.sharding.PartitionSpec(AXIS)))
 
     def replicate(self, tree: Tree) -> Tree:
-        return self._copy(tree, np.zeros(len(self.local), np.int32))
+        return self._replicate(tree, np.zeros(len(self.local), np.int32))
 
     def fetch(self, tree: Tree) -> Tree:
         """A host copy of values that are the same on every device."""
@@ -130,6 +134,25 @@ class Devices:
 
     def from_lead(self, tree: Tree) -> Tree:
         return tree if self.alone else multihost_utils.broadcast_one_to_all(tree)
+
+    def share_out(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        """Host work on each item, split among the processes. All of them get every result.
+
+        Results are made of dicts, lists, numbers and NumPy arrays. Every process draws every
+        item, as making one may need all the devices.
+        """
+        if self.alone:
+            return list(map(work, items))
+        count = jax.process_count()
+        own = list(map(work, itertools.islice(items, jax.process_index(), None, count)))
+        message = np.frombuffer(serialization.msgpack_serialize(own), np.uint8)
+        sizes = multihost_utils.process_allgather(np.int32(len(message)))
+        padded = multihost_utils.process_allgather(np.resize(message, sizes.max()))
+        shares = [
+            serialization.msgpack_restore(row[:size].tobytes())
+            for row, size in zip(padded, sizes, strict=True)
+        ]
+        return [shares[i % count][i // count] for i in range(sum(map(len, shares)))]
 
     def on_lead(self, action: Callable[[], Any]) -> Any:
         """Runs an action in one process. All get its JSON result, or fail with its error."""

@@ -13,6 +13,8 @@ from owtal_jax.core.layers.batch import Batch, Variables
 from owtal_jax.core.runtime.devices import AXIS, Devices
 from owtal_jax.core.runtime.plan import Example, Plan, bucket
 
+_QUEUED = 2  # Batches that the devices work on while the host reads the next.
+
 Lengths = Sequence[int] | np.ndarray  # The rows of each video.
 Read = Callable[[int], np.ndarray]  # From a video's number to its features.
 
@@ -33,12 +35,12 @@ class Inference:
         padded_length: Callable[[int], int] = bucket,
         quiet: bool = False,
     ) -> None:
-        def step(variables: Variables, plan: Plan, features: Array) -> Any:
+        def infer(variables: Variables, plan: Plan, features: Array) -> Any:
             batch = plan.batch(features, AXIS)
             return jax.tree.map(batch.gather, apply(variables, batch))
 
         self.devices, self._quiet = devices, quiet or not devices.is_lead
-        self.step = devices.map(step)
+        self.step = devices.map(infer)
         self._rows_per_device, self._padded_length = rows_per_device, padded_length
 
     def __call__(self, variables: Variables, examples: Sequence[Example], read: Read) -> list[Any]:
@@ -46,23 +48,27 @@ class Inference:
         by_length = collections.defaultdict(list)
         for index, example in enumerate(examples):
             by_length[self._padded_length(len(example.rows))].append(index)
-        results = {}
-        with progress.bar(
-            None, "Predicting", "video", total=len(examples), disable=self._quiet
-        ) as bar:
+        results: dict[int, Any] = {}
+        queue: collections.deque[tuple[list[int], Any]] = collections.deque()
+        bar = progress.bar(None, "Predicting", "video", total=len(examples), disable=self._quiet)
+
+        def collect(leave: int) -> None:
+            while len(queue) > leave:
+                chosen, outputs = queue.popleft()
+                leaves, tree = jax.tree.flatten(self.devices.fetch(outputs))
+                for place, index in enumerate(chosen):
+                    results[index] = jax.tree.unflatten(tree, [leaf[place] for leaf in leaves])
+                bar.update(len(chosen))
+
+        with bar:
             for length, indices in by_length.items():
                 size = len(self.devices.all) * max(1, self._rows_per_device // length)
                 for start in range(0, len(indices), size):
                     chosen = indices[start : start + size]
-                    plan = self.devices.own_part(
-                        Plan.of([examples[i] for i in chosen], size, length)
-                    )
-                    features = plan.gather(read)
-                    inputs = self.devices.split((plan, features))
-                    leaves, tree = jax.tree.flatten(
-                        self.devices.fetch(self.step(variables, *inputs))
-                    )
-                    for place, index in enumerate(chosen):
-                        results[index] = jax.tree.unflatten(tree, [leaf[place] for leaf in leaves])
-                    bar.update(len(chosen))
+                    plan = Plan.of([examples[index] for index in chosen], size, length)
+                    plan = self.devices.own_part(plan)
+                    inputs = self.devices.split((plan, plan.gather(read)))
+                    queue.append((chosen, self.step(variables, *inputs)))
+                    collect(leave=_QUEUED)
+            collect(leave=0)
         return [results[index] for index in range(len(examples))]

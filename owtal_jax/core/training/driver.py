@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from etils import epath
+from flax import traverse_util
 from ml_collections import ConfigDict
 
+from owtal_jax.core.config import former_defaults
 from owtal_jax.core.config.settings import flatten
 from owtal_jax.core.features import synthetic
 from owtal_jax.core.features.corpus import Corpus
@@ -56,8 +58,8 @@ class Task(abc.ABC, Generic[Model, Results]):
         """Reads and checks the data."""
 
     @abc.abstractmethod
-    def stage(self, index: int, proposals: Sequence[Any]) -> Stage:
-        """What to fit, given the previous stage's result for each training video."""
+    def stage(self, earlier: Sequence[Variables], proposals: Sequence[Any]) -> Stage:
+        """What to fit after the earlier stages, given the last one's result for each video."""
 
     @abc.abstractmethod
     def variables(self, params: Variables, extras: Variables) -> Variables:
@@ -91,6 +93,8 @@ def drive(kind: type[Task[Any, Any]], config: ConfigDict, workdir: files.PathLik
     """Opens or resumes the directory, prepares data, fits, calibrates, saves, tests and reports."""
     settings, inputs = kind.Settings.of(config), guards.input_paths(flatten(config))
     with claim(workdir, settings.train, settings.runtime, settings.data, inputs) as run:
+        config = _with_former_defaults(config, run)
+        settings = kind.Settings.of(config)
         settings = dataclasses.replace(settings, data=run.place_data(settings.data, kind.demo))
         task = kind(settings, run)
         notes = (synthetic.NOTE, *task.notes) if settings.data.generated else task.notes
@@ -114,15 +118,27 @@ def drive(kind: type[Task[Any, Any]], config: ConfigDict, workdir: files.PathLik
         return run.devices.on_lead(lambda: _report(task, run, results, page))
 
 
+def _with_former_defaults(config: ConfigDict, run: Run) -> ConfigDict:
+    """So that the command that began a run resumes it, though its recipe has changed since."""
+    flat = flatten(config)
+    kept = run.devices.on_lead(lambda: former_defaults.kept_by(guards.run_record(run.folder), flat))
+    if not kept:
+        return config
+    listed = ", ".join(f"{key}={value}" for key, value in kept.items())
+    logger.info("This run keeps the defaults that it began with: %s.", listed)
+    return ConfigDict(traverse_util.unflatten_dict(flat | kept, sep="."))
+
+
 def _fit_stages(task: Task[Any, Any], run: Run, seed: int) -> list[Variables]:
     """Each stage's variables. An early stage's result is saved, as it outlives its checkpoints."""
-    feed, trained = Feed(task.train_corpus, run.devices, run.runtime), []
+    feed = Feed(task.train_corpus, run.devices, run.runtime, run.train.precision)
+    trained: list[Variables] = []
     proposals: list[Any] = [None] * len(task.train_corpus)
 
     def train(index: int) -> Variables:
         if len(task.schedule) > 1:
             logger.info("Stage %d of %d", index + 1, len(task.schedule))
-        stage = task.stage(index, proposals)
+        stage = task.stage(trained, proposals)
         state = fit(stage, stage.initial_state(task.train_corpus.spec.width, seed), feed, run)
         return task.variables(state.params, stage.final_extras(state))
 

@@ -1,11 +1,13 @@
-"""The two ways to carry plans out: from a corpus cached on the device, or streamed by tf.data."""
+"""The two ways to carry plans out: from a corpus cached on the devices, or streamed by tf.data."""
 
+import bisect
 import itertools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from owtal_jax.core.config.options import RuntimeOptions
@@ -34,21 +36,25 @@ class Dispatch(NamedTuple):
 class Feed:
     """Turns a range of steps into dispatches. Both ways give the same batches."""
 
-    def __init__(self, corpus: Corpus, devices: Devices, runtime: RuntimeOptions) -> None:
+    def __init__(
+        self, corpus: Corpus, devices: Devices, runtime: RuntimeOptions, precision: str = "float32"
+    ) -> None:
         self._corpus, self._devices = corpus, devices
         self._cached = None
-        size = int(corpus.lengths.sum()) * corpus.spec.width * 4
-        fits = size <= _cache_budget(devices) or not quiet_tensorflow.is_installed()
-        if runtime.input == "cached" or (runtime.input == "auto" and fits):
-            self._cached = devices.replicate(_concatenate(corpus))
+        if cached_bytes(corpus, devices, runtime, precision):
+            self._cached = devices.copy(_deal(corpus, devices, precision))
         elif not quiet_tensorflow.is_installed():
             raise InputError("Streaming needs tensorflow-cpu and tensorflow-datasets installed.")
         default = 1 if devices.platform == "cpu" else _ACCELERATOR_STEPS_PER_DISPATCH
         self._steps_per_dispatch = runtime.steps_per_dispatch or default
         how = "cached on the device" if self._cached else "streamed from shards"
-        logger.info("Training features: %.0f MB, %s", size / 1e6, how)
+        logger.info("Training features: %.0f MB, %s", _size(corpus, precision) / 1e6, how)
 
-    def dispatches(self, plan: Callable[[int], Plan], steps: range) -> Iterator[Dispatch]:
+    def dispatches(
+        self, plan: Callable[[int], Plan], steps: range, ends: Iterable[int] = ()
+    ) -> Iterator[Dispatch]:
+        """No dispatch runs past one of the `ends`, or mixes batches of two shapes."""
+
         def own_plan(step: int) -> Plan:
             return self._devices.own_part(plan(step))
 
@@ -58,28 +64,50 @@ class Feed:
             # A batch starts for the devices when it is drawn, while the step before it runs.
             for planned, features in pipeline.batches(self._corpus, own_plan, steps):
                 source = Streamed(self._devices.put(self._devices.split(features)))
-                yield Dispatch(self._stack([planned], 1), 1, source)
+                yield Dispatch(stack([planned], 1, self._devices), 1, source)
             return
-        for _, alike in itertools.groupby(map(own_plan, steps), key=lambda plan: plan.rows.shape):
-            while plans := list(itertools.islice(alike, self._steps_per_dispatch)):
-                stack = self._stack(plans, self._steps_per_dispatch)
-                yield Dispatch(stack, len(plans), self._cached)
+        ends = sorted(ends)
+        numbered = ((bisect.bisect(ends, step), own_plan(step)) for step in steps)
+        for _, alike in itertools.groupby(numbered, lambda pair: (pair[0], pair[1].rows.shape)):
+            while plans := [plan for _, plan in itertools.islice(alike, self._steps_per_dispatch)]:
+                stacked = stack(plans, self._steps_per_dispatch, self._devices)
+                yield Dispatch(stacked, len(plans), self._cached)
 
-    def _stack(self, plans: list[Plan], size: int) -> Plan:
-        split = [self._devices.split(plan) for plan in plans]
-        split += split[:1] * (size - len(split))
-        return jax.tree.map(lambda *arrays: np.stack(arrays, axis=1), *split)
+
+def stack(plans: list[Plan], size: int, devices: Devices) -> Plan:
+    """This process's plans for one dispatch, split among its devices and padded to `size` steps."""
+    split = [devices.split(plan) for plan in plans]
+    split += split[:1] * (size - len(split))
+    return jax.tree.map(lambda *arrays: np.stack(arrays, axis=1), *split)
+
+
+def cached_bytes(corpus: Corpus, devices: Devices, runtime: RuntimeOptions, precision: str) -> int:
+    """What the corpus takes on all the devices together; 0 if it is streamed."""
+    size = _size(corpus, precision)
+    fits = size <= _cache_budget(devices) or not quiet_tensorflow.is_installed()
+    return size if runtime.input == "cached" or (runtime.input == "auto" and fits) else 0
+
+
+def _size(corpus: Corpus, precision: str) -> int:
+    return int(corpus.lengths.sum()) * corpus.spec.width * jnp.dtype(precision).itemsize
 
 
 def _cache_budget(devices: Devices) -> float:
     memory = devices.local[0].memory_stats() if devices.platform != "cpu" else None
-    return _DEVICE_CACHE_SHARE * memory["bytes_limit"] if memory else _CPU_CACHE_BYTES
+    if memory is None:
+        return _CPU_CACHE_BYTES
+    return _DEVICE_CACHE_SHARE * memory["bytes_limit"] * len(devices.all)
 
 
-def _concatenate(corpus: Corpus) -> Cached:
-    ends = np.cumsum(corpus.lengths)
-    starts = ends - corpus.lengths
-    rows = np.empty((ends[-1], corpus.spec.width), np.float32)
-    for position, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        rows[start:end] = corpus.read(position)
-    return Cached(rows, starts.astype(np.int32))
+def _deal(corpus: Corpus, devices: Devices, precision: str) -> Cached:
+    """The shares of this process's devices. Each video goes to the device that has the least."""
+    starts, filled = np.full((len(devices.all), len(corpus)), -1, np.int32), [0] * len(devices.all)
+    for video in np.argsort(-corpus.lengths, kind="stable"):
+        owner = filled.index(min(filled))
+        starts[owner, video] = filled[owner]
+        filled[owner] += corpus.lengths[video]
+    starts = devices.own_part(starts)
+    rows = np.zeros((len(starts), max(filled), corpus.spec.width), jnp.dtype(precision))
+    for video, device in np.argwhere(starts.T >= 0):
+        rows[device, starts[device, video] :][: corpus.lengths[video]] = corpus.read(video)
+    return Cached(rows, starts)

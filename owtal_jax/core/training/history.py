@@ -11,7 +11,7 @@ import numpy as np
 from etils import epath
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.summary import scalar
+from tensorboardX.summary import scalar, text
 
 from owtal_jax.core.storage import files
 
@@ -23,6 +23,7 @@ class History:
 
     def __init__(self, folder: epath.Path | None, log_every: int) -> None:
         self.curves: Curves = {}
+        self.settings: Mapping[str, object] = {}
         self._folder, self._log_every = folder, log_every
         self._window: dict[str, list[float]] = collections.defaultdict(list)
         self._events: EventsWriter | None = None
@@ -39,13 +40,10 @@ class History:
         """Ends the current window at this step."""
         means = {name: float(np.mean(values)) for name, values in self._window.items()}
         self._window.clear()
-        self._log(step, means)
+        self.record_now(step, means)
 
-    def record_now(self, step: int, name: str, value: float) -> None:
-        """Logs a value that is measured only now and then."""
-        self._log(step, {name: value})
-
-    def _log(self, step: int, means: Mapping[str, float]) -> None:
+    def record_now(self, step: int, means: Mapping[str, float]) -> None:
+        """Logs values as they are, without averaging."""
         for name, mean in means.items():
             self.curves.setdefault(name, []).append((step, mean))
         if self._folder is None or not means:
@@ -58,6 +56,8 @@ class History:
             self._stack.callback(self._events.close)
             # Tells TensorBoard to drop what an interrupted attempt logged from here on.
             self._events.write_event(event(session_log=SessionLog(status=SessionLog.START)))
+            listing = "".join(f"    {key} = {value!r}\n" for key, value in self.settings.items())
+            self._events.write_event(event(summary=text("settings", listing)))
         for name, mean in means.items():
             self._events.write_event(event(summary=scalar(name, mean)))
         self._events.flush()

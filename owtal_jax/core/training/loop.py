@@ -1,11 +1,18 @@
-"""The training loop. It runs one stage of any task, and knows no model."""
+"""The training loop. It runs one stage of any task, and knows no model.
 
+The host stays one dispatch ahead of the devices: it plans, logs and saves while they work.
+"""
+
+import collections
+import concurrent.futures
+import copy
 import functools
 import itertools
 import logging
 import signal
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,7 +20,8 @@ from jaxtyping import Array, Float
 
 from owtal_jax.core import cli, progress
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.runtime.devices import AXIS, Devices
+from owtal_jax.core.runtime.plan import Plan
 from owtal_jax.core.training.feeds import Dispatch, Feed
 from owtal_jax.core.training.run import Run
 from owtal_jax.core.training.step import Stage, State, train_steps
@@ -24,42 +32,73 @@ logger = logging.getLogger(__name__)
 
 
 class Stepper:
-    """A stage's compiled step. It consumes the replicated state that it is given."""
+    """A replicated state, and the queue of dispatches that advance it.
 
-    def __init__(self, stage: Stage, precision: str, devices: Devices) -> None:
-        self._devices = devices
-        self._step = devices.map(functools.partial(train_steps, stage, precision), True)
+    Attributes:
+        step: The step that `state` will have reached once the queue has run.
+        stopping: Whether any process asked to stop, as of the last dispatch that was collected.
+    """
 
-    def __call__(
-        self,
-        state: State,
-        dispatches: Iterable[Dispatch],
-        report: Callable[[Scalars, int], None],
-        must_stop: Callable[[], bool] = lambda: False,
-    ) -> State:
-        """Runs the dispatches, at least one, and reports each one's scalars and number of steps.
+    def __init__(self, stage: Stage, precision: str, devices: Devices, state: State) -> None:
+        def advance(state: State, plans: Plan, count: Array, source: Any, stop: Array) -> Any:
+            # The request rides on the step, so that processes need not meet on the host.
+            state, scalars = train_steps(stage, precision, state, plans, count, source)
+            return state, (scalars, jax.lax.psum(stop, AXIS))
 
-        While one runs, the one before it is reported and the next is prepared. Queued work cannot
-        be taken back, so only single steps, which a pause would slow, are queued behind each other.
-        """
-        upcoming = iter(dispatches)
-        running = next(upcoming)
-        state, scalars = self.launch(state, running)
-        for dispatch in upcoming:
-            if max(running.steps, dispatch.steps) > 1:
-                jax.block_until_ready(scalars)
-            if must_stop():
-                break
-            state, queued = self.launch(state, dispatch)
-            report(self._devices.fetch(scalars), running.steps)  # type: ignore[arg-type]
-            running, scalars = dispatch, queued
-        report(self._devices.fetch(scalars), running.steps)  # type: ignore[arg-type]
-        return state
+        self.state, self.step, self.stopping = devices.replicate(state), int(state.step), False
+        self._devices, self.advance = devices, devices.map(advance, donate_first=True)
+        self._queue: collections.deque = collections.deque()
 
-    def launch(self, state: State, dispatch: Dispatch) -> tuple[State, dict[str, Array]]:
-        """Queues a dispatch, and returns before its results are ready."""
-        counts = np.full(len(self._devices.local), dispatch.steps, np.int32)
-        return self._step(state, dispatch.plans, counts, dispatch.source)
+    def launch(
+        self, dispatch: Dispatch, report: Callable[[Scalars, range], None], stop: bool = False
+    ) -> None:
+        """Queues a dispatch and returns. `collect` will give its scalars and steps to `report`."""
+        count, stops = (
+            np.full(len(self._devices.local), n, np.int32) for n in (dispatch.steps, stop)
+        )
+        self.state, outputs = self.advance(
+            self.state, dispatch.plans, count, dispatch.source, stops
+        )
+        self._queue.append((outputs, range(self.step + 1, self.step + dispatch.steps + 1), report))
+        self.step += dispatch.steps
+
+    def collect(self, leave: int = 0) -> None:
+        """Waits for the oldest dispatches and reports them, until only `leave` are queued."""
+        while len(self._queue) > leave:
+            outputs, steps, report = self._queue.popleft()
+            scalars, stops = self._devices.fetch(outputs)
+            self.stopping |= bool(stops)
+            report(scalars, steps)
+
+
+class _Saver(concurrent.futures.ThreadPoolExecutor):
+    """Writes checkpoints in the background, one at a time, in the first process."""
+
+    def __init__(self, run: Run, step: int) -> None:
+        super().__init__(max_workers=1)
+        self._run, self._step, self._writing = run, step, self.submit(lambda: None)
+
+    @property
+    def has_failed(self) -> bool:
+        return self._writing.done() and self._writing.exception() is not None
+
+    def save(self, state: State, step: int) -> None:
+        """Takes a replicated state that no dispatch will consume."""
+        if step > self._step and self._run.devices.is_lead and not self._writing.exception():
+            self._run.history.flush(step)
+            self._step, curves = step, copy.deepcopy(self._run.history.curves)
+            self._writing = self.submit(self._write, state, curves)
+
+    def finish(self) -> None:
+        """Waits for the last checkpoint. If one failed, every process raises its error."""
+        self._run.devices.on_lead(self._writing.result)
+
+    def _write(self, state: State, curves: object) -> None:
+        state = self._run.devices.fetch(state)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+            raise _diverged("a weight", int(state.step), self._run)
+        self._run.checkpoints.save(state, curves)
+        self._run.history.publish()
 
 
 def fit(stage: Stage, state: State, feed: Feed, run: Run) -> State:
@@ -70,47 +109,60 @@ def fit(stage: Stage, state: State, feed: Feed, run: Run) -> State:
         SystemExit: On SIGTERM, after saving a checkpoint.
     """
     state = _resume(stage, state, run)
-    step, devices = int(state.step), run.devices
-    if step == stage.steps.stop:
+    steps, devices = range(int(state.step), stage.steps.stop), run.devices
+    if not steps:
         return state
-    stepper = Stepper(stage, run.train.precision, devices)
+    stepper, terminated = Stepper(stage, run.train.precision, devices, state), threading.Event()
     plan = functools.partial(stage.plan, size=devices.round_up(stage.batch_size))
-    state, terminated = devices.replicate(state), threading.Event()
+    saves, refreshes, checks = (
+        range(0, steps.stop + 1, every) if every else ()
+        for every in (run.train.checkpoint_every, stage.refresh_every, stage.monitor_every)
+    )
+    snapshots: dict[int, State] = {}
     bar = progress.bar(
-        None, "Training", "step", initial=step, total=stage.steps.stop, disable=not devices.is_lead
+        None, "Training", "step", initial=steps.start, total=steps.stop, disable=not devices.is_lead
     )
 
-    def report(scalars: Scalars, count: int) -> None:
-        nonlocal step
-        loss = _record(scalars, range(step + 1, step + count + 1), run)
-        step += count
-        bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
-        bar.update(count)
+    def report(scalars: Scalars, done: range) -> None:
+        for index, step in enumerate(done):
+            values = {name: float(log[index]) for name, log in scalars.items()}
+            if broken := [name for name, value in values.items() if not np.isfinite(value)]:
+                saver.shutdown()
+                causes = [name for name in broken if name not in ("loss/total", "gradient_norm")]
+                raise _diverged(", ".join(causes or broken), step, run)
+            run.history.record(step, values)
+        bar.set_postfix_str(f"loss {values['loss/total']:.3f}", refresh=False)
+        bar.update(len(done))
+        if step in snapshots:
+            saver.save(snapshots.pop(step), step)
 
-    def must_stop() -> bool:
-        return devices.any(terminated.is_set())
-
-    with bar, cli.on_sigterm(terminated.set):
-        for pause in _pauses(stage, step, run.train.checkpoint_every):
-            state = stepper(state, feed.dispatches(plan, range(step, pause)), report, must_stop)
-            if stage.refresh and stage.refresh_every and step % stage.refresh_every == 0:
-                extras = stage.refresh(step, *devices.fetch((state.params, state.extras)))
-                state = state._replace(extras=devices.replicate(extras))
-            stopping = must_stop()
-            if stopping or step == stage.steps.stop or step % run.train.checkpoint_every == 0:
-                _save(devices.fetch(state), run)
-            if stopping:
-                bar.close()
-                logger.info("Saved step %d on SIGTERM. Run the same command to resume.", step)
-                raise SystemExit(128 + signal.SIGTERM)
-    return devices.fetch(state)
-
-
-def _pauses(stage: Stage, step: int, checkpoint_every: int) -> list[int]:
-    """The steps after which the host has work to do."""
-    periods = [period for period in (checkpoint_every, stage.refresh_every) if period]
-    multiples = (range(step - step % n + n, stage.steps.stop, n) for n in periods)
-    return sorted({*itertools.chain(*multiples), stage.steps.stop})
+    with bar, cli.on_sigterm(terminated.set), _Saver(run, steps.start) as saver:
+        for dispatch in feed.dispatches(plan, steps, itertools.chain(saves, refreshes, checks)):
+            wants_to_stop = terminated.is_set() or saver.has_failed
+            if stepper.stopping or (wants_to_stop and devices.alone):
+                break
+            stepper.launch(dispatch, report, wants_to_stop)
+            if (step := stepper.step) in refreshes or step in checks:  # These need the weights.
+                stepper.collect()
+                params, extras = devices.fetch((stepper.state.params, stepper.state.extras))
+                if stage.refresh and step in refreshes:
+                    extras = stage.refresh(step, params, extras)
+                    stepper.state = stepper.state._replace(extras=devices.replicate(extras))
+                if stage.monitor and step in checks:
+                    run.history.record_now(step, stage.monitor(params, extras))
+                if step in saves and step < steps.stop:
+                    saver.save(devices.copy(stepper.state), step)
+            elif step in saves and step < steps.stop:
+                snapshots[step] = devices.copy(stepper.state)
+            stepper.collect(leave=1)
+        stepper.collect()
+        saver.save(stepper.state, stepper.step)
+        saver.finish()
+        if devices.any(terminated.is_set()):
+            bar.close()
+            logger.info("Saved step %d on SIGTERM. Run the same command to resume.", stepper.step)
+            raise SystemExit(128 + signal.SIGTERM)
+    return devices.fetch(stepper.state)
 
 
 def _resume(stage: Stage, state: State, run: Run) -> State:
@@ -127,25 +179,6 @@ def _resume(stage: Stage, state: State, run: Run) -> State:
     run.history.curves = curves
     logger.info("Resuming from step %d", state.step)
     return state
-
-
-def _save(state: State, run: Run) -> None:
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
-        raise _diverged("a weight", int(state.step), run)
-    run.history.flush(int(state.step))
-    run.devices.on_lead(lambda: run.checkpoints.save(state, run.history.curves))
-    run.history.publish()
-
-
-def _record(scalars: Scalars, steps: range, run: Run) -> float:
-    """Logs a dispatch's scalars and returns its last total loss."""
-    for index, step in enumerate(steps):
-        values = {name: float(log[index]) for name, log in scalars.items()}
-        if broken := [name for name, value in values.items() if not np.isfinite(value)]:
-            causes = [name for name in broken if name not in ("loss/total", "gradient_norm")]
-            raise _diverged(", ".join(causes or broken), step, run)
-        run.history.record(step, values)
-    return values["loss/total"]
 
 
 def _diverged(what: str, step: int, run: Run) -> InputError:

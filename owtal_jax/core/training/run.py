@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from etils import epath
 
+from owtal_jax.core.config import former_defaults
 from owtal_jax.core.config.options import Data, DataOptions, RuntimeOptions, TrainOptions
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features import synthetic
@@ -46,6 +47,7 @@ class Run:
             steps: The steps asked for, which may exceed an earlier attempt's.
             tfds: The folders of its shards, for the reader.
         """
+        self.history.settings = config
         trained = self.devices.on_lead(lambda: self._check(identity, steps))
         record: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
@@ -56,7 +58,7 @@ class Run:
         record["inputs"] = [
             os.path.abspath(os.path.expanduser(p)) for p in guards.input_paths(config)
         ]
-        self.devices.on_lead(lambda: files.write_json(self.folder / "config.json", record))
+        self.devices.on_lead(lambda: self._write(record))
 
     def place_data(self, data: Data, generated: synthetic.GeneratedSet) -> Data:
         """The data settings, pointed at generated data in this directory if they ask for that."""
@@ -71,6 +73,10 @@ class Run:
         path = self.folder / "config.json"
         record = files.read_json(path)
         files.write_json(path, record | {"finished": True, "model_steps": record["steps"]})
+
+    def _write(self, record: dict[str, Any]) -> None:
+        revision = former_defaults.revision_of(guards.run_record(self.folder))
+        files.write_json(self.folder / "config.json", record | {"recipes": revision})
 
     def _check(self, identity: Mapping[str, Any], steps: int) -> int:
         """Refuses another run, or a longer one. Returns the steps behind the saved model."""

@@ -41,6 +41,7 @@ class Stage:
         init: (key, batch) to the first params and extras.
         loss: (params, extras, batch, noise) to the terms and the new extras.
         refresh: (step, params, extras) to new extras, after every `refresh_every` steps.
+        monitor: (params, extras) to held-out metrics, which are logged every `monitor_every`.
     """
 
     steps: range
@@ -52,6 +53,8 @@ class Stage:
     padded_length: Callable[[int], int] = lambda rows: rows
     refresh: Callable[[int, Variables, Variables], Variables] | None = None
     refresh_every: int | None = None
+    monitor: Callable[[Variables, Variables], dict[str, float]] | None = None
+    monitor_every: int | None = None
 
     def plan(self, step: int, size: int) -> Plan:
         examples = self.examples(step)
@@ -80,16 +83,23 @@ class Stage:
 
 
 class Cached(NamedTuple):
-    """A whole corpus on the device, its videos end to end."""
+    """One device's share of a corpus: its videos end to end. Other videos start at −1."""
 
     rows: Float[Array | np.ndarray, "N D"]
     starts: Int[Array | np.ndarray, " videos"]
 
     def features(self, plan: Plan) -> Float[Array, "B T D"]:
+        if jax.lax.axis_size(AXIS) == 1:
+            return self._take(plan)
+        # Each device fills in the examples whose videos it holds, and the sum deals them out.
+        named = {"video": plan.video, "rows": plan.rows, "weights": plan.weights}
+        whole = plan._replace(**jax.lax.all_gather(named, AXIS, tiled=True))
+        is_here = self.starts[whole.video][:, None, None] >= 0
+        return jax.lax.psum_scatter(jnp.where(is_here, self._take(whole), 0), AXIS, tiled=True)
+
+    def _take(self, plan: Plan) -> Float[Array, "B T D"]:
         starts = self.starts[plan.video].reshape(-1, *[1] * (plan.rows.ndim - 1))
-        return plan.blend(
-            jnp.asarray(self.rows).at[starts + plan.rows].get(mode="promise_in_bounds")
-        )
+        return plan.blend(jnp.take(self.rows, starts + plan.rows, axis=0, mode="clip"))
 
 
 class Streamed(NamedTuple):

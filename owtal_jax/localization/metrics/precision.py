@@ -114,3 +114,11 @@ def quotas(chosen: Bool[np.ndarray, "V C+1"], limit: int) -> Int[np.ndarray, "V 
     quota = chosen * known[:, None]
     quota[:, -1] = chosen[:, -1] * (limit - quota[:, :-1].sum(axis=1))
     return quota
+
+
+def mean_tag_ap(scores: Float[np.ndarray, "V C"], tags: Float[np.ndarray, "V C"]) -> float:
+    """The mean, over the classes that some video has, of the AP of ranking the videos."""
+    ranked = np.take_along_axis(tags > 0, np.argsort(-scores, axis=0, kind="stable"), axis=0)
+    return float(
+        np.mean([average_precision(hit[None], hit.sum()) for hit in ranked.T if hit.any()])
+    )

@@ -19,9 +19,13 @@ from owtal_jax.core.config.options import DataOptions, RuntimeOptions, TrainOpti
 from owtal_jax.core.features import quiet_tensorflow
 from owtal_jax.core.features.corpus import open_corpora
 from owtal_jax.core.layers.batch import Term
+from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.runtime.inference import Inference
 from owtal_jax.core.runtime.plan import Example, bucket, epoch_batches, generator
+from owtal_jax.core.training.checkpoints import Checkpoints
 from owtal_jax.core.training.feeds import Feed
-from owtal_jax.core.training.loop import fit
+from owtal_jax.core.training.history import History
+from owtal_jax.core.training.loop import Stepper, fit
 from owtal_jax.core.training.run import claim
 from owtal_jax.core.training.step import Stage
 
@@ -64,7 +68,7 @@ TASK = Stage(
 def train(data, folder, task=TASK, identity=None, **runtime):
     options = TrainOptions(checkpoint_every=3, log_every=2)
     with claim(folder, options, RuntimeOptions(**runtime), data) as run:
-        run.begin({}, identity or {"seed": 0}, task.steps.stop, [])
+        run.begin({"train.steps": 12}, identity or {"seed": 0}, task.steps.stop, [])
         corpus, _ = open_corpora(data, list("abcd"), [], None)
         state = task.initial_state(WIDTH, 0)
         return fit(task, state, Feed(corpus, run.devices, run.runtime), run), run.history.curves
@@ -96,6 +100,12 @@ def test_a_run_refreshes_logs_and_keeps_its_last_checkpoints(unbroken):
     logged = [
         (e.step, v.simple_value) for e in parsed for v in e.summary.value if v.tag == "loss/total"
     ]
+    assert any(
+        b"train.steps = 12" in v.tensor.string_val[0]
+        for e in parsed
+        for v in e.summary.value
+        if v.tag.startswith("settings")
+    )
     np.testing.assert_allclose(logged, curves["loss/total"], rtol=1e-6)
 
 
@@ -176,8 +186,8 @@ def test_sigterm_saves_and_the_run_resumes_exactly(data, unbroken, tmp_path):
     )
 
 
-def test_sigterm_during_a_dispatch_of_several_steps_lets_no_other_begin(data, tmp_path):
-    """The signal arrives while steps 0 and 1 run, when step 2 could have been queued."""
+def test_sigterm_lets_only_the_queued_dispatch_follow_the_running_one(data, tmp_path):
+    """The signal arrives while steps 0 and 1 run, and step 2 is queued behind them."""
 
     def slow_loss(params, extras, batch, noise):
         def turn(_, matrix):
@@ -198,7 +208,59 @@ def test_sigterm_during_a_dispatch_of_several_steps_lets_no_other_begin(data, tm
             dataclasses.replace(TASK, examples=terminating, loss=slow_loss),
             steps_per_dispatch=2,
         )
-    assert saved_steps(tmp_path) == [2]
+    assert saved_steps(tmp_path) == [3]
+
+
+def test_the_host_stays_a_dispatch_ahead_through_logs_and_checkpoints(data, tmp_path, monkeypatch):
+    """The first checkpoint cannot be written until the dispatches after it have been sent."""
+    events, sent = [], threading.Event()
+    launch, record, save = Stepper.launch, History.record, Checkpoints.save
+
+    def noted_launch(self, dispatch, *rest):
+        launch(self, dispatch, *rest)
+        events.append(f"send {self.step}")
+        if self.step == 8:
+            sent.set()
+
+    def held_save(self, state, notes):
+        assert sent.wait(20)
+        assert notes["loss/total"][-1][0] == state.step
+        save(self, state, notes)
+
+    monkeypatch.setattr(Stepper, "launch", noted_launch)
+    monkeypatch.setattr(History, "record", lambda *a: (events.append(f"log {a[1]}"), record(*a)))
+    monkeypatch.setattr(Checkpoints, "save", held_save)
+    train(data, tmp_path, dataclasses.replace(until(9), refresh_every=None), steps_per_dispatch=2)
+    assert ", ".join(events) == (
+        "send 2, send 3, log 1, log 2, send 5, log 3, send 6, log 4, log 5, "
+        "send 8, log 6, send 9, log 7, log 8, log 9"
+    )
+    assert saved_steps(tmp_path) == [3, 6, 9]
+
+
+def test_inference_sends_batches_before_it_reads_results(monkeypatch):
+    events, devices = [], Devices.first()
+    inference, fetch = (
+        Inference(lambda _, batch: batch.features.sum((1, 2)), devices, 0),
+        devices.fetch,
+    )
+    monkeypatch.setattr(devices, "fetch", lambda tree: (events.append("fetch"), fetch(tree))[1])
+
+    def read(video):
+        events.append("read")
+        return np.full((32, 1), video, np.float32)
+
+    sums = inference({}, [Example(video, np.arange(32)) for video in range(4)], read)
+    assert sums == [0, 32, 64, 96]
+    assert events == ["read", "read", "read", "fetch", "read", "fetch", "fetch", "fetch"]
+
+
+def test_a_corpus_is_cached_in_the_training_precision(data):
+    corpus, _ = open_corpora(data, list("abcd"), [], None)
+    feed = Feed(corpus, Devices.first(), RuntimeOptions(), "bfloat16")
+    rows, starts = next(feed.dispatches(lambda step: TASK.plan(step, 3), range(1))).source
+    assert rows.nbytes == 4 * 6 * WIDTH * 2
+    np.testing.assert_array_equal(rows[0, starts[0, 2] :][:6], corpus.read(2).astype(jnp.bfloat16))
 
 
 def test_a_directory_holds_one_run_and_one_job(data, unbroken):

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
 import numpy as np
@@ -83,8 +84,19 @@ class CellSegment(Method):
     ) -> Arrays:
         """Where no video of a kind is held out, or none has a run, the fitted ones stand in."""
         sample = np.random.default_rng(0).permutation(len(trained))[:_MAX_FITTED_VIDEOS].tolist()
-        background = fit_background([trained[i] for i in sample])
-        banked = [Video(trained[i], candidates(trained[i], background), i) for i in sample]
+        # One pass in order, which keeps only the sample.
+        kept: dict[int, Any] = dict.fromkeys(sample)
+        without_tags = []
+        for video, analysis in enumerate(trained):
+            if video in kept:
+                kept[video] = analysis
+            if not labels[video].any():
+                without_tags.append(presence(analysis.attention))
+        held_out = list(held_out)
+        background = fit_background(list(kept.values()))
+        banked = [
+            Video(analysis, candidates(analysis, background), i) for i, analysis in kept.items()
+        ]
         new = [Video(analysis, candidates(analysis, background)) for analysis in held_out]
         tagged = [video for video, tags in zip(new, held_out_labels, strict=True) if tags.any()]
         stand_ins = [video for video in banked if labels[video.owner].any()]
@@ -94,7 +106,11 @@ class CellSegment(Method):
                 "features, or train in a new workdir with a lower snippet.learning_rate."
             )
         tagged = tagged if can_fit(tagged) else stand_ins
-        empty = _without_tags(held_out, held_out_labels) or _without_tags(trained, labels)
+        empty = [
+            presence(analysis.attention)
+            for analysis, tags in zip(held_out, held_out_labels, strict=True)
+            if not tags.any()
+        ] or without_tags
 
         fitted: Arrays = {"background": background, "novelty": fit_novelty(banked, tagged)}
         best = [found.score[found.label < labels.shape[1]].max(initial=0) for _, found, _ in tagged]
@@ -112,8 +128,7 @@ class CellSegment(Method):
                 len(highest),
             )
         if empty:
-            kinds = empty, [video.analysis for video in tagged]
-            scores = (np.array([presence(a.attention) for a in kind]) for kind in kinds)
+            scores = np.array(empty), np.array([presence(v.analysis.attention) for v in tagged])
             fitted["least_presence"] = np.float64(presence_threshold(*scores))
         return fitted
 
@@ -184,10 +199,6 @@ def presence_threshold(empty: Float[np.ndarray, " N"], tagged: Float[np.ndarray,
     from_empty, from_tagged = _CAUTION * (empty.std() + 0.1), tagged.std() + 0.1
     share = from_empty / (from_empty + from_tagged)
     return float(empty.mean() + share * (tagged.mean() - empty.mean()))
-
-
-def _without_tags(analyses: Sequence[Analysis], labels: Float[np.ndarray, "N C"]) -> list[Analysis]:
-    return [analysis for analysis, tags in zip(analyses, labels, strict=True) if not tags.any()]
 
 
 def _covered(
