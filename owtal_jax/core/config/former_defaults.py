@@ -17,7 +17,8 @@ def revision_of(record: Mapping[str, Any] | None) -> int:
 
 def kept_by(record: Mapping[str, Any] | None, config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings of a flattened config that differ from the run's only as the default does."""
-    stored, kept = record["config"] if record else {}, {}
+    stored = record["config"] if record else {}
+    kept: dict[str, Any] = {}
     for revision in range(REVISION, revision_of(record), -1):
         for key, (before, after) in CHANGES[revision].items():
             if kept.get(key, config.get(key)) == after:

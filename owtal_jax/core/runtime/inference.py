@@ -1,7 +1,8 @@
 """Runs a network over many videos, in length buckets and on every device."""
 
 import collections
-from collections.abc import Callable, Sequence
+import concurrent.futures
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -13,7 +14,7 @@ from owtal_jax.core.layers.batch import Batch, Variables
 from owtal_jax.core.runtime.devices import AXIS, Devices
 from owtal_jax.core.runtime.plan import Example, Plan, bucket
 
-_QUEUED = 2  # Batches that the devices work on while the host reads the next.
+_AHEAD = 3
 
 Lengths = Sequence[int] | np.ndarray  # The rows of each video.
 Read = Callable[[int], np.ndarray]  # From a video's number to its features.
@@ -48,27 +49,34 @@ class Inference:
         by_length = collections.defaultdict(list)
         for index, example in enumerate(examples):
             by_length[self._padded_length(len(example.rows))].append(index)
-        results: dict[int, Any] = {}
-        queue: collections.deque[tuple[list[int], Any]] = collections.deque()
+        batches = []
+        for length, indices in by_length.items():
+            size = len(self.devices.all) * max(1, self._rows_per_device // length)
+            batches += [(indices[i : i + size], size, length) for i in range(0, len(indices), size)]
+
+        def load(indices: list[int], size: int, length: int) -> Any:
+            plan = self.devices.own_part(Plan.of([examples[i] for i in indices], size, length))
+            return self.devices.split((plan, plan.gather(read)))
+
+        # Threads read ahead of the devices, and the devices work ahead of the results' reader.
+        results = {}
         bar = progress.bar(None, "Predicting", "video", total=len(examples), disable=self._quiet)
-
-        def collect(leave: int) -> None:
-            while len(queue) > leave:
-                chosen, outputs = queue.popleft()
+        with bar, concurrent.futures.ThreadPoolExecutor(_AHEAD) as readers:
+            loading = _ahead(readers.submit(load, *batch) for batch in batches)
+            running = _ahead(self.step(variables, *inputs.result()) for inputs in loading)
+            for (indices, *_), outputs in zip(batches, running, strict=True):
                 leaves, tree = jax.tree.flatten(self.devices.fetch(outputs))
-                for place, index in enumerate(chosen):
+                for place, index in enumerate(indices):
                     results[index] = jax.tree.unflatten(tree, [leaf[place] for leaf in leaves])
-                bar.update(len(chosen))
-
-        with bar:
-            for length, indices in by_length.items():
-                size = len(self.devices.all) * max(1, self._rows_per_device // length)
-                for start in range(0, len(indices), size):
-                    chosen = indices[start : start + size]
-                    plan = Plan.of([examples[index] for index in chosen], size, length)
-                    plan = self.devices.own_part(plan)
-                    inputs = self.devices.split((plan, plan.gather(read)))
-                    queue.append((chosen, self.step(variables, *inputs)))
-                    collect(leave=_QUEUED)
-            collect(leave=0)
+                bar.update(len(indices))
         return [results[index] for index in range(len(examples))]
+
+
+def _ahead(items: Iterable[Any]) -> Iterator[Any]:
+    """The items, each drawn a few places before it is given."""
+    drawn: collections.deque[Any] = collections.deque()
+    for item in items:
+        drawn.append(item)
+        if len(drawn) > _AHEAD:
+            yield drawn.popleft()
+    yield from drawn

@@ -240,19 +240,14 @@ def test_the_host_stays_a_dispatch_ahead_through_logs_and_checkpoints(data, tmp_
 
 def test_inference_sends_batches_before_it_reads_results(monkeypatch):
     events, devices = [], Devices.first()
-    inference, fetch = (
-        Inference(lambda _, batch: batch.features.sum((1, 2)), devices, 0),
-        devices.fetch,
-    )
+    inference = Inference(lambda _, batch: batch.features.sum((1, 2)), devices, 0)
+    step, fetch = inference.step, devices.fetch
+    monkeypatch.setattr(inference, "step", lambda *a: (events.append("send"), step(*a))[1])
     monkeypatch.setattr(devices, "fetch", lambda tree: (events.append("fetch"), fetch(tree))[1])
-
-    def read(video):
-        events.append("read")
-        return np.full((32, 1), video, np.float32)
-
-    sums = inference({}, [Example(video, np.arange(32)) for video in range(4)], read)
-    assert sums == [0, 32, 64, 96]
-    assert events == ["read", "read", "read", "fetch", "read", "fetch", "fetch", "fetch"]
+    examples = [Example(video, np.arange(32)) for video in range(5)]
+    sums = inference({}, examples, lambda video: np.full((32, 1), video, np.float32))
+    assert sums == [0, 32, 64, 96, 128]
+    assert " ".join(events) == "send send send send fetch send fetch fetch fetch fetch"
 
 
 def test_a_corpus_is_cached_in_the_training_precision(data):
