@@ -223,7 +223,7 @@ class Localization(Task[Model, Results]):
         write_report(path, predictions, short_lists, self.dataset.test.videos, groups, **page)
 
     def _analyse(self, stages: Sequence[Variables], split: Split, calibrating: bool) -> Analyses:
-        replicated = self.analyser.devices.replicate(stages)
+        replicated = list(map(self.analyser.devices.replicate, stages))
         analyse = functools.partial(self.analyser, replicated, calibrating=calibrating)
         return Analyses(analyse, split.corpus)
 
