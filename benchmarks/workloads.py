@@ -9,7 +9,7 @@ import numpy as np
 
 from grounding_jax.grounding import config as grounding_config
 from grounding_jax.grounding import model as grounding_model
-from grounding_jax.grounding.model import Answerer
+from grounding_jax.grounding.model import Answerer, Network
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.inference import Inference

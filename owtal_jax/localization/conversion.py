@@ -81,8 +81,8 @@ def convert(checkpoint: files.PathLike, config: ConfigDict, output: files.PathLi
             own = {"method": "cell_released, converted", _IDENTITY: digest}
             self.identity = {**self.identity, **own}
 
-        def stage(self, index: int, proposals: Sequence[Any]) -> Stage:
-            stage = super().stage(index, proposals)
+        def stage(self, earlier: Sequence[Variables], proposals: Sequence[Any]) -> Stage:
+            stage = super().stage(earlier, proposals)
             return dataclasses.replace(stage, init=lambda *_: ({}, {}), optimizer=optax.identity())
 
         def variables(self, params: Variables, extras: Variables) -> Variables:
@@ -155,7 +155,7 @@ def _parameters(
             f"{checkpoint} knows {count} classes, but the config has {len(classes)} known ones: "
             f"{some(classes)}. Give the recipe and split that it was trained on."
         )
-    stage = Localization.stage(task, 0, [None] * len(task.train_corpus))
+    stage = Localization.stage(task, [], [None] * len(task.train_corpus))
     state = jax.eval_shape(functools.partial(stage.build_state, spec.width), np.uint32(0), 0)
     params = {}
     for ours, wanted in traverse_util.flatten_dict(state.params, sep=".").items():
