@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import fcntl
 import logging
 import os
@@ -112,12 +113,9 @@ def _build(
     writer = builder.VideoFeatures(store, labels, folder / f"tfds-{uuid.uuid4().hex[:8]}")
     try:
         writer.write()
-    except (OSError, tf.errors.OpError) as error:
+    except (OSError, tf.errors.OpError, RuntimeError) as error:  # TFDS wraps some in the last.
         _remove_unused(folder)
-        raise InputError(
-            f"Shards cannot be written to {folder}: {error}. Choose another place with "
-            "--config.runtime.shard_dir."
-        ) from error
+        raise InputError(_why_unwritten(error, folder)) from error
     source.close()
     dataset = pathlib.Path(writer.data_path)
     relative = os.fspath(dataset.relative_to(folder))
@@ -126,6 +124,20 @@ def _build(
     )
     files.write_json(folder / "index.json", dataclasses.asdict(index), indent=None)
     return Shards(folder, index)
+
+
+def _why_unwritten(error: Exception, folder: pathlib.Path) -> str:
+    """TensorFlow's errors carry no errno, but they quote the system's words for it."""
+    cause = " ".join(str(error).split())
+    codes = [errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS]
+    if os.fspath(folder) in str(error):  # These may also come from reading the user's files.
+        codes += [errno.EACCES, errno.EPERM, errno.EIO]
+    if any(os.strerror(code) in cause for code in codes):
+        return (
+            f"Shards cannot be written to {folder}: {cause}. Choose another place with "
+            "--config.runtime.shard_dir."
+        )
+    return f"Making the shards failed with {type(error).__name__}: {cause}"
 
 
 def _videos_in(dataset: pathlib.Path) -> dict[str, str]:

@@ -1,5 +1,10 @@
 import concurrent.futures
+import errno
 import gc
+import os
+import resource
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -77,6 +82,55 @@ def test_damaged_shards_are_rebuilt(folder, damage):
     shard = shard_files(folder)[1]
     shard.write_bytes(damage(shard.read_bytes()))
     assert_exact(prepare(folder), folder)
+
+
+def test_a_full_disk_is_named(folder):
+    np.save(folder / "a.npy", np.ones((10_000, 4), "f4"))
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, before[1]))
+    try:
+        with pytest.raises(InputError, match=r"File too large.*runtime\.shard_dir"):
+            prepare(folder)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert_exact(prepare(folder), folder)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError(errno.EIO, os.strerror(errno.EIO), "features/a.npy"),
+        shards.tf.errors.ResourceExhaustedError(None, None, os.strerror(errno.EMFILE)),
+        shards.tf.errors.NotFoundError(None, None, "undefined symbol"),
+    ],
+)
+def test_other_failures_are_not_blamed_on_the_disk(folder, monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(shards.builder.VideoFeatures, "_subset", fail)
+    with pytest.raises(InputError) as raised:
+        prepare(folder)
+    assert str(error) in str(raised.value) and "shard_dir" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("broken", "cause", "remedy"),
+    [
+        ("tensorflow", "undefined symbol", "reinstall TensorFlow"),
+        ("tensorflow_metadata", "tensorflow_metadata/a.proto: gencode 6", "metadata<1.18"),
+    ],
+)
+def test_a_package_that_cannot_be_imported_is_named(broken, cause, remedy, tmp_path):
+    (tmp_path / f"{broken}.py").write_text(f"raise RuntimeError({cause!r})")
+    program = (
+        f"import sys; sys.path.insert(0, {str(tmp_path)!r})\n"
+        "from owtal_jax.core import cli\n"
+        "cli.run(lambda: __import__('owtal_jax.core.features.shards'))"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    assert cause in done.stderr and remedy in done.stderr
 
 
 def test_two_jobs_share_one_build(folder):
