@@ -7,12 +7,14 @@ extras=dev${2:+,$2}
 
 # Each candidate is run, because a pyenv shim exists even for a version that is not selected.
 find_python() {
-  local probe='import sys; assert sys.version_info >= (3, 11); print(sys.executable)'
+  local probe='import sys
+if not (3, 11) <= sys.version_info < (3, 15): sys.exit(1)
+print(sys.executable)'
   if [[ -n ${PYTHON:-} ]]; then
     "$PYTHON" -c "$probe"
     return
   fi
-  for version in 3.12 3.13 3.11; do
+  for version in 3.12 3.13 3.11 3.14; do
     "python$version" -c "$probe" 2>/dev/null && return
     PYENV_VERSION=$version "python$version" -c "$probe" 2>/dev/null && return
   done
@@ -24,9 +26,14 @@ wanted=$(cat pyproject.toml constraints.txt scripts/setup.sh <(echo "$extras $PW
 
 if [[ ! -x $venv/bin/python ]]; then
   python=$(find_python) || {
-    echo "error: Python 3.11 or newer is needed. Install it, or run: make PYTHON=/path/to/python" >&2
+    echo "error: Python 3.11 to 3.14 is needed. Install one, or run: make PYTHON=/path/to/python" >&2
     exit 2
   }
+  if [[ $("$python" -c 'import platform as p; print(p.system(), p.machine())') == "Darwin x86_64" ]]; then
+    echo "error: $python is for Intel Macs, for which JAX and TensorFlow have no current release." \
+      "On Apple silicon, run: make PYTHON=/path/to/an/arm64/python. Otherwise use Linux or Colab." >&2
+    exit 2
+  fi
   "$python" -m venv "$venv" || {
     rm -f "$venv/bin/python"
     exit 2
