@@ -55,13 +55,13 @@ class Manifest:
                 )
             if record:
                 extractor, durations[video] = record.extractor, record.duration_s
-            if rows and source.stream_widths(video) != widths:
+            if (own_widths := source.stream_widths(video)) != widths and rows:
                 raise InputError(
                     f"{source.description}: {video} has {len(features)} rows of "
                     f"{features.shape[1]} channels, but {next(iter(rows))} has {sum(widths)} "
                     "channels. Every video needs the same kind of features, as (rows, channels)."
                 )
-            widths = source.stream_widths(video)
+            widths = own_widths
             dtype = np.promote_types(dtype, features.dtype)
             rows[video] = len(features)
             checksums[video] = files.digest(features.astype("<f4").data)

@@ -146,7 +146,7 @@ def _videos_in(dataset: pathlib.Path) -> dict[str, str]:
     video = {"video": tf.io.FixedLenFeature((), tf.string)}
     records = tf.data.TFRecordDataset(list(map(os.fspath, paths)), buffer_size=0)
     ids = records.map(lambda record: tf.io.parse_single_example(record, video)["video"])
-    pairs = zip(ids.as_numpy_iterator(), paths, strict=True)
+    pairs = zip(ids.batch(len(paths)).get_single_element().numpy(), paths, strict=True)
     return {os.fsdecode(video_id): path.name for video_id, path in pairs}
 
 

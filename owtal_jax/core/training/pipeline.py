@@ -11,7 +11,7 @@ from owtal_jax.core.features.corpus import Corpus
 from owtal_jax.core.features.shards import Shards, tf
 from owtal_jax.core.runtime.plan import Plan
 
-_PARALLEL_READS = 8
+_PARALLEL_READS = 16
 _BATCHES_AHEAD = 2
 
 
