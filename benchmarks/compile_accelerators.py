@@ -1,4 +1,4 @@
-"""Compiles the paper recipes' real steps for TPU topologies, and lowers them for CUDA.
+"""Compiles the paper recipes' real steps for TPU topologies, and lowers them for TPU and CUDA.
 
 Needs no accelerator and no data, but the `libtpu` that matches JAX; scripts/with_libtpu.sh
 provides it. This proves that the steps compile and fit, not their numerics or speed.
@@ -20,12 +20,19 @@ from owtal_jax.core.training.step import Cached, train_steps
 
 STEPS = ("training", "inference")
 STEPS_PER_DISPATCH = 25
+LOWERED = ("tpu", "cuda")  # These need no libtpu. The devices that JAX finds stand in for theirs.
 
 
 class Program(NamedTuple):
     name: str
     mapped: Any
     arguments: tuple[Any, ...]
+
+
+def devices_of(target: str) -> Devices:
+    if target in LOWERED:
+        return Devices(jax.devices())
+    return Devices(topologies.get_topology_desc(target, "tpu").devices)
 
 
 def programs(work: workloads.Workload, devices: Devices) -> Iterator[Program]:
@@ -62,20 +69,16 @@ def main() -> None:
     pattern = parser.parse_args().only
     print("| Recipe | Step | Target | GFLOP per chip | GB per chip |\n|---|---|---|---|---|")
     done = 0
-    for target in ("v5e:2x2", "v5e:4x4", "cuda"):
-        if target == "cuda":
-            devices = Devices.first()
-        else:
-            devices = Devices(topologies.get_topology_desc(target, "tpu").devices)
+    for target in ("v5e:2x2", "v5e:4x4", *LOWERED):
         for name, build in workloads.PAPERS.items():
             wanted = [step for step in STEPS if re.search(pattern, f"{name} {target} {step}")]
-            for program in programs(build(), devices) if wanted else ():
+            for program in programs(build(), devices_of(target)) if wanted else ():
                 if program.name not in wanted:
                     continue
                 figures = "lowered | "
-                if target == "cuda":
+                if target in LOWERED:
                     traced = jax.jit(program.mapped).trace(*program.arguments)
-                    lowered = traced.lower(lowering_platforms=("cuda",))
+                    lowered = traced.lower(lowering_platforms=(target,))
                 else:
                     lowered = program.mapped.lower(*program.arguments)
                     compiled = lowered.compile()

@@ -11,7 +11,8 @@ from importlib.metadata import requires
 print(next(r.partition(";")[0].strip() for r in requires("jax") if r.startswith("libtpu")))')
 target=$venv/libtpu/${wanted//[^0-9.]/}
 [[ -d $target/libtpu ]] ||
-  "$venv/bin/uv" pip install --quiet --python "$python" --no-deps --target "$target" "$wanted"
+  "$venv/bin/uv" pip install --quiet --python "$python" --no-deps --target "$target" "$wanted" ||
+  exit 69 # EX_UNAVAILABLE, so that a caller can tell this from a failure to compile.
 
 # Without these, libtpu asks a cloud metadata server what machine it is on.
 export JAX_PLATFORMS=cpu TPU_SKIP_MDS_QUERY=1 ENABLE_RUNTIME_UPTIME_TELEMETRY=0
