@@ -20,13 +20,20 @@ def get_config() -> ConfigDict:
     config.co2net.max_stream_width = 128
     config.co2net.attention_width = 64
     config.co2net.fused_width = 128
-    config.co2net.learning_rate = 1e-3
+    config.co2net.learning_rate = 3e-4
     config.co2net.dropout = 0.5
+    config.co2net.class_threshold = 0.1
     config.asmloc.length = None
     config.asmloc.width = 64
     config.asmloc.heads = 2
     config.asmloc.max_segments = 32
     config.asmloc.learning_rate = 1e-3
     config.asmloc.dropout = 0.5
+    # Its authors' values for ActivityNet. Those for THUMOS-14 need a third of a video to be idle.
+    config.asmloc.stage_shares = (1, 1)
+    config.asmloc.action_divisor = 2
+    config.asmloc.background_divisor = 10
+    config.asmloc.action_weight = 5.0
+    config.asmloc.class_threshold = 0.1
     config.cell.node_width = 64
     return config

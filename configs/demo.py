@@ -16,6 +16,8 @@ def get_config() -> ConfigDict:
     config.calibration.held_out = 0.2
     config.co2net.attention_width = 32
     config.co2net.fused_width = 64
+    config.co2net.learning_rate = 1e-3
+    config.co2net.class_threshold = 0.2
     config.cell.node_width = 32
     config.cell.refresh_every = 200
     return config

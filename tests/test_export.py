@@ -83,11 +83,16 @@ def check(model, command, cases, folder, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("backbone", "method"),
-    [("co2net", "cell"), ("asmloc", "cell_released"), ("snippet", "cell_segment")],
+    ("backbone", "method", "with_change"),
+    [
+        ("co2net", "cell", True),
+        ("co2net", "edl", False),
+        ("asmloc", "cell_released", True),
+        ("snippet", "cell_segment", True),
+    ],
 )
 @pytest.mark.slow
-def test_localization(backbone, method, tmp_path, monkeypatch):
+def test_localization(backbone, method, with_change, tmp_path, monkeypatch):
     small = {
         "co2net.attention_width": 4,
         "co2net.fused_width": 8,
@@ -95,9 +100,9 @@ def test_localization(backbone, method, tmp_path, monkeypatch):
         "cell.node_width": 4,
     }
     settings = Settings.of(recipe("custom", small | {"backbone": backbone, "method": method}))
-    spec = FeatureSpec((4,), with_change=True, stride_s=0.5).standardized(VIDEOS)
+    spec = FeatureSpec((4,), with_change, stride_s=0.5).standardized(VIDEOS)
     built = localization.build_method(
-        settings.backbone, settings.method, Shape(("a", "b"), (4, 4), 20)
+        settings.backbone, settings.method, Shape(("a", "b"), spec.stream_widths, 20)
     )
     state, devices, stages, cases = (
         built.initial_state(settings.language, ()).arrays,
@@ -111,7 +116,7 @@ def test_localization(backbone, method, tmp_path, monkeypatch):
     ):
         network = Network(built, stage)
         plan = Plan.of([built.backbone.view(0, 8, proposals, False)], 1, 8)
-        batch = batch_of(np.zeros((1, 8, 8), "f4"), **plan.inputs)
+        batch = batch_of(np.zeros((1, 8, spec.width), "f4"), **plan.inputs)
         params, own = random_like(jax.eval_shape(network.init, jax.random.key(0), batch, state))
         stages.append(
             with_positive_variances(

@@ -16,6 +16,7 @@ from owtal_jax.localization.models.base import LanguageOptions
 @dataclasses.dataclass(frozen=True)
 class DataOptions(options.DataOptions):
     streams: int = setting(1, at_least=1, below=3)
+    with_change: bool | None = None
     unknown: tuple[str, ...] = ()
     keep_mixed: bool = False
 

@@ -32,6 +32,7 @@ _SETTINGS = {
     "method": "cell_released",
     "backbone": "co2net",
     "co2net.max_stream_width": None,
+    "co2net.class_threshold": 0.2,
     "data.streams": 2,
     "data.scale": 1.0,
     "data.keep_mixed": True,

@@ -112,7 +112,7 @@ def load_dataset(
     held = hold_out(groups, method.held_out if share is None else share, settings.seed)
     fitted = [video for video in usable if video.id not in held]
     classes = _known_classes(fitted, data.unknown)
-    spec = _two_streams(train_corpus.spec, data)
+    spec = _with_streams(train_corpus.spec, settings)
     spec = train_corpus.subset([video.id for video in fitted]).fit_spec(spec, data.scale)
     dataset = Dataset(
         classes,
@@ -191,11 +191,13 @@ def _known_classes(videos: Sequence[Video], unknown: Sequence[str]) -> tuple[str
     return tuple(sorted(counts))
 
 
-def _two_streams(spec: FeatureSpec, data: DataOptions) -> FeatureSpec:
+def _with_streams(spec: FeatureSpec, settings: Settings) -> FeatureSpec:
+    data, backbone = settings.data, models.BACKBONES.configured(settings.backbone[0])
     if len(spec.source_widths) == 2:
         return spec
     if data.streams == 1:
-        return dataclasses.replace(spec, with_change=True)
+        with_change = backbone.with_change if data.with_change is None else data.with_change
+        return dataclasses.replace(spec, with_change=with_change)
     if spec.width % 2:
         raise InputError(f"data.streams=2 cannot halve {spec.width} channels. Set it to 1.")
     return dataclasses.replace(spec, source_widths=(spec.width // 2,) * 2)

@@ -1,9 +1,12 @@
+import jax
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.base import Shape, TrainingSet
-from owtal_jax.localization.models.co2net import CO2NetBackbone, CO2NetOptions, resample
+from owtal_jax.localization.models.co2net import CO2Net, CO2NetBackbone, CO2NetOptions, resample
+from tests.helpers import batch_of
 
 
 @given(st.integers(1, 3000), st.integers(1, 600))
@@ -27,3 +30,13 @@ def test_batches_open_with_pairs_and_depend_on_the_step_alone():
             assert labels[first] @ labels[second] == 1
     assert any(5 in videos for videos in batches)
     assert [example.video for example in examples(7)] == batches[7] != batches[8]
+
+
+def test_a_lone_stream_serves_as_both():
+    options = CO2NetOptions(attention_width=4, fused_width=4)
+    lone = CO2NetBackbone(options, Shape(("a", "b"), (3,), 9)).network(0)
+    rows = np.random.default_rng(0).normal(size=(2, 9, 3)).astype("f4")
+    plain = CO2Net(2, attention_width=4, fused_width=4)
+    wanted, variables = plain.init_with_output(jax.random.key(0), np.tile(rows, 2))
+    found = lone.apply(variables, batch_of(rows), Noise())
+    np.testing.assert_allclose(found.activations, wanted.activations, atol=1e-6)

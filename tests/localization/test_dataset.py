@@ -63,6 +63,13 @@ def test_a_lone_source_gets_a_second_stream(load):
     assert load({"data.streams": 2}).shape.stream_widths == (3, 3)
 
 
+@pytest.mark.parametrize("backbone", ["co2net", "asmloc"])
+def test_the_papers_backbones_get_the_change_only_if_asked(load, backbone):
+    chosen = {"backbone": backbone, "method": "cell"}
+    assert load(chosen).shape.stream_widths == (6,)
+    assert load(chosen | {"data.with_change": True}).shape.stream_widths == (6, 6)
+
+
 def test_mistakes_are_found_before_training(load):
     with pytest.raises(InputError, match="Did you mean 'new'"):
         load({"data.unknown": "neww"})

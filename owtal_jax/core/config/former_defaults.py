@@ -5,7 +5,16 @@ from typing import Any
 
 # For each revision of the recipes after the first: the keys that it changed, from what and to what.
 CHANGES: dict[int, dict[str, tuple[Any, Any]]] = {
-    2: {},
+    2: {
+        "data.with_change": (True, None),
+        "co2net.learning_rate": (1e-3, 3e-4),
+        "co2net.class_threshold": (0.2, 0.1),
+        "asmloc.stage_shares": ([1, 1, 1, 5], [1, 1]),
+        "asmloc.action_divisor": (8, 2),
+        "asmloc.background_divisor": (3, 10),
+        "asmloc.action_weight": (1.0, 5.0),
+        "asmloc.class_threshold": (0.25, 0.1),
+    },
 }
 REVISION = max(CHANGES)
 

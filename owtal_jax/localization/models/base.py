@@ -113,7 +113,8 @@ class Backbone(abc.ABC):
     section: ClassVar[str] = ""
     Options: ClassVar[type] = NoOptions
     batch_size: ClassVar[int]
-    class_threshold: ClassVar[float] = 0.2
+    with_change: ClassVar[bool] = True  # The default of data.with_change.
+    class_threshold: float = 0.2
 
     def __init__(self, options: Any, shape: Shape) -> None:
         self.options, self.shape = options, shape

@@ -243,6 +243,7 @@ class CO2NetOptions:
     gate_dropout: float = setting(0.5, at_least=0, below=1)
     dropout: float = setting(0.7, at_least=0, below=1)
     pairs: int = setting(3, at_least=0)
+    class_threshold: float = setting(0.2, at_least=0, below=1)
     learning_rate: float = setting(5e-5, above=0)
     weight_decay: float = setting(1e-3, at_least=0)
 
@@ -257,7 +258,10 @@ def resample(rows: int, length: int, rng: np.random.Generator) -> Int[np.ndarray
 
 class _OnBatches(CO2Net):
     def __call__(self, batch: Batch, noise: Noise) -> Snippets:  # type: ignore[override]
-        return super().__call__(batch.features, batch.valid, noise=noise)
+        features = batch.features
+        if features.shape[-1] == self.rgb_width:  # A lone stream serves as both.
+            features = jnp.concatenate([features, features], axis=-1)
+        return super().__call__(features, batch.valid, noise=noise)
 
 
 class CO2NetBackbone(base.Backbone):
@@ -265,6 +269,11 @@ class CO2NetBackbone(base.Backbone):
     Options = CO2NetOptions
     options: CO2NetOptions
     batch_size = 10
+    with_change = False  # Each stream's attention must find actions alone, which a change cannot.
+
+    def __init__(self, options: CO2NetOptions, shape: base.Shape) -> None:
+        super().__init__(options, shape)
+        self.class_threshold = options.class_threshold
 
     def default_steps(self, videos: int, batch_size: int) -> int:
         return 5000

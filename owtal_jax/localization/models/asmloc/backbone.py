@@ -46,6 +46,10 @@ class ASMLocOptions:
     width: int = setting(2048, at_least=1)
     heads: int = setting(8, at_least=1)
     dropout: float = setting(0.7, at_least=0, below=1)
+    action_divisor: int = setting(8, at_least=1)
+    background_divisor: int = setting(3, at_least=1)
+    action_weight: float = setting(1.0, above=0)
+    class_threshold: float = setting(0.25, at_least=0, below=1)
     max_segments: int = setting(200, at_least=1)
     stage_shares: tuple[int, ...] = setting((1, 1, 1, 5), at_least=1)
     learning_rate: float = setting(1e-4, above=0)
@@ -122,7 +126,11 @@ class ASMLocBackbone(base.Backbone):
     Options = ASMLocOptions
     options: ASMLocOptions
     batch_size = 16
-    class_threshold = float(np.nextafter(0.25, 1))  # A class must exceed 0.25.
+    with_change = False
+
+    def __init__(self, options: ASMLocOptions, shape: base.Shape) -> None:
+        super().__init__(options, shape)
+        self.class_threshold = float(np.nextafter(options.class_threshold, 1))  # To be exceeded.
 
     def default_steps(self, videos: int, batch_size: int) -> int:
         return _EPOCHS * -(-videos // batch_size)
@@ -135,8 +143,16 @@ class ASMLocBackbone(base.Backbone):
         return list(itertools.starmap(range, itertools.pairwise(edges)))
 
     def network(self, stage: int) -> nn.Module:
-        options, num_classes = self.options, len(self.shape.classes)
-        return _OnBatches(num_classes, options.width, options.heads, options.dropout, stage > 0)
+        options = self.options
+        return _OnBatches(
+            num_classes=len(self.shape.classes),
+            width=options.width,
+            heads=options.heads,
+            dropout=options.dropout,
+            action_divisor=options.action_divisor,
+            background_divisor=options.background_divisor,
+            refines=stage > 0,
+        )
 
     def optimizer(self) -> optax.GradientTransformation:
         return base.coupled_adam(self.options.learning_rate, self.options.weight_decay)
@@ -179,7 +195,9 @@ class ASMLocBackbone(base.Backbone):
 
     def loss(self, snippets: Snippets, batch: Batch) -> Terms:
         labels, pseudo_labels = batch.targets["labels"], batch.targets.get("pseudo_labels")
-        return batch.mean_terms(asmloc_loss(snippets, labels, batch.valid, pseudo_labels))
+        weight = self.options.action_weight
+        terms = asmloc_loss(snippets, labels, batch.valid, pseudo_labels, action_weight=weight)
+        return batch.mean_terms(terms)
 
     def propose(self, analysis: Analysis, chosen: Sequence[int], novelty: float) -> Detections:
         return asmloc_proposals(analysis, chosen, novelty, FINAL_THRESHOLDS)

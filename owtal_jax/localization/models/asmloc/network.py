@@ -32,6 +32,7 @@ class ASMLoc(nn.Module):
         num_classes: C, not counting background.
         width: D, the width of the embedded features, a multiple of the attention's `heads`.
         dropout: The rate at which the classifier drops snippets, and then channels.
+        action_divisor, background_divisor: A video's logits are the mean of its top T / divisor.
 
     Example:
         >>> model, features = ASMLoc(20, width=8), jnp.ones((2, 9, 16))
@@ -45,6 +46,8 @@ class ASMLoc(nn.Module):
     width: int = 2048
     heads: int = 8
     dropout: float = 0.7
+    action_divisor: int = 8
+    background_divisor: int = 3
 
     def setup(self) -> None:
         self.classifier = Dense(self.num_classes + 1, **_pytorch_init(self.width))
@@ -86,8 +89,9 @@ class ASMLoc(nn.Module):
             auxiliary["log_variance"] = log_variance[..., 0].astype(jnp.float32)
         attention = jax.nn.softmax(Dense(2, name="attention", **init)(x).astype(jnp.float32))
         activations = self.classify(x, noise)
-        video_logits = masked.top_mean(attention[..., :1] * activations, valid, divisor=8)
-        auxiliary["background_logits"] = masked.top_mean(attention[..., 1:] * activations, valid, 3)
+        action, background = (attention[..., i, None] * activations for i in range(2))
+        video_logits = masked.top_mean(action, valid, self.action_divisor)
+        auxiliary["background_logits"] = masked.top_mean(background, valid, self.background_divisor)
         return Snippets(x, attention[..., 0], activations, video_logits, auxiliary)
 
     def classify(
@@ -111,6 +115,8 @@ def asmloc_loss(
     labels: Float[Array, "B C"],
     valid: Bool[Array, "B T"] | None = None,
     pseudo_labels: Float[Array, "B T C+1"] | None = None,
+    *,
+    action_weight: float = 1.0,
 ) -> Terms:
     """ASM-Loc's three video-level terms, and its pseudo-instance loss weighted by uncertainty.
 
@@ -119,6 +125,7 @@ def asmloc_loss(
         labels: Multi-hot, (B, C).
         pseudo_labels: Each row's distribution over the classes proposed there, or background,
             (B, T, C + 1). They add the term "instance", and need outputs made with segments.
+        action_weight: The weight of the term "fg".
 
     Returns:
         Terms of shape (B,), for `total_loss`.
@@ -132,7 +139,7 @@ def asmloc_loss(
     actions = jnp.pad(labels, ((0, 0), (0, 1))) / jnp.maximum(labels.sum(-1, keepdims=True), 1)
     background = jnp.zeros_like(actions).at[:, -1].set(1)
     terms = {
-        "fg": Term(_cross_entropy(actions, outputs.video_logits)),
+        "fg": Term(_cross_entropy(actions, outputs.video_logits), action_weight),
         "bg": Term(_cross_entropy(background, outputs.auxiliary["background_logits"]), 0.5),
         "action_in_bg": Term(_cross_entropy(actions, outputs.auxiliary["background_logits"]), 0.5),
     }

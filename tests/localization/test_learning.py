@@ -1,0 +1,51 @@
+"""The papers' backbones under the custom recipe, on generated videos of one stream."""
+
+import json
+
+import numpy as np
+import pytest
+
+from owtal_jax import InputError, train_and_evaluate
+from owtal_jax.core.storage.saved_model import SavedModel
+from tests.helpers import recipe
+
+GENERATED = {"data.generated": True, "data.unknown": "climb,dance", "method": "softmax"}
+
+
+def train(folder, overrides):
+    return train_and_evaluate(recipe("custom", GENERATED | overrides), folder)
+
+
+@pytest.mark.slow
+def test_asmloc_learns_with_refinement(tmp_path):
+    metrics = train(tmp_path, {"backbone": "asmloc", "train.steps": 600})
+    assert metrics["known_mAP"]["0.5"] > 70
+    assert metrics["unknown_AP"]["0.5"] > 50
+    refined = SavedModel.load(tmp_path / "model", "owtal_jax").arrays["network1"]
+    for name in ("intra_norm", "inter_norm"):  # These start at 0, which shuts the modules off.
+        assert np.abs(refined["params"]["backbone"][name]["scale"]).max() > 0.01
+
+
+@pytest.mark.slow
+def test_co2net_learns_from_one_stream(tmp_path):
+    metrics = train(tmp_path, {"train.steps": 400})
+    assert metrics["known_mAP"]["0.5"] > 70
+    assert not json.loads((tmp_path / "model/model.json").read_text())["features"]["with_change"]
+
+
+@pytest.mark.slow
+def test_a_run_of_the_first_release_keeps_its_second_stream_and_rate(tmp_path, caplog):
+    small = {"co2net.attention_width": 4, "co2net.fused_width": 8}
+    former = {"co2net.learning_rate": 1e-3, "co2net.class_threshold": 0.2}
+    train(tmp_path, small | {"data.with_change": True, "train.steps": 2} | former)
+    record = json.loads((tmp_path / "config.json").read_text())
+    del record["recipes"], record["config"]["data.with_change"]
+    del record["config"]["co2net.class_threshold"]
+    (tmp_path / "config.json").write_text(json.dumps(record))
+    for steps in (3, 4):  # The first attempt rewrites the record.
+        with caplog.at_level("INFO"):
+            train(tmp_path, small | {"train.steps": steps})
+        assert f"Resuming from step {steps - 1}" in caplog.text
+    assert json.loads((tmp_path / "model/model.json").read_text())["features"]["with_change"]
+    with pytest.raises(InputError, match="the feature streams differ"):
+        train(tmp_path, small | {"data.with_change": False, "train.steps": 5})
