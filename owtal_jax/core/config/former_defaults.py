@@ -30,7 +30,11 @@ def kept_by(record: Mapping[str, Any] | None, config: Mapping[str, Any]) -> dict
     kept: dict[str, Any] = {}
     for revision in range(REVISION, revision_of(record), -1):
         for key, (before, after) in CHANGES[revision].items():
-            if kept.get(key, config.get(key)) == after:
+            if key in config and kept.get(key, config[key]) == after:
                 kept[key] = before
     # A key that the run lacks was added with the change.
     return {key: value for key, value in kept.items() if stored.get(key, value) == value}
+
+
+def listed(kept: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in kept.items())

@@ -92,9 +92,15 @@ class TableRun:
         return self.data.modified > scored_at
 
     def notes(self) -> list[str]:
-        """What the trained model says of stand-ins and generated data."""
+        """What the trained model says of stand-ins and generated data, and its former defaults."""
         path = self.folder / "model" / "model.json"
-        return files.read_json(path)["notes"] if path.exists() else []
+        notes = files.read_json(path)["notes"] if path.exists() else []
+        if kept := former_defaults.kept_by(guards.run_record(self.folder), flatten(self.config)):
+            notes.append(
+                f"Runs begun with an earlier release keep its {former_defaults.listed(kept)}, "
+                "and later runs do not. Use a new --workdir to train them all alike."
+            )
+        return notes
 
 
 def expand(

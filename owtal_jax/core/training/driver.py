@@ -124,8 +124,7 @@ def _with_former_defaults(config: ConfigDict, run: Run) -> ConfigDict:
     kept = run.devices.on_lead(lambda: former_defaults.kept_by(guards.run_record(run.folder), flat))
     if not kept:
         return config
-    listed = ", ".join(f"{key}={value}" for key, value in kept.items())
-    logger.info("This run keeps the defaults that it began with: %s.", listed)
+    logger.info("This run keeps the defaults that it began with: %s.", former_defaults.listed(kept))
     return ConfigDict(traverse_util.unflatten_dict(flat | kept, sep="."))
 
 
