@@ -122,10 +122,13 @@ on_workers() {
 
 # ssh exits with 255 for any fault of its own, so only the TPU's state tells of a preemption.
 reconnecting() {
-  local tries code
-  for tries in 2 1 0; do
+  local tries=3 code began
+  while ((tries > 0)); do
+    began=$SECONDS
     "$@" && return || code=$?
     ((code == 255)) || return "$code"
+    ((SECONDS - began < 1800)) || tries=3 # Only drops in quick succession count.
+    tries=$((tries - 1))
     sleep "$poll_s"
     await_tpu || return 143
     ((tries == 0)) || say "ssh failed, but $name was not preempted. Connecting again."
