@@ -131,8 +131,10 @@ def main() -> None:
     elif not with_torch:
         print("PyTorch is timed only on a GPU, and only if it is installed.", flush=True)
 
-    parity = None
+    parity, with_oracles = None, "OWTAL_REFERENCE_DATA" in os.environ
     if not flags.skip_parity:
+        if not with_oracles:
+            print("OWTAL_REFERENCE_DATA is not set, so nothing is compared with the authors' code.")
         root, command = pathlib.Path(__file__).parents[1], [sys.executable, "-m", "pytest", "-q"]
         workers = ["-n", "5"] if platform == "gpu" else []
         parity = subprocess.call([*command, *workers, *PARITY_TESTS], cwd=root) == 0
@@ -148,7 +150,8 @@ def main() -> None:
     print(*split_lines(split, results), sep="\n")
 
     report = {"format_version": FORMAT_VERSION, "platform": platform, "narrower": narrower}
-    report |= {"parity_passed": parity, "peak_flop_per_s": summary.peaks(results)}
+    report |= {"parity_passed": parity, "parity_with_oracles": with_oracles}
+    report |= {"peak_flop_per_s": summary.peaks(results)}
     flags.output.parent.mkdir(parents=True, exist_ok=True)
     flags.output.write_text(
         json.dumps(report | {"cases": results, "split": split}, indent=2) + "\n"

@@ -53,9 +53,7 @@ def programs(work: workloads.Workload, devices: Devices) -> Iterator[Program]:
         np.zeros(200, "i4"),
     )
     step = devices.map(functools.partial(train_steps, work.stage, work.precision), True)
-    yield Program(
-        "training", step, (replicated(state), plans, replicated(np.int32(0)), replicated(corpus))
-    )
+    yield Program("training", step, (replicated(state), plans, replicated(corpus)))
 
     inference, plan, width = work.inference(devices)
     variables = {"params": state.params, "state": state.extras.get("state", state.extras)}

@@ -47,9 +47,11 @@ class Trace:
 
             def call(*arguments: Any) -> Any:
                 nonlocal newest
-                outputs = mapped(*arguments)
+                began, outputs = time.time(), mapped(*arguments)
                 sent, was_queued = time.time(), newest is not None and not newest.is_ready()
                 newest = jax.tree.leaves(outputs)[-1]
+                if newest.is_ready():  # The call blocked, so the work began with it.
+                    sent = began
                 self.calls.append(Call(kind, sent, was_queued, watcher.submit(wait_for, newest)))
                 return outputs
 
@@ -70,19 +72,22 @@ class Trace:
         return _covered(self._compiling)
 
     def summary(self, kind: str) -> dict[str, float]:
-        """The waits that follow a dispatch of this kind and end with another of it.
+        """The devices' work on this kind, and their waits for each such dispatch but the first.
 
         Time spent compiling is left out, as it is neither work nor a wait for input.
         """
+
+        def span(start: float, end: float) -> float:
+            inside = [(max(a, start), min(b, end)) for a, b in self._compiling]
+            return max(end - start, 0) - _covered(inside)
+
         working = waiting = 0.0
         own = [call for call in self.calls if call.kind == kind]
         for before, call in zip([None, *self.calls], self.calls, strict=False):
             if call.kind == kind:
                 free = before.finished.result() if before else call.sent
-                working += call.finished.result() - max(call.sent, free)
-                if before and before.kind == kind and call.sent > free:
-                    inside = [(max(a, free), min(b, call.sent)) for a, b in self._compiling]
-                    waiting += call.sent - free - _covered(inside)
+                working += span(max(call.sent, free), call.finished.result())
+                waiting += 0 if call is own[0] else span(free, call.sent)
         return {
             "dispatches": len(own),
             "queued": sum(call.was_queued for call in own),

@@ -108,7 +108,7 @@ class Training(OnDevice):
                 stepper.launch(dispatch, lambda *_: None)
                 stepper.collect()
 
-        one_of_each = {_rows(dispatch): dispatch._replace(steps=1) for dispatch in self._first_turn}
+        one_of_each = {(_rows(dispatch), dispatch.steps): dispatch for dispatch in self._first_turn}
         dispatches = list(one_of_each.values())
         groups = [dispatches] if self.on_cpu else [[dispatch] for dispatch in dispatches]
         with concurrent.futures.ThreadPoolExecutor(len(groups)) as pool:  # They compile at once.

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,6 +103,10 @@ class Analyses(Sequence[Analysis]):
 
     def __len__(self) -> int:
         return self._length
+
+    def __iter__(self) -> Iterator[Analysis]:
+        """The inherited one would take a fault's IndexError for the end."""
+        return (self[video] for video in range(self._length))
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(video := range(self._length)[index], range):

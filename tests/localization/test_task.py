@@ -26,6 +26,8 @@ def test_a_corpus_is_analysed_once_and_in_parts(monkeypatch):
     assert list(analyses) == wanted
     assert parts == [2, 2, 1]
     assert (analyses[-2], analyses[1:4], len(analyses)) == (wanted[-2], wanted[1:4], 5)
+    with pytest.raises(IndexError):  # A fault in a later part must not pass for the end.
+        list(task.Analyses(analyse, corpus, "abc"))
 
 
 def test_the_held_out_score_skips_classes_that_no_video_has():

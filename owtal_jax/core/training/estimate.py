@@ -31,7 +31,12 @@ def estimate(
     tables: Mapping[str, int],
 ) -> Iterator[str]:
     """Lines for `check`. `tables` has the number of trainings that each table needs."""
-    devices = Devices(jax.local_devices()[: runtime.devices])
+    platform = None if runtime.platform == "auto" else runtime.platform
+    try:
+        devices = Devices(jax.local_devices(backend=platform)[: runtime.devices])
+    except RuntimeError as error:
+        yield f"\nNo time is estimated, as JAX cannot open the device: {error}"
+        return
     where = f"{len(devices.all)} × {devices.all[0].device_kind}"
     # The stages after the first are alike, so one is timed for all.
     steps = [len(stages[0].steps), sum(len(stage.steps) for stage in stages[1:])]
@@ -51,9 +56,9 @@ def estimate(
         peak = (
             f"{(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit + cached) / 1e9:.1f} GB"
         )
-    yield f"\nOn {where}, {sum(steps):,} steps take about {in_words(seconds)} and {peak}."
-    yield "  Compiling, calibration and testing come on top, and longer batches need more memory."
-    yield "  A table needs that memory, and this time if each of its trainings is like this one:"
+    yield f"\nOn {where}, {sum(steps):,} steps take about {in_words(seconds)} and at least {peak}."
+    yield "  Shards, compiling, longer batches and testing add time, and may triple the memory."
+    yield "  A table needs a run's memory, and this time if its trainings are like this one:"
     for name, count in tables.items():
         yield f"    --table={name}: {count} trainings, {in_words(count * seconds)}"
 
@@ -66,7 +71,7 @@ def _step_seconds(stage: Stage, corpus: Corpus, precision: str, devices: Devices
     usual = collections.Counter(lengths).most_common(1)[0][0]
     plan = plans[lengths.index(usual)]
     source = Streamed(devices.put(devices.split(plan.gather(corpus.read))))
-    dispatch = feeds.Dispatch(feeds.stack([plan], 1, devices), 1, source)
+    dispatch = feeds.Dispatch.of([plan], source, devices)
     stepper = Stepper(stage, precision, devices, stage.initial_state(width, seed=0))
 
     def run(count: int) -> float:

@@ -26,22 +26,32 @@ _ACCELERATOR_STEPS_PER_DISPATCH = 25
 
 
 class Dispatch(NamedTuple):
-    """The input of one call to the device: a stack of plans, of which `steps` are to run."""
+    """The input of one call to the device: a stack of plans, one for each of its steps."""
 
     plans: Plan
     steps: int
     source: Cached | Streamed
 
+    @classmethod
+    def of(cls, plans: list[Plan], source: Cached | Streamed, devices: Devices) -> "Dispatch":
+        """From this process's plans, which it splits among its devices."""
+        stacked = jax.tree.map(lambda *arrays: np.stack(arrays, axis=1), *map(devices.split, plans))
+        return cls(stacked, len(plans), source)
+
 
 class Feed:
-    """Turns a range of steps into dispatches. Both ways give the same batches."""
+    """Turns a range of steps into dispatches. Both ways give the same batches.
+
+    In bfloat16 they differ in rounding where rows are blended, as the cache is rounded first.
+    """
 
     def __init__(
         self, corpus: Corpus, devices: Devices, runtime: RuntimeOptions, precision: str = "float32"
     ) -> None:
         self._corpus, self._devices = corpus, devices
         self._cached = None
-        if cached_bytes(corpus, devices, runtime, precision):
+        # Hosts with unequal memory must still choose alike.
+        if devices.on_lead(lambda: cached_bytes(corpus, devices, runtime, precision)):
             self._cached = devices.copy(_deal(corpus, devices, precision))
         elif not quiet_tensorflow.is_installed():
             raise InputError("Streaming needs tensorflow-cpu and tensorflow-datasets installed.")
@@ -64,21 +74,16 @@ class Feed:
             # A batch starts for the devices when it is drawn, while the step before it runs.
             for planned, features in pipeline.batches(self._corpus, own_plan, steps):
                 source = Streamed(self._devices.put(self._devices.split(features)))
-                yield Dispatch(stack([planned], 1, self._devices), 1, source)
+                yield Dispatch.of([planned], source, self._devices)
             return
         ends = sorted(ends)
         numbered = ((bisect.bisect(ends, step), own_plan(step)) for step in steps)
         for _, alike in itertools.groupby(numbered, lambda pair: (pair[0], pair[1].rows.shape)):
             while plans := [plan for _, plan in itertools.islice(alike, self._steps_per_dispatch)]:
-                stacked = stack(plans, self._steps_per_dispatch, self._devices)
-                yield Dispatch(stacked, len(plans), self._cached)
-
-
-def stack(plans: list[Plan], size: int, devices: Devices) -> Plan:
-    """This process's plans for one dispatch, split among its devices and padded to `size` steps."""
-    split = [devices.split(plan) for plan in plans]
-    split += split[:1] * (size - len(split))
-    return jax.tree.map(lambda *arrays: np.stack(arrays, axis=1), *split)
+                # What does not fill a dispatch goes step by step, as each size is compiled anew.
+                is_full = len(plans) == self._steps_per_dispatch
+                for part in [plans] if is_full else ([plan] for plan in plans):
+                    yield Dispatch.of(part, self._cached, self._devices)
 
 
 def cached_bytes(corpus: Corpus, devices: Devices, runtime: RuntimeOptions, precision: str) -> int:

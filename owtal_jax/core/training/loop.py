@@ -40,9 +40,9 @@ class Stepper:
     """
 
     def __init__(self, stage: Stage, precision: str, devices: Devices, state: State) -> None:
-        def advance(state: State, plans: Plan, count: Array, source: Any, stop: Array) -> Any:
+        def advance(state: State, plans: Plan, source: Any, stop: Array) -> Any:
             # The request rides on the step, so that processes need not meet on the host.
-            state, scalars = train_steps(stage, precision, state, plans, count, source)
+            state, scalars = train_steps(stage, precision, state, plans, source)
             return state, (scalars, jax.lax.psum(stop, AXIS))
 
         self.state, self.step, self.stopping = devices.replicate(state), int(state.step), False
@@ -53,12 +53,8 @@ class Stepper:
         self, dispatch: Dispatch, report: Callable[[Scalars, range], None], stop: bool = False
     ) -> None:
         """Queues a dispatch and returns. `collect` will give its scalars and steps to `report`."""
-        count, stops = (
-            np.full(len(self._devices.local), n, np.int32) for n in (dispatch.steps, stop)
-        )
-        self.state, outputs = self.advance(
-            self.state, dispatch.plans, count, dispatch.source, stops
-        )
+        stops = np.full(len(self._devices.local), stop, np.int32)
+        self.state, outputs = self.advance(self.state, dispatch.plans, dispatch.source, stops)
         self._queue.append((outputs, range(self.step + 1, self.step + dispatch.steps + 1), report))
         self.step += dispatch.steps
 

@@ -134,25 +134,14 @@ def train_step(
 
 
 def train_steps(
-    stage: Stage,
-    precision: str,
-    state: State,
-    plans: Plan,
-    count: Int[Array, ""],
-    source: Cached | Streamed,
+    stage: Stage, precision: str, state: State, plans: Plan, source: Cached | Streamed
 ) -> tuple[State, dict[str, Float[Array, " steps"]]]:
-    """Runs the first `count` of a stack of plans in one dispatch."""
+    """Runs a stack of plans in one dispatch.
 
-    def step(index: Any, state: State) -> tuple[State, dict[str, Array]]:
-        return train_step(stage, precision, state, jax.tree.map(lambda x: x[index], plans), source)
-
-    if len(plans.position) == 1:
-        state, scalars = step(0, state)
-        return state, {name: value[None] for name, value in scalars.items()}
-
-    def body(index: Array, carry: tuple[State, dict[str, Array]]) -> Any:
-        state, scalars = step(index, carry[0])
-        return state, {name: log.at[index].set(scalars[name]) for name, log in carry[1].items()}
-
-    logs = {name: jnp.zeros(len(plans.position)) for name in jax.eval_shape(step, 0, state)[1]}
-    return jax.lax.fori_loop(0, count, body, (state, logs))
+    Their number is static: a GPU would otherwise ask the host after every step whether to go on.
+    """
+    step = functools.partial(train_step, stage, precision, source=source)
+    if len(plans.position) > 1:
+        return jax.lax.scan(step, state, plans)
+    state, scalars = step(state, jax.tree.map(lambda x: x[0], plans))
+    return state, {name: value[None] for name, value in scalars.items()}
