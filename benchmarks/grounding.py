@@ -15,6 +15,7 @@ from owtal_jax.core.intervals import iou
 
 VARIANTS = {
     "denet": {"method": "denet"},
+    "denet diverse": {"method": "denet"},
     "denet without min-loss": {"method": "denet", "denet.min_loss": False},
     "denet video-blind": {"method": "denet", "denet.video_blind": True},
     "denet_span": {},
@@ -101,7 +102,7 @@ def main() -> None:
         runs.Job(
             f"{name} {variant}",
             f"seed{seed}",
-            "custom_grounding",
+            "custom_grounding:diverse" if variant == "denet diverse" else "custom_grounding",
             paths | changes | {"seed": seed},
             "grounding_jax",
         )

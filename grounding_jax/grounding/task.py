@@ -64,7 +64,7 @@ def make_stage(method: Method, language: Language, train: Split, settings: Setti
     videos, batch_size = train.videos[owners], settings.train.batch_size or method.batch_size
     lengths, network = train.corpus.lengths[videos].tolist(), Network(method)
     padded = [
-        method.padded_length(len(method.example(rows, moment, generator(0))[0]))
+        method.padded_length(len(method.examples([(rows, moment)], generator(0))[0][0]))
         for rows, moment in zip(lengths, moments, strict=True)
     ]
     batches = epoch_batches(len(owners), batch_size, settings.seed, 0, np.array(padded))
@@ -72,9 +72,9 @@ def make_stage(method: Method, language: Language, train: Split, settings: Setti
     steps = settings.train.steps or method.default_steps(per_epoch)
 
     def examples(step: int) -> list[Example]:
-        rng, planned = generator(settings.seed, step), []
-        for index in batches(step):
-            rows, moment = method.example(lengths[index], moments[index], rng)
+        rng, indices, planned = generator(settings.seed, step), batches(step), []
+        drawn = method.examples([(lengths[index], moments[index]) for index in indices], rng)
+        for index, (rows, moment) in zip(indices, drawn, strict=True):
             words = language.inputs(train.sentences[owners[index]])
             targets = {"moment": moment.astype(np.float32)}
             planned.append(Example(videos[index], rows, targets, inputs=words))

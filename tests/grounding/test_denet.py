@@ -249,3 +249,47 @@ def test_a_crop_keeps_the_moment_where_it_was(rows, start, length):
     assert_allclose(
         kept[0] + moment * len(kept), np.array([start, start + length]) * rows, atol=1e-6
     )
+
+
+def test_an_anchor_stays_put_and_takes_a_cluster():
+    points = jax.numpy.array([[0.1, 0.2], [0.1, 0.4], [0.5, 0.6], [0.5, 0.8], [0.8, 1.0]])
+    centres, shares = k_means(points, 3, jax.numpy.array([0.45, 0.65]))
+    assert_allclose(centres, [[0.1, 0.3], [0.45, 0.65], [0.8, 1.0]], atol=1e-6)
+    assert_allclose(shares, [0.4, 0.4, 0.2])
+
+
+def test_every_nth_example_is_spared_the_crop():
+    method = DeNetMethod(DeNetOptions(crop=0.9, whole_every=2))
+    drawn = method.examples([(100, np.array([0.4, 0.6]))] * 6, np.random.default_rng(0))
+    assert [len(rows) == 100 for rows, _ in drawn] == [True, False] * 3
+    assert [moment.tolist() == [0.4, 0.6] for _, moment in drawn] == [True, False] * 3
+
+
+@pytest.mark.parametrize(("judge_all", "want"), [(False, 0.25), (True, (0.25 + 0.75) / 2)])
+def test_weights_are_judged_by_the_first_answer_or_by_all(judge_all, want):
+    single, centroids = np.array([0.0, 0.1]), np.array([[0.0, 0.1], [0.1, 0.4], [0.7, 0.9]])
+    found = {"single": single, "centroids": centroids, "shares": np.ones(3) / 3}
+    method = DeNetMethod(DeNetOptions(judge_all=judge_all))
+    mean, _ = method.judge([found if judge_all else single], np.array([[0.0, 0.4]]), [10])
+    assert_allclose(mean, want)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["feature_dropout", "word_dropout"])
+def test_input_dropout_acts_only_in_training(name):
+    def attention(noise, **changes):
+        method, variables, batch = make(**changes)
+        apply = jax.jit(lambda v: method.network().apply(v, batch, noise, mutable="state")[0])
+        return apply(variables).single.log_attention
+
+    assert not np.allclose(attention(NOISE, **{name: 0.5}), attention(NOISE))
+    assert_allclose(attention(Noise(), **{name: 0.5}), attention(Noise()))
+
+
+def test_change_features_ignore_padding():
+    method, variables, batch = make(change=True)
+    encode = jax.jit(lambda b: method.network().apply(variables, b, method="encode"))
+    other = batch.replace(features=np.where(batch.valid[..., None], batch.features, 9))
+    valid = np.asarray(batch.valid)
+    assert variables["params"]["video"]["first"]["kernel"].shape == (6 + 7, 8)
+    np.testing.assert_array_equal(encode(batch)[valid], encode(other)[valid])

@@ -10,6 +10,7 @@ from grounding_jax import Grounder, InputError
 from grounding_jax.grounding.config import Settings
 from grounding_jax.grounding.data import load_dataset
 from grounding_jax.grounding.task import train_and_evaluate
+from owtal_jax.core.intervals import iou
 from tests.helpers import as_flags, command, kill_when, recipe
 
 QUICK = {"train.checkpoint_every": 50}
@@ -83,6 +84,47 @@ def test_denet_gives_five_moments_and_its_centroids(tmp_path):
     for rows in (1, 5000):
         moments = grounder.predict(np.resize(clip, (rows, 64)), "very slowly")
         assert len(moments) == 5 and all(0 <= m.start_s < m.end_s <= rows / 2 for m in moments)
+
+
+@pytest.mark.slow
+def test_denets_five_answers_cover_an_ambiguous_query(tmp_path):
+    """Each sentence means one of two far-apart moments, and nothing in the video says which."""
+    rng, verbs = np.random.default_rng(0), ("jumps", "runs")
+    meant = {
+        f"someone {verb}": np.add.outer([8 * index, 8 * index + 16], [0, 8])
+        for index, verb in enumerate(verbs)
+    }
+    (tmp_path / "features").mkdir()
+    for subset, count in (("train", 200), ("test", 40)):
+        lines = []
+        for index in range(count):
+            np.save(tmp_path / f"features/{subset}{index}.npy", np.ones((32, 4), "f4"))
+            sentence = f"someone {verbs[index % 2]}"
+            start, end = rng.choice(meant[sentence])
+            lines.append(f"{subset}{index} {start} {end}##{sentence}")
+        (tmp_path / f"{subset}.txt").write_text("\n".join(lines))
+    changes = {
+        "data.features": tmp_path / "features",
+        "data.annotations": tmp_path / "train.txt",
+        "data.test_annotations": tmp_path / "test.txt",
+        "data.stride_s": 1.0,
+        "train.steps": 400,
+        "selection.held_out": 0,
+        "language.max_words": 2,
+        "denet.width": 24,
+        "denet.blocks": 1,
+        "denet.crop": 0,
+        "denet.word_dropout": 0,
+        "denet.multi_stride": 2,
+        "denet.train_samples": 4,
+    }
+    config = recipe("configs/custom_grounding.py:diverse", changes, "grounding_jax")
+    scores = train_and_evaluate(config, tmp_path / "run")
+    lines = map(json.loads, (tmp_path / "run/predictions.jsonl").read_text().splitlines())
+    for line in lines:
+        answers = np.array(line["pred_relevant_windows"])[:, None, :2]
+        assert (iou(answers, meant[line["query"]]).max(axis=0) >= 0.5).all()
+    assert scores["R@1"]["0.5"] < 70  # One answer cannot serve both meanings.
 
 
 @pytest.mark.parametrize("query", ["", " ?! "])

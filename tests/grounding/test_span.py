@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
+from grounding_jax.grounding.models.change import local_mean
 from grounding_jax.grounding.models.span import losses
 from grounding_jax.grounding.models.span.calibration import fit_trust
-from grounding_jax.grounding.models.span.inputs import local_mean
 from grounding_jax.grounding.models.span.method import SpanMethod
 from grounding_jax.grounding.models.span.network import SpanOptions
 from grounding_jax.grounding.models.span.scores import LENGTHS, Logits, SpanDistribution

@@ -64,6 +64,12 @@ class Method(abc.ABC):
     ) -> tuple[Int[np.ndarray, " T"], Float[np.ndarray, " 2"]]:
         """The rows to train on, and the moment as shares of those, which is the target."""
 
+    def examples(
+        self, batch: Sequence[tuple[int, Float[np.ndarray, " 2"]]], rng: np.random.Generator
+    ) -> list[tuple[Int[np.ndarray, " T"], Float[np.ndarray, " 2"]]]:
+        """`example` for each (rows, moment) of a batch, for methods that treat its places apart."""
+        return [self.example(rows, moment, rng) for rows, moment in batch]
+
     @abc.abstractmethod
     def padded_length(self, rows: int) -> int: ...
 

@@ -1,7 +1,8 @@
 """DeNet as a grounding method, with settings for every variant of the paper's ablations."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -10,14 +11,21 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from grounding_jax.grounding.models.base import Method
+from grounding_jax.grounding.models.change import content_and_change
 from grounding_jax.grounding.models.denet import losses
 from grounding_jax.grounding.models.denet.encoders import Phrases
 from grounding_jax.grounding.models.denet.network import DeNet, DeNetOutput, every_nth
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core.config.settings import setting
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.layers.batch import Batch, Term, Terms
+from owtal_jax.core.intervals import iou
+from owtal_jax.core.layers.batch import Batch, Term, Terms, Variables
 from owtal_jax.core.layers.noise import Noise
+
+# Adam moves a hidden unit in proportion to its inputs' summed size. Content and change are each
+# scaled to count as this many channels, or hundreds of the one would drown seven of the other.
+_CHANNELS = 56
+_JUDGED_SAMPLES = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +54,12 @@ class DeNetOptions:
     crop: float = setting(0.0, at_least=0, below=1)
     multi_stride: int = setting(1, at_least=1)
     cosine_decay: bool = False
+    whole_every: int | None = setting(None, at_least=1)
+    change: bool = False
+    feature_dropout: float = setting(0.0, at_least=0, below=1)
+    word_dropout: float = setting(0.0, at_least=0, below=1)
+    anchor: bool = False
+    judge_all: bool = False
 
     def __post_init__(self) -> None:
         if self.width % 2 or self.width % self.heads:
@@ -58,11 +72,18 @@ class DeNetOptions:
 
 class _OnBatches(DeNet):
     video_blind: bool = False
+    change: bool = False
+    feature_dropout: float = 0.0
+    word_dropout: float = 0.0
+    judge_all: bool = False
 
     def __call__(self, batch: Batch, noise: Noise) -> DeNetOutput:  # type: ignore[override]
+        words = batch.inputs["words"]
+        if self.word_dropout and noise.training:
+            words *= noise.fork("words").uniform(words.shape[1], 1) >= self.word_dropout
         return super().__call__(
-            self._features(batch),
-            batch.inputs["words"],
+            self._features(batch, noise),
+            words,
             batch.inputs["relation"],
             batch.valid,
             batch.inputs["word_mask"],
@@ -72,16 +93,26 @@ class _OnBatches(DeNet):
         )
 
     def encode(self, batch: Batch) -> Float[Array, "B T D"]:
-        return self.video(self._features(batch), batch.valid)
+        return self.video(self._features(batch, Noise()), batch.valid)
 
-    def best(self, batch: Batch) -> Float[Array, "B 2"]:
+    def best(self, batch: Batch) -> Float[Array, "B 2"] | dict[str, Array]:
+        if self.judge_all:
+            return self.answer(batch, min(self.samples, _JUDGED_SAMPLES))
         return self._single(batch.features, batch.valid, self._phrases(batch)).moment()
 
-    def answer(self, batch: Batch) -> dict[str, Array]:
-        return self._predict(batch.features, batch.valid, self._phrases(batch))._asdict()
+    def answer(self, batch: Batch, samples: int | None = None) -> dict[str, Array]:
+        inputs = batch.features, batch.valid, self._phrases(batch)
+        return self._predict(*inputs, samples or self.samples)._asdict()
 
-    def _features(self, batch: Batch) -> Float[Array, "B T F"]:
-        return jnp.zeros_like(batch.features) if self.video_blind else batch.features
+    def _features(self, batch: Batch, noise: Noise) -> Float[Array, "B T F"]:
+        """Dropout takes a channel from every row alike, or the other rows would give it away."""
+        rows = jnp.zeros_like(batch.features) if self.video_blind else batch.features
+        kept = noise.dropout(jnp.ones_like(rows[:, :1]), self.feature_dropout, "features")
+        if not self.change:
+            return rows * kept
+        content, change = content_and_change(rows, batch.valid)
+        parts = kept * content, change
+        return jnp.concatenate([part * (_CHANNELS / part.shape[-1]) for part in parts], axis=-1)
 
     def _phrases(self, batch: Batch) -> Phrases:
         return self.sentence(*(batch.inputs[name] for name in ("words", "relation", "word_mask")))
@@ -122,6 +153,21 @@ class DeNetMethod(Method):
         kept = rows - first - int(cuts[1] * (1 - moment[1]) * rows)
         return first + self.view(kept, offset), np.clip((moment * rows - first) / kept, 0, 1)
 
+    def examples(
+        self, batch: Sequence[tuple[int, Float[np.ndarray, " 2"]]], rng: np.random.Generator
+    ) -> list[tuple[Int[np.ndarray, " T"], Float[np.ndarray, " 2"]]]:
+        """A crop moves and lengthens a moment, so every `whole_every`-th example is spared.
+
+        If that divides `multi_stride`, the samples learn only from moments as they really lie.
+        """
+        every = self.options.whole_every
+        return [
+            (self.view(rows, rng.random()), moment)
+            if every and place % every == 0
+            else self.example(rows, moment, rng)
+            for place, (rows, moment) in enumerate(batch)
+        ]
+
     def padded_length(self, rows: int) -> int:
         step = 16 if 32 < rows <= 64 else 32
         return min(-(-rows // step) * step, self.options.max_rows)
@@ -139,6 +185,16 @@ class DeNetMethod(Method):
             "attention": Term(batch.mean(losses.attention_loss(outputs.single, moment, valid))),
             "multi": Term(batch.replace(example_mask=mask).mean(multi), options.multi_weight),
         }
+
+    def judge(
+        self, found: Sequence[Any], moments: Float[np.ndarray, "N 2"], rows: Sequence[int]
+    ) -> tuple[float, Variables]:
+        """With `judge_all`, the IoU of the first answer and that of the closest count equally."""
+        if not self.options.judge_all:
+            return super().judge(found, moments, rows)
+        answers = np.array([self.decode(*pair).ranked for pair in zip(found, rows, strict=True)])
+        overlaps = iou(answers[..., :2], moments[:, None])
+        return (overlaps[:, 0] + overlaps.max(axis=1)).mean() / 2, {}
 
     def decode(self, outputs: Mapping[str, np.ndarray], rows: int) -> Answer:
         """The single output stands in for its nearest centroid; the others follow by distance."""

@@ -1,6 +1,5 @@
 """The whole of DeNet: one answer from the sentence, and many from draws around it."""
 
-import functools
 import math
 from typing import Any, NamedTuple, TypeVar
 
@@ -79,6 +78,7 @@ class DeNet(nn.Module):
         train_samples, train_deviation: K and σ of those draws for the losses.
         samples, deviation, clusters: K and σ in `predict`, and the number of its centroids.
         multi_stride: Not in the paper: only every n-th example is sampled, which saves time.
+        anchor: Not in the paper: K-means holds one centroid at the single output.
 
     Example:
         >>> inputs = jnp.ones((2, 9, 16)), jnp.ones((2, 3, 50)), jnp.ones((2, 3), bool)
@@ -104,6 +104,7 @@ class DeNet(nn.Module):
     deviation: float = 2.0
     clusters: int = 5
     multi_stride: int = 1
+    anchor: bool = False
 
     def setup(self) -> None:
         sizes = self.blocks, self.kernel_width, self.heads, self.regress
@@ -155,19 +156,21 @@ class DeNet(nn.Module):
     ) -> Prediction:
         """The single output, and the clusters of many samples. The draws are always the same."""
         video, valid = with_mask(self.video(features, valid), valid)
-        return self._predict(video, valid, self.sentence(words, relation, word_mask))
+        return self._predict(video, valid, self.sentence(words, relation, word_mask), self.samples)
 
-    def _predict(self, video: Array, valid: Array, phrases: Phrases) -> Prediction:
-        draws = self.deviation * noise_table(self.samples, self.width)
-        groups = draws.reshape(-1, math.gcd(self.samples, _SAMPLES_AT_ONCE), *draws.shape[1:])
+    def _predict(self, video: Array, valid: Array, phrases: Phrases, samples: int) -> Prediction:
+        draws = self.deviation * noise_table(samples, self.width)
+        groups = draws.reshape(-1, math.gcd(samples, _SAMPLES_AT_ONCE), *draws.shape[1:])
 
         def sample(module: "DeNet", _: None, group: Array) -> tuple[None, Array]:
             return None, module._samples(video, valid, phrases, group).moment()
 
         _, moments = nn.scan(sample, variable_broadcast=list(_SHARED))(self, None, groups)
-        cluster = jax.vmap(functools.partial(k_means, clusters=self.clusters), in_axes=1)
-        centroids, shares = cluster(moments.reshape(self.samples, -1, 2))
-        return Prediction(self._single(video, valid, phrases).moment(), centroids, shares)
+        single = self._single(video, valid, phrases).moment()
+        centroids, shares = jax.vmap(k_means, in_axes=(1, None, 0))(
+            moments.reshape(samples, -1, 2), self.clusters, single if self.anchor else None
+        )
+        return Prediction(single, centroids, shares)
 
     def _single(self, video: Array, valid: Array, phrases: Phrases, **mode: Any) -> Regression:
         query = self.single_query(phrases.joined())

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from grounding_jax.grounding.models.change import content_and_change, shifted
 from grounding_jax.grounding.models.denet.encoders import SentenceEncoder, VideoEncoder
 from grounding_jax.grounding.models.span.calibration import EVEN_TRUST, combine
-from grounding_jax.grounding.models.span.inputs import content_and_change, shifted
 from grounding_jax.grounding.models.span.losses import INSIDE_SHARE
 from grounding_jax.grounding.models.span.scores import LENGTHS, Logits
 from owtal_jax.core.config.settings import setting

@@ -1,4 +1,4 @@
-"""What the two experts see of a video: each row's content, and how fast that changes."""
+"""Two views of a video: each row's content, and how fast that changes."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Shaped
