@@ -14,6 +14,8 @@ def main() -> None:
         "data.annotations": flags.data / "hapt/annotations.json",
         "data.stride_s": 0.64,
         "data.streams": 2,
+        "co2net.learning_rate": 1e-3,
+        "co2net.class_threshold": 0.2,
         "evaluation.closed_set": True,
     }
     jobs = [
