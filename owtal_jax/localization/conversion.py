@@ -14,7 +14,7 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from owtal_jax.core.config.recipes import override
-from owtal_jax.core.config.settings import flatten
+from owtal_jax.core.config.settings import flatten, listed
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.layers.batch import Variables
 from owtal_jax.core.storage import files, guards
@@ -141,8 +141,7 @@ def _as_their_program(config: ConfigDict) -> ConfigDict:
     for key, value in changes.items():
         override(config, key, str(value))
     if changes:
-        listed = ", ".join(f"{key}={value}" for key, value in changes.items())
-        logger.info("To match the authors' program: %s", listed)
+        logger.info("To match the authors' program: %s", listed(changes))
     return config
 
 

@@ -34,7 +34,3 @@ def kept_by(record: Mapping[str, Any] | None, config: Mapping[str, Any]) -> dict
                 kept[key] = before
     # A key that the run lacks was added with the change.
     return {key: value for key, value in kept.items() if stored.get(key, value) == value}
-
-
-def listed(kept: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in kept.items())

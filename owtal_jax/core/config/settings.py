@@ -84,6 +84,11 @@ def convert(value: Any, kind: type, key: str) -> Any:
     raise InputError(f"{key} must be {_KIND_NAMES.get(kind, kind.__name__)}, not {value!r}.")
 
 
+def listed(flat: dict[str, Any]) -> str:
+    """Flattened settings, for a message."""
+    return ", ".join(f"{key}={value}" for key, value in flat.items())
+
+
 def flatten(config: ml_collections.ConfigDict | dict[str, Any]) -> dict[str, Any]:
     """Nested settings under dotted keys, with the types that JSON gives back."""
     from flax import traverse_util  # Reading settings must not load JAX.

@@ -16,7 +16,7 @@ from owtal_jax.core import progress
 from owtal_jax.core.config import former_defaults
 from owtal_jax.core.config.options import is_operational
 from owtal_jax.core.config.recipes import Recipe
-from owtal_jax.core.config.settings import flatten
+from owtal_jax.core.config.settings import flatten, listed
 from owtal_jax.core.paper_tables.layout import Metrics, Table
 from owtal_jax.core.storage import files, guards, locks
 from owtal_jax.core.training.run import check_same, holds_weights
@@ -97,7 +97,7 @@ class TableRun:
         notes = files.read_json(path)["notes"] if path.exists() else []
         if kept := former_defaults.kept_by(guards.run_record(self.folder), flatten(self.config)):
             notes.append(
-                f"Runs begun with an earlier release keep its {former_defaults.listed(kept)}, "
+                f"Runs begun with an earlier release keep its {listed(kept)}, "
                 "and later runs do not. Use a new --workdir to train them all alike."
             )
         return notes

@@ -11,7 +11,7 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from owtal_jax.core.config import former_defaults
-from owtal_jax.core.config.settings import flatten
+from owtal_jax.core.config.settings import flatten, listed
 from owtal_jax.core.features import synthetic
 from owtal_jax.core.features.corpus import Corpus
 from owtal_jax.core.layers.batch import Variables
@@ -124,7 +124,7 @@ def _with_former_defaults(config: ConfigDict, run: Run) -> ConfigDict:
     kept = run.devices.on_lead(lambda: former_defaults.kept_by(guards.run_record(run.folder), flat))
     if not kept:
         return config
-    logger.info("This run keeps the defaults that it began with: %s.", former_defaults.listed(kept))
+    logger.info("This run keeps the defaults that it began with: %s.", listed(kept))
     return ConfigDict(traverse_util.unflatten_dict(flat | kept, sep="."))
 
 
