@@ -16,7 +16,7 @@ from owtal_jax.core import annotations
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.corpus import Corpus, open_corpora
-from owtal_jax.core.features.splits import Labelled, hold_out, read_train_and_test
+from owtal_jax.core.features.splits import Labelled, groups_of, hold_out, read_train_and_test
 from owtal_jax.core.features.summary import warn_of_wrong_stride
 from owtal_jax.core.runtime.plan import generator
 from owtal_jax.core.timebase import Timebase
@@ -117,9 +117,8 @@ def load_dataset(
     language, sentences = Language.fit(settings.language, [query.text for query in train])
     tagged = _with_words(train, sentences)
 
-    held = hold_out(
-        {query.video: () for query, _ in tagged}, settings.selection.held_out, settings.seed
-    )
+    videos = {query.video: () for query, _ in tagged}
+    held = hold_out(videos, settings.selection.held_out, settings.seed, groups_of(train))
     fitted = [pair for pair in tagged if pair[0].video not in held]
     spec = Split.of(fitted, train_corpus).corpus.fit_spec(train_corpus.spec, data.scale)
     train_corpus, test_corpus = (

@@ -22,6 +22,11 @@ def some(names: Iterable[object], limit: int = 5) -> str:
     return shown if len(listed) <= limit else f"{shown} and {len(listed) - limit} more"
 
 
+def counted(number: int, noun: str) -> str:
+    """As in "1 video" and "1,200 videos"."""
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
 def suggest(name: str, options: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or else lists the valid ones."""
     by_folded = {option.casefold(): option for option in sorted(options)}

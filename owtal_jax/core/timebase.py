@@ -43,3 +43,7 @@ class Timebase:
         """Times of row boundaries, to the microsecond so that they print and reload exactly."""
         times = np.round(np.asarray(rows, np.float64) * self.stride_s, 6)
         return np.clip(times, 0.0, round(self.duration_s, 6))
+
+    def rows(self, seconds: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
+        """Times as fractional rows, cut to the video."""
+        return np.clip(np.asarray(seconds, np.float64), 0.0, self.duration_s) / self.stride_s

@@ -19,6 +19,8 @@ class DataOptions(options.DataOptions):
     with_change: bool | None = None
     unknown: tuple[str, ...] = ()
     keep_mixed: bool = False
+    supervision: str = setting("tags", choices=("tags", "auto"))
+    test_prefers_segments: bool = True
 
 
 @dataclasses.dataclass(frozen=True)

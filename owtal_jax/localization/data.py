@@ -5,7 +5,8 @@ import dataclasses
 import difflib
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -15,12 +16,19 @@ from owtal_jax.core.annotations.records import UNKNOWN, Video
 from owtal_jax.core.errors import InputError, some, suggest
 from owtal_jax.core.features.corpus import Corpus, open_corpora
 from owtal_jax.core.features.spec import FeatureSpec
-from owtal_jax.core.features.splits import Labelled, hold_out, read_train_and_test
+from owtal_jax.core.features.splits import (
+    Labelled,
+    groups_of,
+    hold_out,
+    labels_to_keep,
+    read_train_and_test,
+)
 from owtal_jax.core.features.summary import warn_of_wrong_stride
 from owtal_jax.core.timebase import Timebase
-from owtal_jax.localization import models
+from owtal_jax.localization import models, supervision
 from owtal_jax.localization.config import DataOptions, Settings
-from owtal_jax.localization.models.base import Shape
+from owtal_jax.localization.models.base import Shape, TrainingSet
+from owtal_jax.localization.types import Times
 
 logger = logging.getLogger(__name__)
 
@@ -31,54 +39,122 @@ class Split:
 
     videos: tuple[Video, ...]
     corpus: Corpus
+    uses_times: bool = False
 
     @classmethod
-    def of(cls, videos: Sequence[Video], corpus: Corpus, spec: FeatureSpec) -> "Split":
+    def of(
+        cls, videos: Sequence[Video], corpus: Corpus, spec: FeatureSpec, uses_times: bool = False
+    ) -> "Split":
         videos = tuple(video for video in videos if video.id in corpus.keys)
         subset = corpus.subset([video.id for video in videos])
-        return cls(videos, dataclasses.replace(subset, spec=spec))
+        return cls(videos, dataclasses.replace(subset, spec=spec), uses_times)
 
     def labels(self, classes: Sequence[str]) -> Float[np.ndarray, "N C"]:
         rows = [[name in video.labels for name in classes] for video in self.videos]
         return np.array(rows, np.float32).reshape(-1, len(classes))
 
-    def timebases(self) -> list[Timebase]:
-        stride_s, recorded = self.corpus.spec.stride_s, self.corpus.durations
+    def times(self, classes: Sequence[str]) -> list[Times]:
+        """Each video's segments and points; all empty where times are not used."""
         return [
-            Timebase.of(int(rows), stride_s, video.duration_s or recorded.get(video.id), video.id)
-            for video, rows in zip(self.videos, self.corpus.lengths, strict=True)
+            supervision.in_rows(video, timebase, classes) if timebase else Times()
+            for video, timebase in zip(self.videos, self.timebases_of_marks(), strict=True)
         ]
+
+    def groups(self) -> list[int]:
+        """A number for each video's group, from 0. Without data.group_by, each has its own."""
+        numbers: dict[str, int] = {}
+        return [numbers.setdefault(video.group or video.id, len(numbers)) for video in self.videos]
+
+    def timebases(self) -> list[Timebase]:
+        stride_s = self.corpus.spec.stride_s
+        return [Timebase.of(rows, stride_s, length, v.id) for v, rows, length in self._lengths()]
+
+    def timebases_of_marks(self) -> list[Timebase | None]:
+        """None for a video that has no times to use, or nothing to place them by."""
+        stride_s = self.corpus.spec.stride_s
+        return [
+            Timebase.of(rows, stride_s, length, video.id)
+            if self.uses_times and supervision.has_times(video) and (stride_s or length)
+            else None
+            for video, rows, length in self._lengths()
+        ]
+
+    def _lengths(self) -> Iterator[tuple[Video, int, float | None]]:
+        recorded = self.corpus.durations
+        for video, rows in zip(self.videos, self.corpus.lengths.tolist(), strict=True):
+            yield video, rows, video.duration_s or recorded.get(video.id)
 
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
+    """The splits of a run. `why_tags_only` is None where training uses times."""
+
     classes: tuple[str, ...]
     train: Split
     held_out: Split
     test: Split
     skipped_tests: tuple[str, ...]
+    why_tags_only: str | None
 
     @property
     def shape(self) -> Shape:
         corpus = self.train.corpus
         return Shape(self.classes, corpus.spec.stream_widths, int(np.median(corpus.lengths)))
 
+    def training_set(self, proposals: Sequence[Any]) -> TrainingSet:
+        train, classes = self.train, self.classes
+        return TrainingSet(
+            train.corpus.lengths,
+            train.labels(classes),
+            proposals,
+            train.times(classes),
+            train.groups(),
+        )
+
     def identity(self) -> dict[str, object]:
         """What the weights depend on."""
-        labels = hashlib.sha256(self.train.labels(self.classes).tobytes()).hexdigest()[:16]
+        # Times and groups join the labels' digest, as a key that a run lacks is never compared.
+        digest = hashlib.sha256(self.train.labels(self.classes).tobytes())
+        times = self.train.times(self.classes)
+        if any(column.size for own in times for column in own):
+            digest.update(repr([[c.round(4).tolist() for c in own] for own in times]).encode())
+        if groups_of(self.train.videos):
+            digest.update(repr(self.train.groups()).encode())
         return {
             "the known classes": list(self.classes),
             "the training features": self.train.corpus.fingerprint(),
-            "the training labels": labels,
+            "the training labels": digest.hexdigest()[:16],
             "the feature streams": list(self.shape.stream_widths),
         }
+
+    def describe_supervision(self) -> str:
+        """How many tags, points and segments are used, and why any times are not."""
+        fitted, held = (
+            supervision.describe_used(split.labels(self.classes), split.times(self.classes))
+            for split in (self.train, self.held_out)
+        )
+        calibration = f"; calibration uses {held}" if self.held_out.videos else ""
+        videos = [*self.train.videos, *self.held_out.videos]
+        unused = supervision.describe_unused(videos, self.why_tags_only)
+        return " ".join([f"Training uses {fitted}{calibration}.", *unused])
 
 
 def read_labels(settings: Settings) -> Labelled[Video]:
     """The annotations, with every check that needs no features."""
-    labelled = read_train_and_test(settings.data, annotations.read_videos, settings.seed)
+    data = settings.data
+    # The draw does not ask whether the method uses times, so that all methods share a test set.
+    timed_share = 0.5 if data.supervision == "auto" else 1.0
+    labelled = read_train_and_test(
+        data,
+        annotations.read_videos,
+        settings.seed,
+        timed_share if data.test_prefers_segments else None,
+    )
     train, test = (sorted(part, key=lambda v: v.id) for part in (labelled.train, labelled.test))
-    for defect in annotations.describe_defects(test):
+    for defect in (
+        *annotations.describe_defects(test),
+        *annotations.describe_unscored_points(test),
+    ):
         logger.warning("Test annotations: %s", defect)
     _check_class_names([*train, *test], settings.data.unknown, "data.unknown")
     excluded = settings.evaluation.exclude
@@ -100,27 +176,34 @@ def load_dataset(
     train = labelled.train
     test = annotations.without_classes(labelled.test, settings.evaluation.exclude)
     method = models.METHODS.configured(settings.method[0])
-    usable = _usable_for_training(train, data, method.learns_from_empty)
+    why_tags_only = supervision.why_tags_only(settings)
+    uses_times = why_tags_only is None
+    tagged = list(map(supervision.with_all_tags, train)) if uses_times else train
+    usable = _usable_for_training(tagged, data, method.learns_from_empty)
     # Every training video is sharded, so that all choices of unknown classes share the shards.
     ids = [[video.id for video in videos] for videos in (train, test)]
     train_corpus, test_corpus = open_corpora(
         data, ids[0], ids[1], settings.runtime.shard_dir, use_shards, [*train, *test]
     )
     usable = [video for video in usable if video.id in train_corpus.keys]
-    groups = {video.id: video.labels for video in usable}
-    share = settings.calibration.held_out
-    held = hold_out(groups, method.held_out if share is None else share, settings.seed)
+    labels = {video.id: labels_to_keep(video) if uses_times else video.labels for video in usable}
+    share = method.held_out if (given := settings.calibration.held_out) is None else given
+    held = hold_out(labels, share, settings.seed, groups_of(usable))
     fitted = [video for video in usable if video.id not in held]
     classes = _known_classes(fitted, data.unknown)
     spec = _with_streams(train_corpus.spec, settings)
     spec = train_corpus.subset([video.id for video in fitted]).fit_spec(spec, data.scale)
     dataset = Dataset(
         classes,
-        train=Split.of(fitted, train_corpus, spec),
-        held_out=Split.of([video for video in usable if video.id in held], train_corpus, spec),
+        train=Split.of(fitted, train_corpus, spec, uses_times),
+        held_out=Split.of([v for v in usable if v.id in held], train_corpus, spec, uses_times),
         test=Split.of(test, test_corpus, spec),
         skipped_tests=tuple(video.id for video in test if video.id not in test_corpus.keys),
+        why_tags_only=why_tags_only,
     )
+    if uses_times:
+        marked = Split.of(usable, train_corpus, spec, uses_times)
+        supervision.warn_of_flaws(marked.videos, marked.timebases_of_marks())
     dataset.test.timebases()  # Fails now, and not after training, if times cannot be told.
     for split in (dataset.train, dataset.test):
         warn_of_wrong_stride(split.corpus, [video.duration_s for video in split.videos])

@@ -5,7 +5,12 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from owtal_jax.core.annotations import read_videos, select, without_classes
+from owtal_jax.core.annotations import (
+    describe_unscored_points,
+    read_videos,
+    select,
+    without_classes,
+)
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
 from owtal_jax.localization.metrics import Scoring, score
@@ -59,7 +64,8 @@ def evaluate(
     subsets = [subsets] if isinstance(subsets, str) else subsets
 
     where = ", ".join(paths)
-    videos = select(read_videos(paths), subsets or run_subsets, where)
+    group_by = stored["group_by"] if isinstance(stored.get("group_by"), str) else None
+    videos = select(read_videos(paths, group_by=group_by), subsets or run_subsets, where)
     if isinstance(excluded := stored.get("exclude"), list):
         videos = without_classes(videos, list(map(str, excluded)))
     skipped = stored.get("skipped")
@@ -74,6 +80,8 @@ def evaluate(
                 "Scoring the %d of %d videos that the run tested.", len(tested), len(videos)
             )
             videos = tested
+    for sentence in describe_unscored_points(videos):
+        logger.warning("%s: %s", where, sentence)
     try:
         return score(found, videos, scoring)
     except InputError as error:

@@ -8,10 +8,10 @@ import numpy as np
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.features import summary
 from owtal_jax.core.training.estimate import estimate
+from owtal_jax.localization import supervision
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.data import load_dataset, read_labels
 from owtal_jax.localization.model import build_method
-from owtal_jax.localization.models.base import TrainingSet
 from owtal_jax.localization.reporting import paper_tables
 from owtal_jax.localization.task import make_stage, schedule
 
@@ -31,6 +31,8 @@ def summarise(settings: Settings, table_splits: int | None = None) -> Iterator[s
     if pending := summary.pending_extraction(settings.data, labelled.videos()):
         known = sorted(_videos_by_tag(labelled.train).keys() - set(settings.data.unknown))
         yield from pending
+        yield f"The training videos have {supervision.describe_given(labelled.train)}."
+        yield from supervision.describe_unused(labelled.train, supervision.why_tags_only(settings))
         yield from _class_table(known, labelled.train, labelled.test)
         return
 
@@ -43,15 +45,16 @@ def summarise(settings: Settings, table_splits: int | None = None) -> Iterator[s
         yield from summary.describe(
             name, split.corpus, [video.duration_s for video in split.videos]
         )
+    yield dataset.describe_supervision()
     yield from _class_table(dataset.classes, dataset.train.videos, dataset.test.videos)
     method = build_method(settings.backbone, settings.method, dataset.shape)
     head = method.initial_state(settings.language, settings.data.unknown)
     yield from (f"Note: {note}" for note in head.notes)
     if table_splits:
-        corpus, labels, stages = dataset.train.corpus, dataset.train.labels(dataset.classes), []
+        corpus, stages = dataset.train.corpus, []
         for index, steps in enumerate(schedule(method, settings, len(corpus))):
             proposals = [np.zeros((0, 4)) if index else None] * len(corpus)
-            training = TrainingSet(corpus.lengths, labels, proposals)
+            training = dataset.training_set(proposals)
             stages.append(make_stage(method, head.arrays, training, settings, index, steps))
         tables = {n: paper_tables.table(n).trainings(table_splits) for n in paper_tables.NUMBERS}
         yield from estimate(stages, corpus, settings.train, settings.runtime, tables)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +32,8 @@ from owtal_jax.localization.types import Detections, Predictions, VideoPredictio
 _ROWS_PER_DEVICE = 1024
 _VIDEOS_AT_ONCE = 256
 _LEAST_MONITOR_STEPS = 50
+
+logger = logging.getLogger(__name__)
 
 
 def train_and_evaluate(config: ConfigDict, workdir: files.PathLike) -> Metrics:
@@ -128,6 +131,7 @@ class Localization(Task[Model, Results]):
 
     def __init__(self, settings: Any, run: Run) -> None:
         self.settings, self.dataset = settings, load_dataset(settings)
+        logger.info("%s", self.dataset.describe_supervision())
         self.train_corpus, self.test_corpus = self.dataset.train.corpus, self.dataset.test.corpus
         self.labels = self.dataset.train.labels(self.dataset.classes)
         self.method = method = build_method(settings.backbone, settings.method, self.dataset.shape)
@@ -156,7 +160,7 @@ class Localization(Task[Model, Results]):
             scores = np.array([analysis.class_scores for analysis in analyses])
             return {"held_out/video_AP": mean_tag_ap(scores, held_out.labels(self.dataset.classes))}
 
-        training = TrainingSet(self.train_corpus.lengths, self.labels, proposals)
+        training = self.dataset.training_set(proposals)
         steps, has_tags = self.schedule[index], any(video.labels for video in held_out.videos)
         return dataclasses.replace(
             make_stage(self.method, self.head_state, training, self.settings, index, steps),
@@ -211,6 +215,7 @@ class Localization(Task[Model, Results]):
             "subsets": self.settings.data.test_subsets,
             "skipped": self.dataset.skipped_tests,
             "exclude": self.settings.evaluation.exclude,
+            "group_by": self.settings.data.group_by,
         }
         stride_s = model.features.stride_s
         predictions = Predictions(model.classes, videos, model.threshold, stride_s, scoring)

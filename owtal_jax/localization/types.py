@@ -1,13 +1,31 @@
-"""Detections as columns, from one video's to a whole test set's."""
+"""Marked times and detections as columns, from one video's to a whole test set's."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from owtal_jax.core.annotations.records import UNKNOWN
+
+
+class Times(NamedTuple):
+    """What is marked in one training video, in fractional rows. Labels index the known classes.
+
+    A class that the video is tagged with, but that has no segment or point, may be anywhere in it.
+
+    Attributes:
+        segments: Half-open (start, end), cut to the video, and never empty.
+        points: Each lies inside the row that its floor names.
+        ignored: Neither a known action nor background: ambiguous, or of a held-out class.
+    """
+
+    segments: Float[np.ndarray, "N 2"] = np.zeros((0, 2))
+    segment_labels: Int[np.ndarray, " N"] = np.zeros(0, int)
+    points: Float[np.ndarray, " M"] = np.zeros(0)
+    point_labels: Int[np.ndarray, " M"] = np.zeros(0, int)
+    ignored: Float[np.ndarray, "K 2"] = np.zeros((0, 2))
 
 
 @dataclasses.dataclass(frozen=True)

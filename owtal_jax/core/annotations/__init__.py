@@ -2,4 +2,9 @@
 
 from owtal_jax.core.annotations.annotators import read_annotators
 from owtal_jax.core.annotations.reading import read_durations, read_queries, read_videos
-from owtal_jax.core.annotations.records import describe_defects, select, without_classes
+from owtal_jax.core.annotations.records import (
+    describe_defects,
+    describe_unscored_points,
+    select,
+    without_classes,
+)

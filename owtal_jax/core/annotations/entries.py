@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from owtal_jax.core.annotations import fields, ids
-from owtal_jax.core.annotations.records import Interval, Segment, Video, canonical_subset
+from owtal_jax.core.annotations.records import Interval, Point, Segment, Video, canonical_subset
 from owtal_jax.core.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """One row's facts. With no bounds the labels are tags; with no labels it only lists a file."""
+    """One row's facts. With no times the labels are tags; with no labels it only lists a file."""
 
     where: str
     file: str
@@ -20,6 +20,8 @@ class Entry:
     bounds: Interval | None = None
     subset: str | None = None
     duration_s: float | None = None
+    time_s: float | None = None
+    group: str | None = None
 
     @property
     def video(self) -> str:
@@ -49,6 +51,12 @@ def _video(video_id: str, entries: Sequence[Entry]) -> Video:
     agreed("subset", [canonical_subset(entry.subset) for entry in entries])
     pairs = dict.fromkeys((label, entry.bounds) for entry in entries for label in entry.labels)
     actions = [pair for pair in pairs if not fields.is_ambiguous(pair[0])]
+    points = (
+        Point(entry.time_s, label)
+        for entry in entries
+        for label in entry.labels
+        if entry.time_s is not None and not fields.is_ambiguous(label)
+    )
     return Video(
         id=fields.name(video_id, entries[0].where),
         subset=next((entry.subset for entry in entries if entry.subset), None),
@@ -56,4 +64,6 @@ def _video(video_id: str, entries: Sequence[Entry]) -> Video:
         labels=tuple(sorted({label for label, _ in actions})),
         segments=tuple(Segment(*bounds, label) for label, bounds in actions if bounds),
         ambiguous=tuple(bounds for label, bounds in pairs if bounds and fields.is_ambiguous(label)),
+        points=tuple(dict.fromkeys(points)),
+        group=agreed("group", [entry.group for entry in entries]),
     )

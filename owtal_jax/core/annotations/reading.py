@@ -1,6 +1,7 @@
 """Reading any mix of annotation files, and the video lengths that some formats lack."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,7 +9,13 @@ from typing import Any
 from etils import epath
 
 from owtal_jax.core.annotations import fields, tables, times
-from owtal_jax.core.annotations.formats import FORMATS, QUERY_FORMATS, Format
+from owtal_jax.core.annotations.formats import (
+    FORMATS,
+    QUERY_FORMATS,
+    Format,
+    label_table,
+    query_table,
+)
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Query, Record, Video, canonical_subset
 from owtal_jax.core.errors import InputError, some
@@ -21,24 +28,34 @@ _DURATION_COLUMNS = {"video": tables.VIDEO, "duration": tables.DURATION}
 _log = logging.getLogger(__name__)
 
 
-def read_videos(paths: Sequence[PathLike], durations: Durations = None) -> list[Video]:
-    """The videos of all the paths, in order. `durations` fills in the lengths that they lack."""
-    found: dict[str, tuple[Video, PathLike]] = {}
+def read_videos(
+    paths: Sequence[PathLike], durations: Durations = None, group_by: str | None = None
+) -> list[Video]:
+    """The videos of all the paths, in order. `durations` fills in the lengths that they lack.
+
+    A video may have its tags in one file, its points in another and its segments in a third.
+    Where `group_by` is a table's column, it gives the groups.
+    """
+    found: dict[str, list[tuple[Video, PathLike]]] = {}
     for path in paths:
-        for video in _read(open_path(path), FORMATS, "videos"):
-            first, first_path = found.setdefault(video.id, (video, path))
-            _check_repeat(first, video, f"{first_path} and {path}")
-    return _with_durations([video for video, _ in found.values()], durations)
+        for video in _read(open_path(path), FORMATS, "videos", group_by):
+            for earlier, earlier_path in found.setdefault(video.id, []):
+                _check_repeat(earlier, video, f"{earlier_path} and {path}")
+            found[video.id].append((video, path))
+    videos = [functools.reduce(_merged, (video for video, _ in own)) for own in found.values()]
+    return _with_durations(videos, durations)
 
 
-def read_queries(paths: Sequence[PathLike], durations: Durations = None) -> list[Query]:
+def read_queries(
+    paths: Sequence[PathLike], durations: Durations = None, group_by: str | None = None
+) -> list[Query]:
     """The queries of all the paths, in order. `durations` fills in the lengths that they lack.
 
     An id that an earlier query has taken gets a suffix: 7 becomes "7#2".
     """
     found: dict[str, Query] = {}
     for path in dict.fromkeys(map(open_path, paths)):
-        for query in _read(path, QUERY_FORMATS, "queries"):
+        for query in _read(path, QUERY_FORMATS, "queries", group_by):
             unique = wanted = len(found) if query.id == fields.NO_ID else query.id
             repeat = 1
             while str(unique) in found:
@@ -48,7 +65,9 @@ def read_queries(paths: Sequence[PathLike], durations: Durations = None) -> list
     return _with_durations(list(found.values()), durations)
 
 
-def _read(path: epath.Path, formats: Sequence[Format[Record]], kind: str) -> list[Record]:
+def _read(
+    path: epath.Path, formats: Sequence[Format[Record]], kind: str, group_by: str | None
+) -> list[Record]:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     try:
@@ -59,20 +78,45 @@ def _read(path: epath.Path, formats: Sequence[Format[Record]], kind: str) -> lis
         names = ", ".join(candidate.NAME for candidate in formats)
         raise InputError(f"{path} holds no annotations of a known format. Give one of: {names}.")
     _log.info("Reading %s as %s.", path, reader.NAME)
-    if not (records := reader.read(path)):
+    has_columns = reader in (label_table, query_table)
+    read: Any = reader.read
+    if not (records := read(path, group_by) if has_columns else read(path)):
         raise InputError(f"{path} lists no {kind}. Check that it is complete.")
     return records
 
 
 def _check_repeat(first: Video, again: Video, where: str) -> None:
-    """A video may come twice only if both entries say the same."""
-    if canonical_subset(first.subset) != canonical_subset(again.subset):
+    """Two entries of one video may add to each other, but not disagree."""
+    for what, one, other in (
+        ("is in two subsets", canonical_subset(first.subset), canonical_subset(again.subset)),
+        ("is in two groups", first.group, again.group),
+        ("has two durations", first.duration_s, again.duration_s),
+    ):
+        if one and other and one != other:
+            raise InputError(f"{where}: video {first.id!r} {what}, {one} and {other}. Give it one.")
+    marks, others = _marks(first), _marks(again)
+    differing = [kind for kind in marks if marks[kind] != others.get(kind, marks[kind])]
+    if differing or first.is_empty != again.is_empty:
+        how = f"with different {differing[0]}" if differing else "once as holding no action"
         raise InputError(
-            f"{where}: video {first.id!r} is in two subsets, {first.subset or 'none'} and "
-            f"{again.subset or 'none'}. Keep it in one."
+            f"{where}: video {first.id!r} is annotated in two ways, {how}. Keep one entry."
         )
-    if first != dataclasses.replace(again, subset=first.subset):
-        raise InputError(f"{where}: video {first.id!r} is annotated in two ways. Keep one entry.")
+
+
+def _marks(video: Video) -> dict[str, set[Any]]:
+    """What an entry marks, by kind."""
+    timed: dict[str, set[Any]] = {
+        "segments": {*video.segments, *video.ambiguous},
+        "points": {*video.points},
+    }
+    given = {kind: marks for kind, marks in timed.items() if marks}
+    return given or ({"tags": {*video.labels}} if video.labels else {})
+
+
+def _merged(first: Video, again: Video) -> Video:
+    filled = {name: value or getattr(again, name) for name, value in vars(first).items()}
+    filled["labels"] = tuple(sorted({*first.labels, *again.labels}))
+    return Video(**filled)
 
 
 def _with_durations(records: list[Record], durations: Durations) -> list[Record]:

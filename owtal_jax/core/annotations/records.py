@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TypeVar
 
-from owtal_jax.core.errors import InputError, some, suggest
+from owtal_jax.core.errors import InputError, counted, some, suggest
 
 UNKNOWN = "unknown"
 
@@ -23,13 +23,22 @@ class Segment:
 
 
 @dataclasses.dataclass(frozen=True)
+class Point:
+    """One moment at which an action is under way. It may lie outside the video."""
+
+    time_s: float
+    label: str
+
+
+@dataclasses.dataclass(frozen=True)
 class Video:
     """One video's annotations.
 
     Attributes:
         subset: Lower case; None where the file names no subsets.
-        labels: Sorted video-level labels: the file's own, or else those of the segments.
+        labels: Sorted video-level labels: the file's own, or else those of the segments and points.
         ambiguous: Intervals that are neither ground truth nor background (THUMOS-14).
+        group: Its person, camera or site, where `data.group_by` names them.
     """
 
     id: str
@@ -38,6 +47,8 @@ class Video:
     labels: tuple[str, ...] = ()
     segments: tuple[Segment, ...] = ()
     ambiguous: tuple[Interval, ...] = ()
+    points: tuple[Point, ...] = ()
+    group: str | None = None
 
     @property
     def video(self) -> str:
@@ -65,6 +76,7 @@ class Query:
     moments: tuple[Interval, ...]
     duration_s: float | None = None
     subset: str | None = None
+    group: str | None = None
 
 
 Record = TypeVar("Record", Video, Query)
@@ -81,9 +93,19 @@ def describe_defects(videos: Sequence[Video]) -> list[str]:
         (late, "ends past the end of its video", "end past the end of their video"),
     ):
         if ids:
-            counted = f"1 segment {one}" if len(ids) == 1 else f"{len(ids)} segments {several}"
-            sentences.append(f"{counted} (in {some(dict.fromkeys(ids), 3)}).")
+            subject = f"1 segment {one}" if len(ids) == 1 else f"{len(ids)} segments {several}"
+            sentences.append(f"{subject} (in {some(dict.fromkeys(ids), 3)}).")
     return sentences
+
+
+def describe_unscored_points(videos: Sequence[Video]) -> list[str]:
+    """A sentence on the points of videos that are to be scored, if they have any."""
+    if not (ids := [video.id for video in videos for _ in video.points]):
+        return []
+    return [
+        f"{counted(len(ids), 'point')} cannot be scored in time, which takes a start and an end, "
+        f"so only the labels count, as tags (in {some(dict.fromkeys(ids), 3)})."
+    ]
 
 
 def canonical_subset(subset: str | None) -> str:

@@ -1,11 +1,12 @@
-"""The columns that tables of labels and of queries share: video, times, subset and duration."""
+"""The columns that tables of labels and of queries share: video, times, subset and so on."""
 
+import dataclasses
 import logging
 import math
 import re
 from collections.abc import Sequence
 
-from owtal_jax.core.annotations import fields, tables, times
+from owtal_jax.core.annotations import fields, groups, tables, times
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.annotations.records import Interval
@@ -15,6 +16,8 @@ START = tables.in_seconds("start", "start time", "begin", "begin time", "time st
 START += tables.in_seconds("onset", "from")
 END = tables.in_seconds("end", "end time", "stop", "stop time", "time end", "t end", "finish")
 END += tables.in_seconds("offset", "to")
+TIME = tables.in_seconds("time", "timestamp", "time point", "point time", "event time", "point")
+TIME += tables.in_seconds("moment", "instant", "at", "t")
 SUBSET = ("subset", "split", "set", "partition")
 
 _OTHER_UNIT = re.compile(
@@ -24,7 +27,7 @@ _OTHER_UNIT = re.compile(
 _log = logging.getLogger(__name__)
 
 
-def read_entries(table: tables.Table) -> list[Entry]:
+def read_entries(table: tables.Table, group_by: str | None) -> list[Entry]:
     """An entry for each row, with no labels yet."""
     _check_time_columns(table)
     has_times = table.position(START) is not None and table.position(END) is not None
@@ -35,6 +38,7 @@ def read_entries(table: tables.Table) -> list[Entry]:
         _log.info("%s: the durations are the segments', not the videos'.", table.where)
         lengths = [None] * len(lengths)
     videos, subsets = table.column(tables.VIDEO), table.column(SUBSET)
+    named = table.column(groups.headings(group_by))
     return [
         Entry(
             where,
@@ -42,11 +46,41 @@ def read_entries(table: tables.Table) -> list[Entry]:
             bounds=span,
             subset=None if fields.is_blank(subset) else fields.subset(subset, where),
             duration_s=fields.duration(length, where),
+            group=groups.in_cell(group, where),
         )
-        for where, video, span, subset, length in zip(
-            table.places, videos, bounds, subsets, lengths, strict=True
+        for where, video, span, subset, length, group in zip(
+            table.places, videos, bounds, subsets, lengths, named, strict=True
         )
     ]
+
+
+def with_points(table: tables.Table, rows: Sequence[Entry]) -> list[Entry]:
+    """The entries with their `time`. A column that mostly holds something else is left alone."""
+    cells = ["" if fields.is_blank(cell) else cell for cell in table.column(TIME)]
+    if both := [row for row, cell in zip(rows, cells, strict=True) if cell and row.bounds]:
+        _log.warning(
+            "A row with a start and an end is a segment, so its time is not used. There are %d, "
+            "and the first is %s.",
+            *(len(both), both[0].where),
+        )
+    cells = ["" if row.bounds else cell for row, cell in zip(rows, cells, strict=True)]
+    try:
+        (points,) = times.read_times(table.places, cells)
+    except InputError as error:
+        filled = list(filter(None, cells))
+        if 2 * sum(map(_is_time, filled)) >= len(filled):
+            raise
+        _log.warning("The column of times is not read, and its labels are tags. %s", error)
+        return list(rows)
+    return [dataclasses.replace(row, time_s=time) for row, time in zip(rows, points, strict=True)]
+
+
+def _is_time(cell: str) -> bool:
+    try:
+        times.read_times([""], [cell])
+    except InputError:
+        return False
+    return True
 
 
 def _check_time_columns(table: tables.Table) -> None:
@@ -63,7 +97,8 @@ def _check_time_columns(table: tables.Table) -> None:
     if lone is not None and any(fields.tick(row[lone]) is None for row in table.rows):
         raise InputError(
             f"{table.where} has the column {table.header[lone]!r}, but none called "
-            f"{'start' if start is None else 'end'}. Give both times of each segment."
+            f"{'start' if start is None else 'end'}. Give both times of each segment, or call "
+            "the column time if it marks points."
         )
 
 

@@ -15,6 +15,9 @@ CHANGES: dict[int, dict[str, tuple[Any, Any]]] = {
         "asmloc.action_weight": (1.0, 5.0),
         "asmloc.class_threshold": (0.25, 0.1),
     },
+    3: {
+        "data.test_prefers_segments": (False, True),
+    },
 }
 REVISION = max(CHANGES)
 

@@ -26,6 +26,7 @@ class DataOptions:
     durations: tuple[str, ...] = ()
     train_subsets: tuple[str, ...] = ("train",)
     test_subsets: tuple[str, ...] = ("test",)
+    group_by: str | None = None
     stride_s: float | None = setting(None, above=0)
     extractor: str | None = None
     scale: float | None = setting(None, above=0)

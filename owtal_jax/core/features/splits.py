@@ -5,16 +5,20 @@ import dataclasses
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Generic
 
 from owtal_jax.core import annotations
-from owtal_jax.core.annotations.records import Record, Video
+from owtal_jax.core.annotations.groups import assign_groups
+from owtal_jax.core.annotations.records import Query, Record, Video
 from owtal_jax.core.config.options import DataOptions
-from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.errors import InputError, counted, some
 from owtal_jax.core.features.sources import FeatureSource
 
 TEST_SHARE = 0.2
+
+_EMPTY, _TAGS, _POINTS, _SEGMENTS = range(4)
+_Group = tuple[str, ...]
 
 logger = logging.getLogger(__name__)
 
@@ -47,64 +51,182 @@ def require_data(data: DataOptions) -> None:
 
 
 def read_train_and_test(
-    data: DataOptions, read: Callable[[Sequence[str], Sequence[str]], list[Record]], seed: int
+    data: DataOptions,
+    read: Callable[[Sequence[str], Sequence[str], str | None], list[Record]],
+    seed: int,
+    timed_share: float | None = None,
 ) -> Labelled[Record]:
-    """The annotations of the training and test subsets, by `read(paths, durations)`."""
+    """The annotations of the training and test subsets, by `read(paths, durations, group_by)`.
+
+    Args:
+        timed_share: With it, a drawn test set prefers the videos that have segments, and takes up
+            to this share of them.
+    """
     require_data(data)
-    records = read(data.annotations, data.durations)
+    records = read(data.annotations, data.durations, data.group_by)
     names_a_test_set = data.test_annotations or data.test_features or any(r.subset for r in records)
     if data.test_subsets and not names_a_test_set:
-        return _with_drawn_test_set(records, data, seed)
+        return _with_drawn_test_set(records, data, seed, timed_share)
     train: list[Record] = annotations.select(records, data.train_subsets, "data.train_subsets")
     test: list[Record] = []
     if data.test_subsets:
-        pool = read(data.test_annotations, data.durations) if data.test_annotations else records
+        pool = records
+        if data.test_annotations:
+            pool = read(data.test_annotations, data.durations, data.group_by)
         test = annotations.select(pool, data.test_subsets, "data.test_subsets")
     used = {record.subset for record in (*train, *test)}
     unused = [record for record in records if record.subset not in used]
     if counts := collections.Counter(record.subset or "none" for record in unused):
         logger.info("Subsets not used: %s.", some(f"{name} ({n})" for name, n in counts.items()))
+    if data.group_by:
+        grouped = assign_groups(train + test, data.group_by)
+        train, test = grouped[: len(train)], grouped[len(train) :]
+        _check_groups_are_whole(train, test)
     return Labelled(train, test, unused)
 
 
-def _with_drawn_test_set(records: list[Record], data: DataOptions, seed: int) -> Labelled[Record]:
+def groups_of(records: Iterable[Video | Query]) -> dict[str, str]:
+    """Each video's group; empty without `data.group_by`."""
+    return {record.video: record.group for record in records if record.group}
+
+
+def _check_groups_are_whole(train: Sequence[Record], test: Sequence[Record]) -> None:
+    trained, tested = ({record.group: record.video for record in part} for part in (train, test))
+    if split := [
+        f"{group!r} ({trained[group]} and {video})"
+        for group, video in tested.items()
+        if group in trained
+    ]:
+        raise InputError(
+            f"data.group_by: the training and the test set share {counted(len(split), 'group')}: "
+            f"{some(split, 3)}. Move each group into one of the two, or leave data.group_by unset "
+            "to test on groups that were trained on."
+        )
+
+
+def _with_drawn_test_set(
+    records: list[Record], data: DataOptions, seed: int, timed_share: float | None
+) -> Labelled[Record]:
+    if data.group_by:
+        records = assign_groups(records, data.group_by)
     source = FeatureSource(data.features)  # A row without a file would only shrink the test set.
-    labels = {
-        record.video: record.labels if isinstance(record, Video) else ()
-        for record in records
-        if source.find(record.video) is not None
-    }
-    held = hold_out(labels, TEST_SHARE, seed)
+    present = [record for record in records if source.find(record.video) is not None]
+    labels = {r.video: r.labels if isinstance(r, Video) else () for r in present}
+    videos = [record for record in present if isinstance(record, Video)]
+    strengths = {_strength(video) for video in videos if video.labels}
+    if timed_share and len(strengths) > 1:
+        held = _hold_out_by_strength(videos, timed_share, seed)
+    else:
+        held = hold_out(labels, TEST_SHARE, seed, groups_of(present))
     if any(labels.values()) and not any(labels[video] for video in held):
         held = set()  # Videos with no action cannot be scored alone.
     if held:
+        drawn = sorted({group for video, group in groups_of(present).items() if video in held})
         logger.info(
             "The annotations name no subsets, so %d of the %d videos are held out for testing, "
-            "drawn with seed %d. To train on all, set --config.data.test_subsets=''.",
-            *(len(held), len(labels), seed),
+            "drawn with seed %d%s. To train on all, set --config.data.test_subsets=''.",
+            *(len(held), len(labels), seed, f" as whole groups ({some(drawn)})" if drawn else ""),
         )
     elif labels:
-        logger.warning("There are too few videos to hold any out, so nothing is tested.")
+        units = "groups" if data.group_by else "videos"
+        logger.warning("There are too few %s to hold any out, so nothing is tested.", units)
     train = [record for record in records if record.video not in held]
     test = [record for record in records if record.video in held]
     return Labelled(train, test, [], is_drawn=True)
 
 
-def hold_out(labels: Mapping[str, Sequence[str]], share: float, seed: int) -> set[str]:
-    """About `share` of the videos, spread over the labels, and never a label's last video."""
-    if not share:
-        return set()
+def hold_out(
+    labels: Mapping[str, Sequence[str]],
+    share: float,
+    seed: int,
+    groups: Mapping[str, str] | None = None,
+) -> set[str]:
+    """About `share` of the videos, spread over the labels, and never a label's last video.
 
-    def lot(video: str) -> bytes:
-        return hashlib.sha256(f"{seed}/{video}".encode()).digest()
+    With each video's group it takes whole groups, and at least one if any can be spared.
+    """
+    draw = _Draw(labels, seed, groups or {})
+    if share:
+        draw.take(draw.groups, share, at_least_one=bool(groups))
+    if share and groups and not draw.held:
+        logger.warning(
+            "None of the %s can be held out, as training would lose its last group or a class.",
+            counted(len(draw.groups), "group"),
+        )
+    return draw.held
 
-    left = collections.Counter(label for names in labels.values() for label in names)
-    held: set[str] = set()
-    # Walking videos of the same labels together, every 1/share-th one falls due.
-    order = sorted(labels, key=lambda video: (tuple(labels[video]), lot(video)))
-    for seen, video in enumerate(order, start=1):
-        due = round(share * seen) > len(held) and len(held) < len(order) - 1
-        if due and all(left[label] > 1 for label in labels[video]):
-            held.add(video)
-            left.subtract(labels[video])
-    return held
+
+def labels_to_keep(video: Video) -> tuple[str, ...]:
+    """Its labels for `hold_out`, and a nameless one by which some timed video stays in training."""
+    return (*video.labels, "") if video.segments or video.points else video.labels
+
+
+def _strength(video: Video) -> int:
+    if video.segments or video.points:
+        return _SEGMENTS if video.segments else _POINTS
+    return _TAGS if video.labels else _EMPTY
+
+
+def _hold_out_by_strength(videos: Sequence[Video], timed_share: float, seed: int) -> set[str]:
+    """Segments first, as only they can be scored in time, and points last, as they only train."""
+    labels = {v.id: labels_to_keep(v) if timed_share < 1 else v.labels for v in videos}
+    draw = _Draw(labels, seed, named := groups_of(videos))
+    strengths = {video.id: _strength(video) for video in videos}
+    for strength, most in (
+        (_EMPTY, TEST_SHARE),
+        (_SEGMENTS, timed_share),
+        (_TAGS, 1),
+        (_POINTS, 1),
+    ):
+        if own := [g for g in draw.groups if max(strengths[video] for video in g) == strength]:
+            wanted = (TEST_SHARE * len(videos) - len(draw.held)) / sum(map(len, own))
+            has_actions = any(labels[video] for video in draw.held)
+            needs_one = bool(named) and strength != _EMPTY and not has_actions
+            draw.take(own, min(wanted, most), at_least_one=needs_one)
+    return draw.held
+
+
+class _Draw:
+    """Takes whole groups of videos, leaving some of each label. A video alone is its own group."""
+
+    def __init__(
+        self, labels: Mapping[str, Sequence[str]], seed: int, groups: Mapping[str, str]
+    ) -> None:
+        members = collections.defaultdict(list)
+        for video in labels:
+            members[groups.get(video, video)].append(video)
+        self._labels = {
+            tuple(own): tuple(dict.fromkeys(n for video in sorted(own) for n in labels[video]))
+            for own in members.values()
+        }
+        self._lots = {
+            tuple(own): hashlib.sha256(f"{seed}/{name}".encode()).digest()
+            for name, own in members.items()
+        }
+        self._left = collections.Counter(n for names in self._labels.values() for n in names)
+        self._videos = len(labels)
+        # Groups differ in their labels nearly always, so sorting by those would overrule the seed.
+        self.groups = sorted(
+            self._lots, key=lambda own: (() if groups else self._labels[own], self._lots[own])
+        )
+        self.held: set[str] = set()
+
+    def take(self, groups: Sequence[_Group], share: float, at_least_one: bool) -> None:
+        """Walking videos of the same labels together, every 1/share-th one falls due."""
+        before, seen = len(self.held), 0
+        for group in groups:
+            seen += len(group)
+            is_due = round(share * seen) > len(self.held) - before + (len(group) - 1) / 2
+            if is_due and self._can_spare(group):
+                self._hold(group)
+        spare = list(filter(self._can_spare, groups))
+        if at_least_one and len(self.held) == before and spare:
+            self._hold(min(spare, key=len))
+
+    def _can_spare(self, group: _Group) -> bool:
+        leaves_a_video = len(self.held) + len(group) < self._videos
+        return leaves_a_video and all(self._left[label] > 1 for label in self._labels[group])
+
+    def _hold(self, group: _Group) -> None:
+        self.held.update(group)
+        self._left.subtract(self._labels[group])

@@ -15,7 +15,7 @@ from owtal_jax.core.encoders import decoding
 from owtal_jax.core.errors import some
 from owtal_jax.core.features.corpus import Corpus, open_source
 from owtal_jax.core.features.sources import FeatureSource
-from owtal_jax.core.features.splits import Labelled
+from owtal_jax.core.features.splits import Labelled, groups_of
 
 _Timed = tuple[str, int, float]  # A video, its rows and its duration.
 
@@ -117,7 +117,7 @@ _SIMILAR = 0.85  # One slip in a word of seven letters.
 
 
 def describe_files(data: DataOptions, labelled: Labelled[Any]) -> list[str]:
-    """Lines on files without a row, and rows without a file of their own."""
+    """Lines on files without a row, rows without a file of their own, and groups."""
     lines, placed = [], set()
     for paths in filter(None, dict.fromkeys((data.features, data.test_features))):
         source, rows = FeatureSource(paths), collections.defaultdict(list)
@@ -130,7 +130,17 @@ def describe_files(data: DataOptions, labelled: Labelled[Any]) -> list[str]:
         shared = [" = ".join(videos) for videos in rows.values() if len(videos) > 1]
         lines += _listed("Rows that name the same file", shared)
     absent = [video for video in labelled.videos() if video not in placed]
-    return lines + _listed("Rows without a file, or with several that fit", absent)
+    return (
+        lines + _listed("Rows without a file, or with several that fit", absent) + _groups(labelled)
+    )
+
+
+def _groups(labelled: Labelled[Any]) -> list[str]:
+    lines = []
+    for name, records in (("Training", labelled.train), ("Test", labelled.test)):
+        sizes = sorted(collections.Counter(groups_of(records).values()).items())
+        lines += _listed(f"{name} groups, with their videos", [f"{g} ({n})" for g, n in sizes])
+    return lines
 
 
 def describe_near_duplicates(videos_by_tag: Mapping[str, int]) -> list[str]:

@@ -14,7 +14,7 @@ from owtal_jax.core.layers.batch import Batch, Terms, Variables
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.plan import Example
 from owtal_jax.localization.decoding import decision
-from owtal_jax.localization.types import Detections, VideoPrediction
+from owtal_jax.localization.types import Detections, Times, VideoPrediction
 
 Arrays = dict[str, Any]
 Classifier = Callable[[Float[Array, "B T D"], Noise], Float[Array, "B T C+1"]]
@@ -36,11 +36,19 @@ class Shape:
 
 @dataclasses.dataclass(frozen=True)
 class TrainingSet:
-    """What batches are planned from. `proposals` has each video's from the last stage."""
+    """What batches are planned from.
+
+    Attributes:
+        proposals: Each video's from the last stage.
+        times: Each video's segments and points; all empty where times are not used.
+        groups: A number for each video, shared by those of one person, camera or site.
+    """
 
     lengths: Int[np.ndarray, " N"]
     labels: Float[np.ndarray, "N C"]
     proposals: Sequence[Any]
+    times: Sequence[Times] = ()
+    groups: Sequence[int] = ()
 
 
 class Snippets(NamedTuple):
@@ -185,6 +193,7 @@ class Method:
     refresh_every: int | None = None
     trains_as: ClassVar[str | None] = None  # Methods with the same name here train alike.
     learns_from_empty: ClassVar[bool] = False  # Whether it trains on videos with no action.
+    learns_from_times: ClassVar[bool] = False  # Whether it uses segments and points.
     default_backbone: ClassVar[str] = "co2net"
     held_out: ClassVar[float] = 0.0  # The default of calibration.held_out.
 

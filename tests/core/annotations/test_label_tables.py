@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from owtal_jax.core.annotations import read_durations, read_queries, read_videos
-from owtal_jax.core.annotations.records import Query, Segment, Video
+from owtal_jax.core.annotations.records import Point, Query, Segment, Video
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation.text import csv_text
 
@@ -138,6 +138,59 @@ def test_other_habits(folder, text):
     assert read_videos(written(folder, text)) == [Video("a", labels=("run", "sit")), Video("b")]
 
 
+@settings(max_examples=30)
+@given(STYLES, st.sampled_from(["time", "time (s)", "timestamp", "t"]))
+def test_tags_points_and_segments_mix_in_one_table(folder, style, heading):
+    rows = [["a", 1.5, 2.0, "", "run"], ["a", "", "", 0.0, "sit"], ["a", "", "", "", "wave"]]
+    rows += [["b", "", "", 62.5, "run"]]
+    assert read_videos(
+        [saved(folder, style, ["video", "start", "end", heading, "label"], rows)]
+    ) == [
+        Video(
+            "a",
+            labels=("run", "sit", "wave"),
+            segments=(Segment(1.5, 2, "run"),),
+            points=(Point(0, "sit"),),
+        ),
+        Video("b", labels=("run",), points=(Point(62.5, "run"),)),
+    ]
+
+
+def test_tags_points_and_segments_mix_across_files(tmp_path):
+    texts = {
+        "tags": "video,label,subset\na,run; wave,train",
+        "points": "video,time,sit\na.mp4,3,1",
+        "segments": "video,start,end,label\na,1,2,run",
+        "moved": "video,start,end,label\na,1,3,run",
+        "idle": "video,label\na,",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    tags, points, segments, moved, idle = (tmp_path / name for name in texts)
+    labels = ("run", "sit", "wave")
+    whole = Video("a", "train", None, labels, (Segment(1, 2, "run"),), (), (Point(3, "sit"),))
+    assert read_videos([tags, points, segments]) == read_videos([segments, points, tags]) == [whole]
+    with pytest.raises(InputError, match=r"segments and .*moved.*different segments"):
+        read_videos([segments, tags, moved])
+    with pytest.raises(InputError, match="once as holding no action"):
+        read_videos([idle, points])
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("video,time,label\na,morning,point", "'morning' is not a time"),
+        ("video,frame,label\na,120,point", "'frame' is not in seconds"),
+        ("video,place,label\na,gym,point", "columns not used: 'place'"),
+        ("video,point\na,1", ""),
+    ],
+)
+def test_a_column_that_gives_no_points_is_named(folder, caplog, text, said):
+    caplog.set_level("INFO")
+    assert read_videos(written(folder, text)) == [Video("a", labels=("point",))]
+    assert said in caplog.text
+
+
 def test_a_written_table_reads_back(folder):
     text = csv_text(["video", "start", "end", "label"], [["-a", 1, 2, "=1+1"]])
     assert read_videos(written(folder, text)) == [
@@ -174,6 +227,7 @@ def test_rows_with_one_sentence_are_one_query(folder):
         ("video,start_frame,end_frame,label\na,1,9,run", "not in seconds"),
         ("video;start;end;label\na;1,234;2,345;run", "thousands"),
         ("video,start,end,label\na,00:00:01:12,3,run", "frames"),
+        ("video,time,label\na,1,run\na,2x,run", "line 3.*not a time"),
         ("video,start,end,label\na,1,inf,run", "not a time"),
     ],
 )

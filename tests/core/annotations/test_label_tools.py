@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from owtal_jax.core.annotations import read_videos
 from owtal_jax.core.annotations.ids import IdIndex
-from owtal_jax.core.annotations.records import Segment, Video
+from owtal_jax.core.annotations.records import Point, Segment, Video
 from owtal_jax.core.errors import InputError
 
 LABELS = st.sampled_from(["run", "High jump", "café", "<script>", "=1+1"])
@@ -98,7 +98,8 @@ def test_boris_shares_events_among_its_files(read, marks, encoding, decimal_comm
     )
 
 
-def test_a_point_event_is_a_tag(read):
+def test_a_point_event_is_a_point_in_its_own_file(read):
+    assert [v.points for v in read(boris([(12, 12, "peck")]))] == [(), (Point(2, "peck"),)]
     assert [(v.labels, v.segments) for v in read(boris([(12, 12, "peck")]))] == [
         ((), ()),
         (("peck",), ()),

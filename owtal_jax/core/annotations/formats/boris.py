@@ -8,7 +8,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 
-from owtal_jax.core.annotations import entries, fields, tables
+from owtal_jax.core.annotations import entries, fields, groups, tables
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError, some
@@ -33,14 +33,15 @@ _log = logging.getLogger(__name__)
 _Row = dict[str, str]
 
 
-def read(source: tables.Source) -> list[Video]:
+def read(source: tables.Source, group_by: str | None) -> list[Video]:
     table = source.table(COLUMNS)
     if missing := [names[0] for names in _NEEDED.values() if table.position(names) is None]:
         raise InputError(
             f"{table.where} has no column {missing[0]!r}. "
             "In BORIS, export the events as aggregated events."
         )
-    columns = {key: table.column(names) for key, names in (COLUMNS | _NEEDED | _OPTIONAL).items()}
+    wanted = COLUMNS | _NEEDED | _OPTIONAL | {"group": groups.headings(group_by)}
+    columns = {key: table.column(names) for key, names in wanted.items()}
     observations = collections.defaultdict(list)
     for at, where in enumerate(table.places):
         row = {key: cells[at] for key, cells in columns.items()}
@@ -50,7 +51,7 @@ def read(source: tables.Source) -> list[Video]:
         events = list(map(_event, rows))
         has_lengths = not any(fields.is_blank(rows[0][key]) for key in ("source", "lengths"))
         placed = _by_lengths(events, rows[0]) if has_lengths else _by_names(events, rows[0])
-        videos += entries.join(map(_without_instant, placed))
+        videos += entries.join(map(_instant_as_point, placed))
     return videos
 
 
@@ -65,14 +66,14 @@ def _event(row: _Row) -> Entry:
         raise InputError(f"{where} has no media file. Export only observations of videos.")
     offset = 0.0 if fields.is_blank(row["offset"]) else _number(row["offset"], where)
     start, stop = (round(_number(row[key], where) - offset, 6) for key in ("start", "stop"))
-    label = fields.label(row["behavior"], where)
-    return Entry(where, _name(row["file"]), [label], (start, stop))
+    label, group = fields.label(row["behavior"], where), groups.in_cell(row["group"], where)
+    return Entry(where, _name(row["file"]), [label], (start, stop), group=group)
 
 
-def _without_instant(event: Entry) -> Entry:
-    """No detection could overlap a point event, so it is only a tag."""
-    is_point = event.bounds and event.bounds[0] == event.bounds[1]
-    return dataclasses.replace(event, bounds=None) if is_point else event
+def _instant_as_point(event: Entry) -> Entry:
+    if event.bounds and event.bounds[0] == event.bounds[1]:
+        return dataclasses.replace(event, bounds=None, time_s=event.bounds[0])
+    return event
 
 
 def _name(path: str) -> str:
@@ -89,8 +90,10 @@ def _by_lengths(events: Sequence[Entry], row: _Row) -> Iterator[Entry]:
             f"{where} has {len(names)} media files but {len(lengths)} media durations. "
             "Export it again."
         )
+    shared = {event.group for event in events}
+    group = shared.pop() if len(shared) == 1 else None  # For the files that have no event.
     for name, length in zip(names, lengths, strict=True):
-        yield Entry(where, name, duration_s=fields.duration(length, where))
+        yield Entry(where, name, duration_s=fields.duration(length, where), group=group)
     joins = [round(time, 6) for time in itertools.accumulate(lengths[:-1])]
     starts = [0.0, *joins]
     for event in events:

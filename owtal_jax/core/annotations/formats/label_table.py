@@ -6,7 +6,7 @@ import re
 
 from etils import epath
 
-from owtal_jax.core.annotations import entries, fields, table_rows, tables
+from owtal_jax.core.annotations import entries, fields, groups, table_rows, tables
 from owtal_jax.core.annotations.formats import boris
 from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.annotations.records import Video
@@ -23,6 +23,9 @@ _NOT_TAGS = frozenset(
     map(letters, (*tables.VIDEO, "", "index", "note", "notes", "comment", "comments", "unnamed 0"))
 )
 _LABEL_IN_A_CELL = re.compile(r"(?:\([^()]*\)|[^,;|\n])+")  # Brackets may hold a separator.
+_TIME_IN_OTHER_UNIT = re.compile(
+    r"(time|timestamp|t)(frames?|ms|msec|milliseconds|min|minutes)|frame(number|index|no|id)?"
+)
 _PYTHON_LIST = re.compile(r"""\[\s*(['"].*['"])?\s*\]""")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|NAME\?|VALUE!|DIV/0!|NUM!|NULL!)")
 
@@ -33,39 +36,63 @@ def matches(path: epath.Path) -> bool:
     return tables.matches(path, {"video": tables.VIDEO}, boris.COLUMNS)
 
 
-def read(path: epath.Path) -> list[Video]:
+def read(path: epath.Path, group_by: str | None = None) -> list[Video]:
     source = tables.Source(path)
     if source.has(boris.COLUMNS):
-        return boris.read(source)
+        return boris.read(source, group_by)
     columns: tables.Columns = {"video": tables.VIDEO, "label": _LABEL}
     table = source.table(columns if source.has(columns) else {"video": tables.VIDEO})
     if not table.rows:
         return []
-    rows = table_rows.read_entries(table)
-    labels = _named(table) or _ticked(table)
-    if bare := [row for row, names in zip(rows, labels, strict=True) if row.bounds and not names]:
+    rows = table_rows.read_entries(table, group_by)
+    named, others = _label_columns(table), _other_columns(table, group_by)
+    time = table.position(table_rows.TIME)
+    # Among columns of ticks, one such as "point" may be a tag's.
+    if time is not None and (named or any(fields.tick(row[time]) is None for row in table.rows)):
+        rows, others = table_rows.with_points(table, rows), others | {time}
+    if named:
+        _report_unread(table, others | {*named})
+    labels = _named(table, named) if named else _ticked(table, others)
+    rows = [dataclasses.replace(row, labels=names) for row, names in zip(rows, labels, strict=True)]
+    if bare := [row for row in rows if (row.bounds or row.time_s is not None) and not row.labels]:
         _log.warning(
             "%d rows have times but no label, so mark no action. The first is %s.",
             *(len(bare), bare[0].where),
         )
-    return entries.join(
-        dataclasses.replace(entry, labels=names) for entry, names in zip(rows, labels, strict=True)
-    )
+    return entries.join(rows)
 
 
-def _named(table: tables.Table) -> list[list[str]]:
-    """Each row's labels from the label column, and from any such as `label 2`."""
-    columns = [
+def _label_columns(table: tables.Table) -> list[int]:
+    """The label column, and any such as `label 2`."""
+    numbered = [
         at
         for at, heading in enumerate(map(letters, table.header))
         if heading[-1:].isdigit()
         and heading.rstrip("0123456789") in _LABEL
         and any(fields.tick(row[at]) is None for row in table.rows)
     ]
-    if (main := table.position(_LABEL)) is not None:
-        columns.insert(0, main)
-    if not columns:
-        return []
+    return numbered if (main := table.position(_LABEL)) is None else [main, *numbered]
+
+
+def _other_columns(table: tables.Table, group_by: str | None) -> set[int | None]:
+    """Those that `read_entries` has used."""
+    kinds = (tables.VIDEO, table_rows.SUBSET, tables.DURATION, groups.headings(group_by))
+    bounds = {table.position(table_rows.START), table.position(table_rows.END)}
+    return set(map(table.position, kinds)) | (set() if None in bounds else bounds)
+
+
+def _report_unread(table: tables.Table, used: set[int | None]) -> None:
+    unread = [heading for at, heading in enumerate(table.header) if heading and at not in used]
+    if counts := [repr(name) for name in unread if _TIME_IN_OTHER_UNIT.fullmatch(letters(name))]:
+        _log.warning(
+            "%s: %s is not in seconds, so is not read. For points, give a column called time.",
+            *(table.where, counts[0]),
+        )
+    elif unread:
+        _log.info("%s: columns not used: %s.", table.where, some(map(repr, unread), 8))
+
+
+def _named(table: tables.Table, columns: list[int]) -> list[list[str]]:
     return [
         [label for at in columns for label in _split(row[at], where)]
         for where, row in zip(table.places, table.rows, strict=True)
@@ -81,11 +108,8 @@ def _split(cell: str, where: str) -> list[str]:
     return [fields.label(name, where) for name in names if not fields.is_blank(name)]
 
 
-def _ticked(table: tables.Table) -> list[list[str]]:
+def _ticked(table: tables.Table, others: set[int | None]) -> list[list[str]]:
     """Each row's labels from the columns of ticks, whose headings are the tags."""
-    others = {table.position(names) for names in (table_rows.SUBSET, tables.DURATION)}
-    if None not in (bounds := {table.position(table_rows.START), table.position(table_rows.END)}):
-        others |= bounds
     candidates = [
         at
         for at, heading in enumerate(table.header)

@@ -20,10 +20,10 @@ def matches(path: epath.Path) -> bool:
     )
 
 
-def read(path: epath.Path) -> list[Query]:
+def read(path: epath.Path, group_by: str | None = None) -> list[Query]:
     """Rows with the same video and sentence are one query with several moments."""
     table = tables.Source(path).table({"video": tables.VIDEO, "query": _QUERY})
-    rows = table_rows.read_entries(table)
+    rows = table_rows.read_entries(table, group_by)
     moments: dict[tuple[str, str], dict[Interval, None]] = {}
     for entry, cell in zip(rows, table.column(_QUERY), strict=True):
         if not (cell or entry.bounds):
@@ -34,6 +34,7 @@ def read(path: epath.Path) -> list[Query]:
         moments.setdefault((entry.video, text), {})[entry.bounds] = None
     videos = {video.id: video for video in entries.join(rows)}
     return [
-        Query(fields.NO_ID, key, text, tuple(spans), videos[key].duration_s, videos[key].subset)
+        Query(fields.NO_ID, key, text, tuple(spans), video.duration_s, video.subset, video.group)
         for (key, text), spans in moments.items()
+        for video in [videos[key]]
     ]

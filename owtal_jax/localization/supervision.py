@@ -1,0 +1,120 @@
+"""Segments and points as training uses them: in rows, counted, and with their flaws named."""
+
+import collections
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.errors import counted, some
+from owtal_jax.core.timebase import Timebase
+from owtal_jax.localization import models
+from owtal_jax.localization.config import Settings
+from owtal_jax.localization.types import Times
+
+_INSIDE_ROWS = 1e-3  # Keeps a point at the very end in the last row.
+
+logger = logging.getLogger(__name__)
+
+
+def why_tags_only(settings: Settings) -> str | None:
+    """None if training uses times."""
+    method = settings.method[0]
+    if not models.METHODS.configured(method).learns_from_times:
+        return f"the method {method} learns from tags alone"
+    if settings.data.supervision == "tags":
+        return "data.supervision is tags; set it to auto to use them"
+    return None
+
+
+def has_times(video: Video) -> bool:
+    return bool(video.segments or video.points or video.ambiguous)
+
+
+def with_all_tags(video: Video) -> Video:
+    """Some formats list a video's tags apart from its segments, and may miss one."""
+    labels = {*video.labels, *(segment.label for segment in video.segments)}
+    return dataclasses.replace(video, labels=tuple(sorted(labels)))
+
+
+def in_rows(video: Video, timebase: Timebase, classes: Sequence[str]) -> Times:
+    """The video's times, without those that mark no part of it."""
+    index = {name: label for label, name in enumerate(classes)}
+    spans = [(segment.start_s, segment.end_s) for segment in video.segments]
+    bounds = timebase.rows(np.reshape([*spans, *video.ambiguous], (-1, 2)))
+    names = [segment.label for segment in video.segments] + [""] * len(video.ambiguous)
+    labels = np.array([index.get(name, -1) for name in names], int)
+    is_usable = bounds[:, 0] < bounds[:, 1]
+    is_known = is_usable & (labels >= 0)
+    points = [p for p in video.points if p.label in index and _holds(timebase, p.time_s)]
+    last = timebase.rows(np.array(timebase.duration_s)) - _INSIDE_ROWS
+    return Times(
+        segments=bounds[is_known],
+        segment_labels=labels[is_known],
+        points=np.minimum(timebase.rows(np.array([point.time_s for point in points])), last),
+        point_labels=np.array([index[point.label] for point in points], int),
+        ignored=bounds[is_usable & ~is_known],
+    )
+
+
+def warn_of_flaws(videos: Sequence[Video], timebases: Sequence[Timebase | None]) -> None:
+    """Names the times that `in_rows` leaves out or cuts, and the videos that have no timebase."""
+    flaws = collections.defaultdict(list)
+    only_tags = "whose labels count only as tags"
+    for video, timebase in zip(videos, timebases, strict=True):
+        if timebase is None:
+            if has_times(video):
+                flaw = f"videos with times but neither data.stride_s nor a duration, {only_tags}"
+                flaws[flaw].append(video.id)
+            continue
+        length = f"of {timebase.duration_s:g} s"
+        for part in video.segments:
+            where = f"{video.id} ({part.label}, {part.start_s:g} to {part.end_s:g} s {length})"
+            if part.end_s <= part.start_s:
+                flaws[f"segments that are empty or reversed, {only_tags}"].append(where)
+            elif part.end_s <= 0 or part.start_s >= timebase.duration_s:
+                flaws[f"segments outside their video, {only_tags}"].append(where)
+            elif max(-part.start_s, part.end_s - timebase.duration_s) > timebase.stride_s:
+                flaws["segments partly outside their video, which are cut to fit"].append(where)
+        for point in video.points:
+            if not _holds(timebase, point.time_s):
+                where = f"{video.id} ({point.label}, at {point.time_s:g} s {length})"
+                flaws[f"points outside their video, {only_tags}"].append(where)
+    for flaw, places in flaws.items():
+        logger.warning("Training %s (%d): %s.", flaw, len(places), some(places, 3))
+
+
+def describe_used(labels: np.ndarray, times: Sequence[Times]) -> str:
+    """Counts tags, points and segments. A tag is a class of a video that has no time there."""
+    timed = sum(len({*own.segment_labels, *own.point_labels}) for own in times)
+    points, segments = (sum(len(getattr(own, n)) for own in times) for n in ("points", "segments"))
+    return _counts(int(labels.sum()) - timed, points, segments)
+
+
+def describe_given(videos: Sequence[Video]) -> str:
+    """The same counts, of the annotations as they were read."""
+    tags = sum(
+        len({*video.labels} - {s.label for s in video.segments} - {p.label for p in video.points})
+        for video in videos
+    )
+    return _counts(tags, sum(len(v.points) for v in videos), sum(len(v.segments) for v in videos))
+
+
+def describe_unused(videos: Sequence[Video], reason: str | None) -> list[str]:
+    """A sentence on the times that were given in vain, if any were."""
+    given = {
+        "point": sum(len(video.points) for video in videos),
+        "segment": sum(len(video.segments) for video in videos),
+    }
+    marks = " and ".join(counted(number, kind) for kind, number in given.items() if number)
+    return [f"The times of {marks} are not used, as {reason}."] if marks and reason else []
+
+
+def _counts(tags: int, points: int, segments: int) -> str:
+    return f"{counted(tags, 'tag')}, {counted(points, 'point')} and {counted(segments, 'segment')}"
+
+
+def _holds(timebase: Timebase, time_s: float) -> bool:
+    return 0 <= time_s <= round(timebase.duration_s, 6)
