@@ -33,6 +33,7 @@ class _Entry(msgspec.Struct, omit_defaults=True, gc=False):
     segment: tuple[Any, Any]
     novelty: Any = None
     known_label: str | None = None
+    listed: bool | None = None
 
 
 class _Video(msgspec.Struct, omit_defaults=True):
@@ -56,6 +57,9 @@ def write_predictions(path: files.PathLike, predictions: Predictions) -> None:
         if (known := video.detections.known_label) is not None:
             for entry, label in zip(results[name], known.tolist(), strict=True):
                 entry.known_label = names[label]
+        if (listed := video.detections.listed) is not None:
+            for entry, is_listed in zip(results[name], listed.tolist(), strict=True):
+                entry.listed = is_listed
     own = {"format_version": FORMAT_VERSION, "classes": predictions.classes}
     content = {
         "version": "VERSION 1.3",  # ActivityNet's evaluator requires this and `external_data`.
@@ -64,6 +68,7 @@ def write_predictions(path: files.PathLike, predictions: Predictions) -> None:
         "threshold": _plain(predictions.threshold),
         "stride_s": _plain(predictions.stride_s),
         "scoring": None if predictions.scoring is None else dict(predictions.scoring),
+        "short_list": predictions.has_short_list,
     }
     content |= msgspec.to_builtins({"videos": videos, "results": results})
     files.write_json(path, content, indent=None)
@@ -102,8 +107,9 @@ def read_predictions(path: files.PathLike) -> Predictions:
     }
     threshold = _optional_number(content.get("threshold"), f"{path}: threshold")
     scoring = _expect(content.get("scoring"), dict | None, f"{path}: scoring")
+    has_short_list = _expect(content.get("short_list", False), bool, f"{path}: short_list")
     kind = Predictions if is_own else ForeignPredictions
-    return kind(tuple(classes), videos, threshold, stride_s, scoring)
+    return kind(tuple(classes), videos, threshold, stride_s, scoring, has_short_list)
 
 
 def _plain(value: Any) -> Any:
@@ -130,6 +136,7 @@ def _video(entries: list[_Entry], extra: Any, index: dict[str, int], where: str)
 def _detections(entries: list[_Entry], index: dict[str, int], where: str) -> Detections:
     has_novelty = any(entry.novelty is not None for entry in entries)
     has_known_label = any(entry.known_label is not None for entry in entries)
+    has_listed = any(entry.listed is not None for entry in entries)
     label, bounds, score, novelty, known_label = [], [], [], [], []
     for number, entry in enumerate(entries, 1):
         try:
@@ -148,6 +155,7 @@ def _detections(entries: list[_Entry], index: dict[str, int], where: str) -> Det
         np.array(score, float),
         np.array(novelty) if has_novelty else None,
         np.array(known_label) if has_known_label else None,
+        np.array([bool(entry.listed) for entry in entries]) if has_listed else None,
     )
 
 

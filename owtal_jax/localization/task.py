@@ -11,6 +11,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from owtal_jax.core.features.corpus import Corpus
+from owtal_jax.core.features.splits import groups_of
 from owtal_jax.core.layers.batch import Variables
 from owtal_jax.core.storage import files
 from owtal_jax.core.timebase import Timebase
@@ -21,7 +22,7 @@ from owtal_jax.localization import demo
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.data import Split, load_dataset
 from owtal_jax.localization.decoding.suppression import shortlist
-from owtal_jax.localization.metrics import score, summary_tables
+from owtal_jax.localization.metrics import describe_certainty, score, summary_tables
 from owtal_jax.localization.metrics.precision import mean_tag_ap
 from owtal_jax.localization.model import Analyser, Model, Network, build_method
 from owtal_jax.localization.models.base import Analysis, Method, TrainingSet
@@ -216,9 +217,12 @@ class Localization(Task[Model, Results]):
             "skipped": self.dataset.skipped_tests,
             "exclude": self.settings.evaluation.exclude,
             "group_by": self.settings.data.group_by,
+            "groups": groups_of(test.videos),
         }
         stride_s = model.features.stride_s
-        predictions = Predictions(model.classes, videos, model.threshold, stride_s, scoring)
+        predictions = Predictions(
+            model.classes, videos, model.threshold, stride_s, scoring, has_short_list=True
+        )
         return Results(predictions, short_lists, group_alike(members, np.array(vectors)))
 
     def score(self, results: Results, folder: epath.Path) -> Metrics:
@@ -228,6 +232,7 @@ class Localization(Task[Model, Results]):
 
     def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
         page["tables"] = summary_tables(metrics) if metrics else []
+        page["notes"] = (*page["notes"], *describe_certainty(metrics))
         predictions, short_lists, groups = results
         write_report(path, predictions, short_lists, self.dataset.test.videos, groups, **page)
 

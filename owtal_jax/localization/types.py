@@ -104,6 +104,8 @@ class Predictions:
         threshold: τ; None for a method that never decides between known and unknown.
         stride_s: Seconds between rows, which the snippet protocol rounds to; None if it varies.
         scoring: How the run that made these was scored, as `metrics.Scoring`'s fields.
+        has_short_list: Whether `shortlist` gives what `predict` would show, so that it is scored.
+            Files of other programs and of earlier releases do not say what is listed.
     """
 
     classes: tuple[str, ...]
@@ -111,3 +113,4 @@ class Predictions:
     threshold: float | None = None
     stride_s: float | None = None
     scoring: Mapping[str, object] | None = None
+    has_short_list: bool = False

@@ -2,4 +2,8 @@
 
 from owtal_jax.localization.metrics.scorer import score
 from owtal_jax.localization.metrics.settings import Scoring
-from owtal_jax.localization.metrics.summary import format_metrics, summary_tables
+from owtal_jax.localization.metrics.summary import (
+    describe_certainty,
+    format_metrics,
+    summary_tables,
+)

@@ -9,12 +9,15 @@ from jaxtyping import Bool, Float, Int
 
 from owtal_jax.core.annotations.records import UNKNOWN, Video
 from owtal_jax.core.errors import InputError, some, suggest
+from owtal_jax.localization.decoding.suppression import shortlist
 from owtal_jax.localization.metrics import precision
 from owtal_jax.localization.metrics.settings import Scoring
 from owtal_jax.localization.predictions_file import ForeignPredictions
 from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
 
 DEFAULT_STRIDE_S = 0.64  # 16 frames at 25 fps.
+
+Located = tuple[Detections, Int[np.ndarray, " N"]]  # With the video of each.
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +30,7 @@ class Pool:
         labels: The known classes and then unknown; all labels here index these.
         detections: By falling score, then video, start and end. A novelty not given is NaN.
         video: Each detection's video.
+        short_list: The detections that `predict` would show, ordered alike, and their videos.
         chosen: The labels that were localized in each video.
         annotated: Each video's video-level labels.
         video_scores: How likely each video is to hold each label; -inf where nothing says so.
@@ -37,6 +41,7 @@ class Pool:
     labels: tuple[str, ...]
     detections: Detections
     video: Int[np.ndarray, " N"]
+    short_list: Located | None
     truth_video: Int[np.ndarray, " M"]
     truth_label: Int[np.ndarray, " M"]
     truth_bounds: Float[np.ndarray, "M 2"]
@@ -50,6 +55,16 @@ class Pool:
     @property
     def unknown(self) -> int:
         return len(self.labels) - 1
+
+    def hits(self, located: Located, tiou: Sequence[float]) -> Bool[np.ndarray, "thresholds N"]:
+        """Whether each detection takes an instance of its class in its video."""
+        (found, video), labels = located, len(self.labels)
+        group, truth_group = (
+            video * labels + found.label,
+            self.truth_video * labels + self.truth_label,
+        )
+        taken = precision.match(group, found.bounds, truth_group, self.truth_bounds, tiou)
+        return taken != precision.UNMATCHED
 
 
 def pool(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) -> Pool:
@@ -67,8 +82,7 @@ def pool(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) ->
     videos = sorted(videos, key=lambda video: video.id)
     nothing = VideoPrediction(Detections.join([]))
     said = [predictions.videos.get(video.id, nothing) for video in videos]
-    found = Detections.join([_completed(one, relabel) for one in said])
-    video = _owners([len(one.detections) for one in said])
+    found, video = _joined(said, relabel)
     chosen = np.zeros((len(videos), unknown + 1), bool)
     annotated = np.zeros_like(chosen)
     chosen[video, found.label] = True
@@ -77,26 +91,36 @@ def pool(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) ->
         annotated[row, [index.get(name, unknown) for name in truth.labels]] = True
 
     video_scores = _video_scores(said, relabel, video, found)
-    keep = _has_times(videos)[video]
-    found, video = found[keep], video[keep]
+    has_times, stride_s = _has_times(videos), predictions.stride_s or DEFAULT_STRIDE_S
+
+    def judged(found: Detections, video: Int[np.ndarray, " N"]) -> Located:
+        keep = has_times[video]
+        if scoring.protocol == "snippet":
+            found = dataclasses.replace(found, bounds=_snippets(found.bounds, stride_s))
+            keep &= _unambiguous(video, found.bounds, videos, stride_s)
+        found, video = found[keep], video[keep]
+        start, end = found.bounds.T
+        order = np.lexsort((found.label, end, start, video, -found.score))
+        return found[order], video[order]
+
+    (found, video), short_list = judged(found, video), None
+    if predictions.has_short_list:
+        listed = [dataclasses.replace(one, detections=shortlist(one.detections)) for one in said]
+        short_list = judged(*_joined(listed, relabel))
 
     instances = [segment for truth in videos for segment in truth.segments]
     truth_bounds = np.array([(segment.start_s, segment.end_s) for segment in instances], float)
     truth_bounds = truth_bounds.reshape(-1, 2)
     if scoring.protocol == "snippet":
-        stride_s = predictions.stride_s or DEFAULT_STRIDE_S
         truth_bounds = _snippets(truth_bounds, stride_s)
-        found = dataclasses.replace(found, bounds=_snippets(found.bounds, stride_s))
-        keep = _unambiguous(video, found.bounds, videos, stride_s)
-        found, video = found[keep], video[keep]
 
-    order = np.lexsort((found.label, found.bounds[:, 1], found.bounds[:, 0], video, -found.score))
     novelty = np.array([one.novelty for one in said], float)  # None becomes NaN.
     tau = predictions.threshold
     return Pool(
         labels=(*known, UNKNOWN),
-        detections=found[order],
-        video=video[order],
+        detections=found,
+        video=video,
+        short_list=short_list,
         truth_video=_owners([len(truth.segments) for truth in videos]),
         truth_label=np.array([index.get(segment.label, unknown) for segment in instances], int),
         truth_bounds=truth_bounds,
@@ -107,6 +131,11 @@ def pool(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) ->
         flagged=chosen[:, unknown] if tau is None else novelty > float(tau),
         video_novelty=novelty,
     )
+
+
+def _joined(said: Sequence[VideoPrediction], relabel: Int[np.ndarray, " C+1"]) -> Located:
+    found = Detections.join([_completed(one, relabel) for one in said])
+    return found, _owners([len(one.detections) for one in said])
 
 
 def _completed(prediction: VideoPrediction, relabel: Int[np.ndarray, " C+1"]) -> Detections:

@@ -1,14 +1,15 @@
 """Every metric of a set of predictions, in one JSON-ready record."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
-from owtal_jax.core.annotations.records import Video
-from owtal_jax.localization.metrics import open_set, pooling, precision
+from owtal_jax.core.annotations.records import UNKNOWN, Video
+from owtal_jax.localization.metrics import bootstrap, open_set, pooling, precision, short_list
+from owtal_jax.localization.metrics.bootstrap import Resamples
 from owtal_jax.localization.metrics.pooling import Pool
 from owtal_jax.localization.metrics.precision import per_class_ap
 from owtal_jax.localization.metrics.settings import Scoring
@@ -19,17 +20,13 @@ Row = dict[str, float | None]
 
 def score(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) -> dict[str, Any]:
     """Scores predictions against the videos' annotations: percentages, or None where undefined."""
-    pool = pooling.pool(predictions, videos, scoring)
+    pool, resamples = pooling.pool(predictions, videos, scoring), None
+    if predictions.has_short_list:  # Without one, a file scores exactly as it always has.
+        groups = (predictions.scoring or {}).get("groups")
+        resamples = Resamples.draw(sorted(video.id for video in videos), groups)
     if not len(pool.truth_label):
-        flags = {"video": _video(pool)} if pool.annotated[:, pool.unknown].any() else {}
-        return {"video_AP": _video_ap(pool), **flags, "videos": len(videos)}
-    label = pool.detections.label
-    group = pool.video * len(pool.labels) + label
-    truth_group = pool.truth_video * len(pool.labels) + pool.truth_label
-    taken = precision.match(
-        group, pool.detections.bounds, truth_group, pool.truth_bounds, scoring.tiou
-    )
-    hit = taken != precision.UNMATCHED
+        return _score_tags(pool, resamples)
+    label, hit = pool.detections.label, pool.hits((pool.detections, pool.video), scoring.tiou)
     ap = per_class_ap(hit, label, pool.truth_label)
 
     metrics: dict[str, Any] = _means(ap, pool.unknown, scoring.tiou)
@@ -41,7 +38,80 @@ def score(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) -
         metrics["top_k"][str(limit)] = _means(limited, pool.unknown, scoring.tiou)
     if pool.unknown in ap:
         metrics |= {"video": _video(pool), "open_set": _open_set(pool)}
+    if resamples and pool.short_list:
+        counts = short_list.count(pool, pool.short_list)
+        for name, rates in short_list.rates(counts, np.ones(len(videos))).items():
+            metrics[name] = {key: _percent(float(rate)) for key, rate in rates.items()}
+            metrics[name]["counts"] = {key: int(n.sum()) for key, n in counts[name].items()}
+        values = _resampled(pool, hit, scoring, resamples)
+        values |= short_list.rates(counts, resamples.copies)
+        metrics |= _certainty(pool, resamples, values, values["mAP"])
     return metrics | {"protocol": scoring.protocol, "videos": len(videos), "detections": len(label)}
+
+
+def _score_tags(pool: Pool, resamples: Resamples | None) -> dict[str, Any]:
+    metrics: dict[str, Any] = {"video_AP": _video_ap(pool)}
+    if is_open := pool.annotated[:, pool.unknown].any():
+        metrics["video"] = _video(pool)
+    if resamples:
+        aps = {
+            name: bootstrap.ranking_ap(pool.video_scores[:, label], tagged, resamples.copies)
+            for label, name in enumerate(pool.labels)
+            if (tagged := pool.annotated[:, label]).any()
+        }
+        mean = bootstrap.mean_of_present([ap for name, ap in aps.items() if name != UNKNOWN])
+        flags = {"video": _resampled_video(pool, resamples)} if is_open else {}
+        values = {"video_AP": {"mean": mean, "per_class": aps}, **flags}
+        metrics |= _certainty(pool, resamples, values, mean)
+    return metrics | {"videos": len(pool.is_empty)}
+
+
+def _certainty(
+    pool: Pool, resamples: Resamples, values: Mapping[str, Any], headline: Float[np.ndarray, " B"]
+) -> dict[str, Any]:
+    return {
+        "intervals": resamples.intervals(values),
+        "resampled": {"unit": resamples.unit, "count": resamples.units_of()},
+        "cautions": bootstrap.cautions(pool, resamples, resamples.intervals(headline)),
+    }
+
+
+def _resampled(
+    pool: Pool, hit: Bool[np.ndarray, "thresholds N"], scoring: Scoring, resamples: Resamples
+) -> dict[str, Any]:
+    """The scores of the full ranking in each resample, averaged over the tIoUs."""
+
+    def means(ap: Mapping[int, Float[np.ndarray, " B"]]) -> dict[str, Any]:
+        rows = [row for label, row in ap.items() if label != pool.unknown]
+        return _halves(bootstrap.mean_of_present(rows), ap.get(pool.unknown), bool(rows))
+
+    ap = bootstrap.class_aps(pool, hit, slice(None), resamples.copies)
+    values = means(ap) | {"per_class": {pool.labels[label]: ap[label] for label in ap}}
+    values["top_k"] = {
+        str(limit): means(bootstrap.class_aps(pool, hit, kept, resamples.copies))
+        for limit, kept in within_limits(pool, scoring)
+    }
+    if pool.unknown in ap:
+        by_tiou = [
+            _columns(
+                open_set.detection_metrics(*(column[rows] for column in columns))
+                for rows in resamples.rows(video)
+            )
+            for video, *columns in _matched(pool)
+        ]
+        values["open_set"] = {name: rows.mean(axis=0) for name, rows in _columns(by_tiou).items()}
+        values["video"] = _resampled_video(pool, resamples)
+    return values
+
+
+def _resampled_video(pool: Pool, resamples: Resamples) -> dict[str, np.ndarray]:
+    every = np.arange(len(pool.is_empty))
+    return _columns(_video_metrics(pool, rows) for rows in resamples.rows(every))
+
+
+def _columns(records: Iterable[Mapping[str, Any]]) -> dict[str, np.ndarray]:
+    listed = list(records)
+    return {name: np.array([record[name] for record in listed]) for name in listed[0]}
 
 
 def within_limits(pool: Pool, scoring: Scoring) -> Iterator[tuple[int, Bool[np.ndarray, " N"]]]:
@@ -57,23 +127,28 @@ def within_limits(pool: Pool, scoring: Scoring) -> Iterator[tuple[int, Bool[np.n
 def _means(
     ap: Mapping[int, Float[np.ndarray, " thresholds"]], unknown: int, tiou: Sequence[float]
 ) -> dict[str, Row]:
-    """The headline mAP and, in the open world, the two halves that it averages."""
     rows = [row for label, row in ap.items() if label != unknown]
     known = np.mean(rows, axis=0) if rows else np.full(len(tiou), math.nan)
-    if unknown not in ap:
-        return {"mAP": _row(tiou, known)}
-    return {
-        "mAP": _row(tiou, (known + ap[unknown]) / 2 if rows else ap[unknown]),
-        "known_mAP": _row(tiou, known),
-        "unknown_AP": _row(tiou, ap[unknown]),
-    }
+    halves = _halves(known, ap.get(unknown), bool(rows))
+    return {name: _row(tiou, values) for name, values in halves.items()}
+
+
+def _halves(known: np.ndarray, unknown: np.ndarray | None, has_known: bool) -> dict[str, Any]:
+    """The headline mAP and, in the open world, the two halves that it averages."""
+    if unknown is None:
+        return {"mAP": known}
+    headline = (known + unknown) / 2 if has_known else unknown
+    return {"mAP": headline, "known_mAP": known, "unknown_AP": unknown}
 
 
 def _video(pool: Pool) -> Row:
+    return {name: _percent(value) for name, value in _video_metrics(pool, slice(None)).items()}
+
+
+def _video_metrics(pool: Pool, rows: Int[np.ndarray, " V"] | slice) -> dict[str, float]:
     may_pass = pool.annotated[:, :-1].any(axis=1) | pool.is_empty
-    has_unknown = pool.annotated[:, -1]
-    values = open_set.video_metrics(pool.flagged, pool.video_novelty, may_pass, has_unknown)
-    return {name: _percent(value) for name, value in values.items()}
+    columns = (pool.flagged, pool.video_novelty, may_pass, pool.annotated[:, -1])
+    return open_set.video_metrics(*(column[rows] for column in columns))
 
 
 def _video_ap(pool: Pool) -> dict[str, Any]:
@@ -102,21 +177,21 @@ def _ranking_ap(score: Float[np.ndarray, " V"], tagged: Bool[np.ndarray, " V"]) 
 
 
 def _open_set(pool: Pool) -> dict[str, Row]:
+    results = _columns(open_set.detection_metrics(*columns) for _, *columns in _matched(pool))
+    return {name: _row(open_set.THRESHOLDS, values) for name, values in results.items()}
+
+
+def _matched(pool: Pool) -> Iterator[tuple[Any, ...]]:
+    """At each tIoU: the matched detections' videos, and what `detection_metrics` takes of them."""
     found = pool.detections
-    results = []
     for taken in precision.match(
         pool.video, found.bounds, pool.truth_video, pool.truth_bounds, open_set.THRESHOLDS
     ):
-        matched = found[taken != precision.UNMATCHED]
-        assert matched.novelty is not None
-        truth = pool.truth_label[taken[taken != precision.UNMATCHED]]
+        matched = found[is_matched := taken != precision.UNMATCHED]
+        truth = pool.truth_label[taken[is_matched]]
         is_unknown = truth == pool.unknown
         is_correct = ~is_unknown & (truth == matched.known_label)
-        results.append(open_set.detection_metrics(matched.novelty, is_unknown, is_correct))
-    return {
-        name: _row(open_set.THRESHOLDS, np.array([result[name] for result in results]))
-        for name in open_set.NAMES
-    }
+        yield pool.video[is_matched], matched.novelty, is_unknown, is_correct
 
 
 def _row(tiou: Sequence[float], values: Float[np.ndarray, " thresholds"]) -> Row:

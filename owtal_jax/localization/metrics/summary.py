@@ -1,10 +1,12 @@
 """Metrics as tables, for the terminal and the report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from owtal_jax.core.presentation.text import Table, format_tables, number_table
+from owtal_jax.localization.metrics.short_list import TIOU
 
+_INTERVAL = "95% interval"
 _MEANS = {"mAP": "mAP", "known_mAP": "known mAP", "unknown_AP": "unknown AP"}
 _VIDEO = {
     "accuracy": "accuracy",
@@ -16,28 +18,53 @@ _VIDEO = {
 
 def summary_tables(metrics: Mapping[str, Any]) -> list[Table]:
     """The title, header and rows of each table. The first column names the rows."""
+    spans = metrics.get("intervals", {})
     if "video_AP" in metrics:
-        mean, per_class = metrics["video_AP"]["mean"], metrics["video_AP"]["per_class"]
+        aps, spans = metrics["video_AP"], spans.get("video_AP", {})
+        mean = number_table("Video-level AP (%)", "classes", {"mean of the known": aps["mean"]})
+        per_class = number_table("Video-level AP per class (%)", "class", aps["per_class"])
         return [
-            number_table("Video-level AP (%)", "classes", {"mean of the known": mean}),
+            _with_intervals(mean, spans, ["mean"], at=2),
             *_flag_tables(metrics),
-            number_table("Video-level AP per class (%)", "class", per_class),
+            _with_intervals(per_class, spans.get("per_class"), aps["per_class"], at=2),
         ]
     means = {key: name for key, name in _MEANS.items() if key in metrics}
-    tables = [number_table("Localization (%)", "tIoU", {means[key]: metrics[key] for key in means})]
+    table = number_table("Localization (%)", "tIoU", {means[key]: metrics[key] for key in means})
+    tables = [_with_intervals(table, spans, means), *_short_list_tables(metrics)]
     if limits := metrics.get("top_k"):
         rows = {
             name: {limit: values[key]["avg"] for limit, values in limits.items()}
             for key, name in means.items()
         }
-        tables.append(number_table("Top-K detections per video, mean over tIoU (%)", "K", rows))
+        title, header, body = number_table(
+            "Top-K detections per video, mean over tIoU (%)", "K", rows
+        )
+        if spans:
+            for at, key in enumerate(means):
+                cells = (_span(spans["top_k"][limit][key]) for limit in limits)
+                body.insert(2 * at + 1, [_INTERVAL, *cells])
+        tables.append((title, header, body))
     tables += _flag_tables(metrics)
     rows = metrics.get("open_set", {})
     if any(value is not None for row in rows.values() for value in row.values()):
-        title = "Unknown against known detections (%; lower FAR@95 is better)"
-        tables.append(number_table(title, "tIoU", rows))
-    tables.append(number_table("AP per class (%)", "tIoU", metrics["per_class"]))
-    return tables
+        table = number_table(
+            "Unknown against known detections (%; lower FAR@95 is better)", "tIoU", rows
+        )
+        tables.append(_with_intervals(table, spans.get("open_set"), rows))
+    table = number_table("AP per class (%)", "tIoU", metrics["per_class"])
+    return [*tables, _with_intervals(table, spans.get("per_class"), metrics["per_class"])]
+
+
+def describe_certainty(metrics: Mapping[str, Any]) -> list[str]:
+    """Sentences on whether the test set is large enough, and on what the intervals mean."""
+    if "resampled" not in metrics:
+        return []
+    unit, count = metrics["resampled"]["unit"], metrics["resampled"]["count"]
+    meaning = (
+        f"The intervals come from resampling the {count:,} test {unit}s. They do not cover "
+        f"another training seed, or {unit}s unlike these."
+    )
+    return [*metrics["cautions"], *([meaning] if count > 1 else [])]
 
 
 def format_metrics(metrics: Mapping[str, Any]) -> str:
@@ -46,11 +73,60 @@ def format_metrics(metrics: Mapping[str, Any]) -> str:
         scored = "with tags but no segments, so the times of detections are not scored"
     else:
         scored = f"{metrics['detections']:,} detections, {metrics['protocol']} protocol"
-    return format_tables(f"{metrics['videos']:,} videos, {scored}", summary_tables(metrics))
+    tables = format_tables(f"{metrics['videos']:,} videos, {scored}", summary_tables(metrics))
+    return "\n\n".join(filter(None, [tables, "\n".join(describe_certainty(metrics))]))
+
+
+def _short_list_tables(metrics: Mapping[str, Any]) -> list[Table]:
+    if "short_list" not in metrics:
+        return []
+    n = metrics["short_list"]["counts"] | metrics["unknown_decision"]["counts"]
+
+    def table(title: str, section: str, rows: Mapping[str, tuple[str, str]]) -> Table:
+        values = {name: {"value": metrics[section][key]} for key, (name, _) in rows.items()}
+        made = number_table(title, "metric", values)
+        _, header, body = _with_intervals(made, metrics["intervals"][section], rows)
+        counts = (count for _, count in rows.values())
+        return title, [*header, "segments"], [[*r, c] for r, c in zip(body, counts, strict=True)]
+
+    found = {
+        "precision": ("precision", f"{n['correct']:,} of {n['listed']:,} listed"),
+        "recall": ("recall", f"{n['correct']:,} of {n['annotated']:,} annotated"),
+        "F1": ("F1", ""),
+    }
+    missed = n["unknown"] - n["unknown_called_unknown"]
+    errors = {
+        "missed_unknown": ("unknown, but not called so", f"{missed:,} of {n['unknown']:,}"),
+        "false_unknown": (
+            "known, but called unknown",
+            f"{n['known_called_unknown']:,} of {n['known']:,}",
+        ),
+    }
+    return [
+        table(f"The short list, at tIoU {TIOU} (%)", "short_list", found),
+        table("Errors of the unknown decision (%; lower is better)", "unknown_decision", errors),
+    ]
 
 
 def _flag_tables(metrics: Mapping[str, Any]) -> list[Table]:
     if "video" not in metrics:
         return []
     rows = {name: {"value": metrics["video"][key]} for key, name in _VIDEO.items()}
-    return [number_table("Flagging videos with unknown actions (%)", "metric", rows)]
+    table = number_table("Flagging videos with unknown actions (%)", "metric", rows)
+    return [_with_intervals(table, metrics.get("intervals", {}).get("video"), _VIDEO)]
+
+
+def _with_intervals(
+    table: Table, spans: Mapping[str, Any] | None, keys: Iterable[str], at: int | None = None
+) -> Table:
+    """The table with a column for the intervals of the one before it, by default the last."""
+    title, header, rows = table
+    if not spans:
+        return table
+    at, cells = at or len(header), [_INTERVAL, *(_span(spans[key]) for key in keys)]
+    header, *rows = ([*r[:at], c, *r[at:]] for r, c in zip([header, *rows], cells, strict=True))
+    return title, header, rows
+
+
+def _span(interval: Sequence[float] | None) -> str:
+    return "n/a" if interval is None else f"{interval[0]:.1f} to {interval[1]:.1f}"

@@ -1,5 +1,6 @@
 """Detections as `predict` prints and writes them."""
 
+import dataclasses
 from collections.abc import Callable
 
 from owtal_jax.core.annotations.records import UNKNOWN
@@ -21,8 +22,12 @@ def _by_video(
     return videos
 
 
+def _write_json(path: str, predictions: Predictions, media: outputs.Media | None = None) -> None:
+    write_predictions(path, dataclasses.replace(predictions, has_short_list=True))
+
+
 WRITERS: dict[str, Callable[..., None]] = {
-    ".json": lambda path, predictions, media=None: write_predictions(path, predictions),
+    ".json": _write_json,
     **outputs.writers(_by_video),
 }
 
