@@ -2,10 +2,11 @@
 
 from owtal_jax.core import cli
 from owtal_jax.core.features.clips import Inputs
+from owtal_jax.core.presentation.outputs.extras import Extras
 from owtal_jax.core.runtime.process import keep_compiled_programs
 from owtal_jax.core.storage import guards
 from owtal_jax.localization.predictor import Localizer, predict_videos
-from owtal_jax.localization.reporting.outputs import WRITERS, format_detections
+from owtal_jax.localization.reporting.outputs import WRITERS, format_detections, short_lists
 
 
 def main() -> None:
@@ -15,6 +16,7 @@ def main() -> None:
     parser.add_argument(
         "--output", metavar="FILE", help=f"instead of printing: {', '.join(WRITERS)}"
     )
+    Extras.add_flags(parser)
     parser.add_argument("--all", action="store_true", help="the full ranking, as mAP needs it")
     parser.add_argument("--annotations", metavar="TAGS", help="find only each video's own tags")
     flags = parser.parse_intermixed_args()
@@ -22,6 +24,7 @@ def main() -> None:
     inputs = Inputs.from_flags(flags)
     if write:
         guards.check_output(flags.output, [flags.annotations, *inputs.files], flags.model)
+    extras = Extras.checked(flags, inputs, [flags.annotations])
 
     keep_compiled_programs()
     localizer = Localizer.load(flags.model, trust=flags.trust)
@@ -30,6 +33,7 @@ def main() -> None:
         write(flags.output, predictions, media)
     else:
         print(format_detections(predictions))
+    extras.write(short_lists(predictions, media))
     if failures:
         raise failures
 

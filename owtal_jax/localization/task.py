@@ -22,7 +22,7 @@ from owtal_jax.localization import demo
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.data import Split, load_dataset
 from owtal_jax.localization.decoding.suppression import shortlist
-from owtal_jax.localization.metrics import describe_certainty, score, summary_tables
+from owtal_jax.localization.metrics import describe_intervals, score, summary_tables
 from owtal_jax.localization.metrics.precision import mean_tag_ap
 from owtal_jax.localization.model import Analyser, Model, Network, build_method
 from owtal_jax.localization.models.base import Analysis, Method, TrainingSet
@@ -232,7 +232,8 @@ class Localization(Task[Model, Results]):
 
     def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
         page["tables"] = summary_tables(metrics) if metrics else []
-        page["notes"] = (*page["notes"], *describe_certainty(metrics))
+        page["notes"] = (*page["notes"], *metrics.get("cautions", ()))
+        page["caption"] = describe_intervals(metrics)
         predictions, short_lists, groups = results
         write_report(path, predictions, short_lists, self.dataset.test.videos, groups, **page)
 

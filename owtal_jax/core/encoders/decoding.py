@@ -60,20 +60,20 @@ class Converter:
 
 
 def read_header(path: pathlib.Path) -> Header:
-    with _opened(path) as (container, stream):
+    with opened(path) as (container, stream):
         codec, rate = stream.codec_context, float(stream.average_rate or _USUAL_RATE)
         return Header(_declared_s(container), codec.width * codec.height * rate)
 
 
 def frames(path: pathlib.Path) -> Iterator[Frame]:
     """Every frame in order, one at a time. The last one's end is the video's duration."""
-    with _opened(path) as (container, stream):
+    with opened(path) as (container, stream):
         aspect = float(stream.sample_aspect_ratio or 1)
         step_s = 1 / float(stream.guessed_rate or _USUAL_RATE)
         held, held_s, origin_s = None, 0.0, 0.0
         for decoded in _decode(path, container, stream):
             if held is None:
-                origin_s = _origin_s(container, decoded)
+                origin_s = clock_origin_s(container, decoded)
                 held_s = (decoded.time or 0.0) - origin_s
             else:
                 if decoded.time is None:
@@ -105,7 +105,7 @@ def reading(path: pathlib.Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(path: pathlib.Path) -> Iterator[tuple[Any, Any]]:
+def opened(path: pathlib.Path) -> Iterator[tuple[Any, Any]]:
     import av
 
     with reading(path):
@@ -158,7 +158,7 @@ def _decode(path: pathlib.Path, container: Any, stream: Any) -> Iterator[Any]:
         logger.warning("%s: passed over %d damaged frames of %d.", path, damaged, packets)
 
 
-def _origin_s(container: Any, first: Any) -> float:
+def clock_origin_s(container: Any, first: Any) -> float:
     """A player's clock starts with the earliest stream, and sound may precede the pictures."""
     if first.time is None or container.start_time is None:
         return first.time or 0.0

@@ -63,7 +63,10 @@ def check_workdir(folder: epath.Path, inputs: Iterable[str] = ()) -> None:
 
 
 def check_output(
-    output: files.PathLike, inputs: Iterable[str | None] = (), model: str | None = None
+    output: files.PathLike,
+    inputs: Iterable[str | None] = (),
+    model: str | None = None,
+    flag: str = "--output",
 ) -> None:
     """Refuses an --output that is an input, or belongs to any model or run.
 
@@ -76,12 +79,12 @@ def check_output(
     for path in read:
         with contextlib.suppress(OSError):  # `samefile` also sees through a disk's case folding.
             if _resolved(path) == target or os.path.samefile(_resolved(path), target):
-                raise InputError(f"--output would overwrite the input {path}. Give another name.")
+                raise InputError(f"{flag} would overwrite the input {path}. Give another name.")
     if target.name in _MODEL_FILES and any(target.parent.glob(_MODEL_FILES[target.name])):
-        raise InputError(f"--output={output} is part of a saved model. Give another name.")
+        raise InputError(f"{flag}={output} is part of a saved model. Give another name.")
     if target.name in _DEMO_LABELS and (target.parent / ".generated").exists():
-        raise InputError(f"--output={output} holds a demo's labels. Give another name.")
-    _check_not_in_a_run(target, "--output")
+        raise InputError(f"{flag}={output} holds a demo's labels. Give another name.")
+    _check_not_in_a_run(target, flag)
 
 
 def _read_by_run(folder: epath.Path) -> list[str]:

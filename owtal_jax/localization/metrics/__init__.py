@@ -3,7 +3,7 @@
 from owtal_jax.localization.metrics.scorer import score
 from owtal_jax.localization.metrics.settings import Scoring
 from owtal_jax.localization.metrics.summary import (
-    describe_certainty,
+    describe_intervals,
     format_metrics,
     summary_tables,
 )

@@ -55,16 +55,15 @@ def summary_tables(metrics: Mapping[str, Any]) -> list[Table]:
     return [*tables, _with_intervals(table, spans.get("per_class"), metrics["per_class"])]
 
 
-def describe_certainty(metrics: Mapping[str, Any]) -> list[str]:
-    """Sentences on whether the test set is large enough, and on what the intervals mean."""
-    if "resampled" not in metrics:
-        return []
-    unit, count = metrics["resampled"]["unit"], metrics["resampled"]["count"]
-    meaning = (
+def describe_intervals(metrics: Mapping[str, Any]) -> str:
+    """What the intervals mean; empty if there are none."""
+    if "resampled" not in metrics or (count := metrics["resampled"]["count"]) < 2:
+        return ""
+    unit = metrics["resampled"]["unit"]
+    return (
         f"The intervals come from resampling the {count:,} test {unit}s. They do not cover "
         f"another training seed, or {unit}s unlike these."
     )
-    return [*metrics["cautions"], *([meaning] if count > 1 else [])]
 
 
 def format_metrics(metrics: Mapping[str, Any]) -> str:
@@ -74,7 +73,8 @@ def format_metrics(metrics: Mapping[str, Any]) -> str:
     else:
         scored = f"{metrics['detections']:,} detections, {metrics['protocol']} protocol"
     tables = format_tables(f"{metrics['videos']:,} videos, {scored}", summary_tables(metrics))
-    return "\n\n".join(filter(None, [tables, "\n".join(describe_certainty(metrics))]))
+    remarks = [describe_intervals(metrics), *metrics.get("cautions", ())]
+    return "\n\n".join(filter(None, [tables, *remarks]))
 
 
 def _short_list_tables(metrics: Mapping[str, Any]) -> list[Table]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.presentation import outputs
+from owtal_jax.localization.decoding.suppression import shortlist
 from owtal_jax.localization.predictions_file import write_predictions
 from owtal_jax.localization.types import Predictions
 
@@ -30,6 +31,15 @@ WRITERS: dict[str, Callable[..., None]] = {
     ".json": _write_json,
     **outputs.writers(_by_video),
 }
+
+
+def short_lists(predictions: Predictions, media: outputs.Media) -> list[outputs.VideoSpans]:
+    """What is counted and cut: a full ranking holds each action many times over."""
+    videos = {
+        name: dataclasses.replace(video, detections=shortlist(video.detections))
+        for name, video in predictions.videos.items()
+    }
+    return _by_video(dataclasses.replace(predictions, videos=videos), media)
 
 
 def format_detections(predictions: Predictions) -> str:

@@ -1,8 +1,11 @@
-"""A CSV with a row for each span, which also serves as a label file."""
+"""CSV files: a row for each span, which also serves as a label file, or a summary of them."""
 
 import codecs
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
+from owtal_jax.core import intervals
 from owtal_jax.core.presentation.outputs.spans import VideoSpans
 from owtal_jax.core.presentation.text import csv_text
 from owtal_jax.core.storage import files
@@ -10,12 +13,36 @@ from owtal_jax.core.storage import files
 
 def write(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
     details = list({name: 0 for video in videos for span in video.spans for name in span.details})
-    label_column = videos[0].label_column if videos else "label"
-    header = ["video", "start", "end", label_column, "score", *details]
-    text = csv_text(header, (row for video in videos for row in _rows(video, details)))
+    header = ["video", "start", "end", _label_column(videos), "score", *details]
+    _write_csv(path, header, (row for video in videos for row in _rows(video, details)))
+
+
+def write_summary(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
+    """A row for each label of each video: how often, how long and how early it occurs."""
+    header = ["video", _label_column(videos), "count", "total_s", "mean_s", "first_s", "share"]
+    _write_csv(path, header, (row for video in videos for row in _summary_rows(video)))
+
+
+def _write_csv(path: files.PathLike, header: Sequence[str], rows: Iterable[list[object]]) -> None:
+    text = csv_text(header, rows)
     # Without the mark, Excel reads UTF-8 as its local code page.
     mark = b"" if text.isascii() else codecs.BOM_UTF8
     files.write_bytes(path, mark + text.encode(errors="replace"))
+
+
+def _label_column(videos: Sequence[VideoSpans]) -> str:
+    return videos[0].label_column if videos else "label"
+
+
+def _summary_rows(video: VideoSpans) -> Iterator[list[object]]:
+    if not video.spans:
+        yield [video.id, None, 0, 0.0, None, None, 0.0]
+    for label in sorted({span.label for span in video.spans}):
+        bounds = np.array([(s.start_s, s.end_s) for s in video.spans if s.label == label], float)
+        total_s = float(np.diff(intervals.union(bounds)).sum())
+        times = (round(float(t), 3) for t in (total_s, np.diff(bounds).mean(), bounds[:, 0].min()))
+        share = _short(total_s / video.duration_s) if video.duration_s else None
+        yield [video.id, label, len(bounds), *times, share]
 
 
 def _rows(video: VideoSpans, details: Sequence[str]) -> Iterator[list[object]]:
