@@ -262,7 +262,7 @@ def test_getting_started(reader):
 @pytest.mark.slow
 def test_your_videos(reader):
     # An encoder's name is looked up as a folder before it is looked up on the Hub.
-    videos.tiny_encoder("facebook/dinov2-small")
+    videos.tiny_encoder("microsoft/xclip-base-patch32", "xclip")
     videos.tiny_encoder("google/siglip-base-patch16-224", "siglip")
     scenes = {"clip1": [("climb", 2, 5)], "clip2": [("slide", 1, 4), ("climb", 5, 7)], "clip3": []}
     takes = ("", "take0_", "take1_", "take2_")

@@ -141,7 +141,7 @@ class Colab:
     def _write_encoders(self, folder):
         """An encoder's name is looked up as a folder before it is looked up on the Hub."""
         for place in (folder, self.drive):
-            videos.tiny_encoder(place / "facebook/dinov2-small")
+            videos.tiny_encoder(place / "microsoft/xclip-base-patch32", "xclip")
             videos.tiny_encoder(place / "google/siglip-base-patch16-224", "siglip")
 
 

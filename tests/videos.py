@@ -8,8 +8,10 @@ import av
 import numpy as np
 import safetensors.numpy
 
+from owtal_jax.core.encoders import extraction
+
 WORDS = ["<pad>", "</s>", "<unk>", "a", "red", "green", "blue", "square", "moves"]
-WIDTH, LAYERS, HEADS, PATCH, SIDE, POSITIONS = 16, 2, 2, 8, 32, 8
+WIDTH, LAYERS, HEADS, PATCH, SIDE, POSITIONS, FRAMES = 16, 2, 2, 8, 32, 8, 8
 
 _TICK = fractions.Fraction(1, 60_000)
 # Each action's colour, and the way that its square moves.
@@ -81,8 +83,16 @@ def scene(segments, seed=0, size=(48, 64)):
     return draw
 
 
+def extract(path, extractor):
+    """One video's appearance, motion and duration."""
+    ((_, outcome),) = extraction.extract([path], extractor)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
 def tiny_encoder(folder, family="dinov2", seed=0):
-    """A folder as `transformers` saves a "dinov2" or a "siglip" model. Returns its path."""
+    """A folder as `transformers` saves a "dinov2", "siglip", "siglip2" or "xclip" model."""
     folder = pathlib.Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     tower = {"hidden_size": WIDTH, "num_hidden_layers": LAYERS, "num_attention_heads": HEADS}
@@ -91,14 +101,20 @@ def tiny_encoder(folder, family="dinov2", seed=0):
     if family == "dinov2":
         shapes, config = _dinov2_shapes(), tower
         sizes = {"size": {"shortest_edge": SIDE}, "crop_size": square}
+    elif family == "xclip":
+        vision = tower | {"image_size": SIDE, "num_frames": FRAMES}
+        config = {"vision_config": vision, "text_config": tower, "projection_dim": WIDTH}
+        shapes, sizes = _xclip_shapes(), {"size": SIDE, "resample": 2}
+        _write_tokenizer(folder / "tokenizer.json", end=len(WORDS))
     else:
-        shapes, config = _siglip_shapes(), {"vision_config": tower, "text_config": tower}
+        shapes = _siglip_shapes()
+        config = {"model_type": "siglip", "vision_config": tower, "text_config": tower}
         sizes = {"size": square}
-        _write_tokenizer(folder / "tokenizer.json")
+        _write_tokenizer(folder / "tokenizer.json", end=1, pads=family == "siglip2")
     generator, weights = np.random.default_rng(seed), {}
     for name, shape in shapes.items():
         spread = np.prod(shape[1:]) ** -0.5 if len(shape) > 1 else 0.2
-        centre = ("norm" in name and name.endswith("weight")) or name.endswith("lambda1")
+        centre = len(shape) == 1 and name.endswith(("weight", "lambda1"))
         weights[name] = generator.normal(centre, spread, shape).astype(np.float32)
     safetensors.numpy.save_file(weights, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps({"model_type": family, **config}))
@@ -142,7 +158,28 @@ def _siglip_shapes():
     }
     shapes |= _layers("vision_model.", norms=["post_layernorm"])
     shapes |= _layers("vision_model.head.", ["attention.out_proj"], ["layernorm"], True)
-    shapes |= _layers("text_model.", ["head"], ["final_layer_norm"])
+    return shapes | _layers("text_model.", ["head"], ["final_layer_norm"]) | _clip_blocks()
+
+
+def _xclip_shapes():
+    shapes = {
+        "vision_model.embeddings.patch_embedding.weight": (WIDTH, 3, PATCH, PATCH),
+        "vision_model.embeddings.class_embedding": (WIDTH,),
+        "vision_model.embeddings.position_embedding.weight": (1 + (SIDE // PATCH) ** 2, WIDTH),
+        "visual_projection.weight": (WIDTH, WIDTH),
+        "text_model.embeddings.token_embedding.weight": (len(WORDS) + 1, WIDTH),
+        "text_model.embeddings.position_embedding.weight": (POSITIONS, WIDTH),
+        "text_projection.weight": (WIDTH, WIDTH),
+    }
+    shapes |= _layers("vision_model.", norms=["pre_layernorm", "post_layernorm"])
+    dense = ["message_fc", *(f"message_attn.{key}_proj" for key in ("q", "k", "v", "out"))]
+    for index in range(LAYERS):
+        shapes |= _layers(f"vision_model.encoder.layers.{index}.", dense, ["message_ln"])
+    return shapes | _layers("text_model.", norms=["final_layer_norm"]) | _clip_blocks()
+
+
+def _clip_blocks():
+    shapes = {}
     dense = [f"self_attn.{key}_proj" for key in ("q", "k", "v", "out")]
     for tower in ("vision_model", "text_model"):
         for index in range(LAYERS):
@@ -151,7 +188,7 @@ def _siglip_shapes():
     return shapes
 
 
-def _write_tokenizer(path):
+def _write_tokenizer(path, end, pads=False):
     sentence = [
         {"Sequence": {"id": "A", "type_id": 0}},
         {"SpecialToken": {"id": "</s>", "type_id": 0}},
@@ -163,12 +200,15 @@ def _write_tokenizer(path):
             "type": "TemplateProcessing",
             "single": sentence,
             "pair": [*sentence, {"Sequence": {"id": "B", "type_id": 0}}],
-            "special_tokens": {"</s>": {"id": "</s>", "ids": [1], "tokens": ["</s>"]}},
+            "special_tokens": {"</s>": {"id": "</s>", "ids": [end], "tokens": ["</s>"]}},
         },
         "model": {
             "type": "WordLevel",
-            "vocab": {word: index for index, word in enumerate(WORDS)},
+            "vocab": {word: index for index, word in enumerate(WORDS)} | {"</s>": end},
             "unk_token": "<unk>",
         },
     }
+    if pads:
+        content["padding"] = {"strategy": {"Fixed": POSITIONS}, "direction": "Right", "pad_id": 0}
+        content["padding"] |= {"pad_to_multiple_of": None, "pad_type_id": 0, "pad_token": "<pad>"}
     path.write_text(json.dumps(content))

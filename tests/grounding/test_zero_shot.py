@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from grounding_jax import Grounder
 from grounding_jax.grounding.models import zero_shot
 from owtal_jax.core.encoders import batching, pretrained
+from owtal_jax.core.encoders.extractor import VERSIONS, Extractor
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.features.formats import video_files
 from tests import videos
 from tests.helpers import command
 
@@ -45,7 +47,7 @@ def model(tmp_path_factory):
     """A tiny SigLIP that takes every sentence to mean a red picture."""
     folder = videos.tiny_encoder(tmp_path_factory.mktemp("siglip"), "siglip")
     encoder = pretrained.find(str(folder))
-    (red,) = batching.frames(encoder)([encoder.prepare(colour(4), 1.0)[None]])
+    ((red,),) = batching.frames(encoder)([encoder.prepare(colour(4))[None]])
     weights = safetensors.numpy.load_file(folder / "model.safetensors")
     weights["text_model.head.weight"] *= 0
     weights["text_model.head.bias"] = red
@@ -62,6 +64,15 @@ def test_python_interface(tmp_path, model):
         grounder.predict(path, " ?")
     with pytest.raises(InputError, match="cannot read sentences"):
         Grounder.load(f"zero-shot:{videos.tiny_encoder(tmp_path / 'dinov2')}")
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_features_of_every_extractor_version_are_read(tmp_path, model, version):
+    extractor = Extractor.of(model.removeprefix("zero-shot:"), zero_shot.STRIDE_S, version)
+    path = videos.write_video(tmp_path / "a.mp4", colour, 19.5)
+    dict(video_files.extract_missing({tmp_path / "a.npz": path}, extractor))
+    (moment,) = Grounder.load(model).predict(tmp_path / "a.npz", "red")
+    assert (moment.start_s, moment.end_s) == (3, 7)
 
 
 def test_the_command_names_bad_files_and_answers_for_the_rest(tmp_path, model):

@@ -3,6 +3,7 @@
 The rule is ours. It is not DeNet, and it sees single frames, not movement.
 """
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 
@@ -10,8 +11,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from grounding_jax.grounding.types import Answer
-from owtal_jax.core.encoders import batching, motion
-from owtal_jax.core.encoders.extractor import Extractor
+from owtal_jax.core.encoders import batching
+from owtal_jax.core.encoders.extractor import VERSIONS, Extractor
 from owtal_jax.core.encoders.pretrained import SIGLIP
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureSpec
@@ -24,6 +25,17 @@ MAX_MOMENTS = 5
 logger = logging.getLogger(__name__)
 
 
+class _AnyVersion(FeatureSpec):
+    """The rule reads no motion, and these encoders see the whole frame in every version."""
+
+    def reading(self, made: Extractor) -> FeatureSpec:
+        if not self.extractor or made.version not in VERSIONS:
+            return self
+        extractor = dataclasses.replace(self.extractor, version=made.version)
+        widths = (self.source_widths[0], extractor.motion.WIDTH)
+        return dataclasses.replace(self, source_widths=widths, extractor=extractor)
+
+
 class ZeroShot:
     """Stands where a trained model does."""
 
@@ -32,8 +44,8 @@ class ZeroShot:
         pretrained = extractor.open_encoder()
         self._sentences = batching.Sentences(pretrained)
         self._width = pretrained.width
-        widths = (self._width, motion.WIDTH)
-        self.features = FeatureSpec(widths, stride_s=STRIDE_S, extractor=extractor)
+        widths = (self._width, extractor.motion.WIDTH)
+        self.features = _AnyVersion(widths, stride_s=STRIDE_S, extractor=extractor)
         logger.info("Zero-shot: our own rule on %s, not DeNet.", extractor.encoder)
 
     def encode(self, rows: Float[np.ndarray, "T F"]) -> Float[np.ndarray, "T D"]:

@@ -17,6 +17,7 @@ CHANGES: dict[int, dict[str, tuple[Any, Any]]] = {
     },
     3: {
         "data.test_prefers_segments": (False, True),
+        "data.extractor_version": (1, None),
     },
 }
 REVISION = max(CHANGES)

@@ -29,6 +29,7 @@ class DataOptions:
     group_by: str | None = None
     stride_s: float | None = setting(None, above=0)
     extractor: str | None = None
+    extractor_version: int | None = setting(None, at_least=1)
     scale: float | None = setting(None, above=0)
     skip_missing: bool = True
     generated: bool = False

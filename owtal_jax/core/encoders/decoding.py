@@ -65,9 +65,11 @@ def read_header(path: pathlib.Path) -> Header:
         return Header(_declared_s(container), codec.width * codec.height * rate)
 
 
-def frames(path: pathlib.Path) -> Iterator[Frame]:
+def frames(path: pathlib.Path, threads: int = 1) -> Iterator[Frame]:
     """Every frame in order, one at a time. The last one's end is the video's duration."""
     with opened(path) as (container, stream):
+        if threads > 1:
+            stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
         aspect = float(stream.sample_aspect_ratio or 1)
         step_s = 1 / float(stream.guessed_rate or _USUAL_RATE)
         held, held_s, origin_s = None, 0.0, 0.0

@@ -1,68 +1,196 @@
-"""A video file's two streams of features, made a few frames at a time."""
+"""Video files' two streams of features. Threads decode while the devices encode."""
 
+import collections
+import dataclasses
 import itertools
-import math
+import os
 import pathlib
-from collections.abc import Iterator
+import threading
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from owtal_jax.core import progress
-from owtal_jax.core.encoders import batching, decoding, motion
-from owtal_jax.core.encoders.decoding import Frame
+from owtal_jax.core.encoders import batching, bicubic, decoding
+from owtal_jax.core.encoders.decoding import Frame, UnreadableVideoError
 from owtal_jax.core.encoders.extractor import Extractor
+from owtal_jax.core.encoders.pretrained import Encoder
 from owtal_jax.core.timebase import MAX_ROWS
 
-# Motion is measured over about this time, whatever the frame rate.
-_MOTION_STEP_S = 0.125
-_MAX_STEPS = 8
+_MAX_THREADS = 16
 # Matroska rounds its times to milliseconds, which must not move a frame or add a row.
 _ROUNDING_S = 0.002
+_TICKS_PER_VIDEO = 1000
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]"
+
+Clip = Float[np.ndarray, "F H W 3"]
+
+
+class Features(NamedTuple):
+    """The appearance and the motion within each stride, and the video's duration."""
+
+    appearance: Float[np.ndarray, "T A"]
+    motion: Float[np.ndarray, "T M"]
+    duration_s: float
+
+
+@dataclasses.dataclass
+class _Video:
+    """One file on its way through: a thread draws its `clips`, and `add` gets their vectors."""
+
+    position: int
+    path: pathlib.Path
+    extractor: Extractor
+    encoder: Encoder
+    threads: int
+    stopping: threading.Event
+
+    def __post_init__(self) -> None:
+        self.clips = self._clips()
+        self.share_decoded = self._duration_s = 0.0
+        self._per_row = self.encoder.frames_per_row(self.extractor.steps)
+        self._appearance, self._motion, self._rows = bytearray(), bytearray(), 0
+        self._spare = np.zeros((0, self.encoder.width), np.float32)
+        self._error: UnreadableVideoError | None = None
+
+    def add(self, vectors: Float[np.ndarray, "F D"]) -> None:
+        """A row is the mean of its frames, which may lie in two clips."""
+        vectors = np.concatenate([self._spare, vectors])
+        whole, self._spare = np.split(vectors, [len(vectors) - len(vectors) % self._per_row])
+        rows = whole.reshape(-1, self._per_row, self.encoder.width).mean(axis=1)
+        self._appearance += rows.astype(np.float16).tobytes()
+
+    def outcome(self) -> Features | UnreadableVideoError:
+        if self._error:
+            return self._error
+        appearance = np.frombuffer(self._appearance, np.float16).reshape(-1, self.encoder.width)
+        motion = np.frombuffer(self._motion, np.float16).reshape(self._rows, -1)
+        return Features(appearance[: self._rows], motion, round(self._duration_s, 6))
+
+    def _clips(self) -> Generator[Clip]:
+        """Laid end to end. The last picture is repeated to fill the last one."""
+        pictures, length = self._pictures(), self.encoder.frames_per_clip
+        try:
+            while clip := list(itertools.islice(pictures, length)):
+                yield np.stack([*clip, *clip[-1:] * (length - len(clip))])
+        except UnreadableVideoError as error:
+            # Its traceback would keep the decoder's frames for as long as the error is kept.
+            self._error = UnreadableVideoError(str(error))
+
+    def _pictures(self) -> Iterator[Float[np.ndarray, "H W 3"]]:
+        """The encoder's input. Each row's motion is described on the way."""
+        path, extractor, encoder = self.path, self.extractor, self.encoder
+        declared_s = decoding.read_header(path).duration_s
+        _check_length(path, declared_s, extractor.stride_s)
+        converter, movement = decoding.Converter(), extractor.motion.Movement()
+        for frames in self._frames_by_row():
+            with decoding.reading(path):
+                pictures = list(map(converter.picture, _spread(frames, self._per_row)))
+                thumbnails = [converter.thumbnail(frame, extractor.motion.SIDE) for frame in frames]
+            self._motion += movement.describe(np.stack(thumbnails)).astype(np.float16).tobytes()
+            self._rows, self._duration_s = self._rows + 1, frames[-1].end_s
+            self.share_decoded = min(self._duration_s / declared_s, 1) if declared_s else 0
+            for picture, pixel_aspect in pictures:
+                if extractor.version == 1:
+                    yield bicubic.prepare_middle(encoder, picture, pixel_aspect)
+                else:
+                    yield encoder.prepare(picture)
+
+    def _frames_by_row(self) -> Iterator[list[Frame]]:
+        """The frames on screen at even steps from each row's start to its end, or the video's."""
+        stride_s, steps = self.extractor.stride_s, self.extractor.steps
+        row: list[Frame] = []
+        taken = 0
+        for frame in decoding.frames(self.path, self.threads):
+            if self.stopping.is_set():
+                return
+            _check_length(self.path, frame.end_s, stride_s)
+            while not taken or taken * stride_s / steps < frame.end_s - _ROUNDING_S:
+                row.append(frame)
+                taken += 1
+                if len(row) > steps:
+                    yield row
+                    row = [frame]
+        yield [*row, frame]
+
+
+# A video's next clip, or None once it has no more.
+Piece = tuple[_Video, Clip | None]
 
 
 def extract(
-    path: pathlib.Path, extractor: Extractor
-) -> tuple[Float[np.ndarray, "T A"], Float[np.ndarray, "T M"], float]:
-    """The appearance and the motion within each stride, and the duration."""
-    stride_s, declared_s = extractor.stride_s, decoding.read_header(path).duration_s
-    _check_length(path, declared_s, stride_s)
+    paths: Sequence[pathlib.Path], extractor: Extractor
+) -> Generator[tuple[int, Features | UnreadableVideoError]]:
+    """As each video is finished: its position in `paths`, and its features or why it has none."""
     encoder = extractor.open_encoder()
-    encode, converter = batching.frames(encoder), decoding.Converter()
-    expected = math.ceil(declared_s / stride_s) or None
-    rows = iter(progress.bar(_rows(path, stride_s), path.name[:40], "row", total=expected))
-    appearance: list[np.ndarray] = []
-    movement: list[np.ndarray] = []
-    duration_s = 0.0
-    while True:
-        inputs, changes = [], []
-        for frames in itertools.islice(rows, encode.batch_size):
-            with decoding.reading(path):
-                pictures = list(map(converter.picture, _spread(frames, encoder.frames_per_row)))
-                thumbnails = [converter.thumbnail(frame, motion.SIDE) for frame in frames]
-            inputs.append(np.stack([encoder.prepare(*picture) for picture in pictures]))
-            changes.append(motion.describe(np.stack(thumbnails)))
-            duration_s = frames[-1].end_s
-        if not inputs:
-            return np.concatenate(appearance), np.concatenate(movement), round(duration_s, 6)
-        appearance.append(encode(inputs).astype(np.float16))
-        movement.append(np.array(changes, np.float16))
+    network = batching.frames(encoder, exact=extractor.version == 1)
+    cores, stopping = os.cpu_count() or 1, threading.Event()
+    at_once = min(cores, len(paths), _MAX_THREADS)
+    # Threads within a decoder conceal damage differently, which version 1 must not.
+    threads = 1 if extractor.version == 1 else min(cores // at_once, _MAX_THREADS)
+    videos = (_Video(*each, extractor, encoder, threads, stopping) for each in enumerate(paths))
+    with ThreadPoolExecutor(at_once, "decoder") as pool:
+        try:
+            pieces = _with_progress(_decoded(videos, pool, at_once), len(paths))
+            for video in _encoded(pieces, network):
+                yield video.position, video.outcome()
+        finally:
+            stopping.set()
 
 
-def _rows(path: pathlib.Path, stride_s: float) -> Iterator[list[Frame]]:
-    """The frames on screen at even steps from each row's start to its end, or the video's."""
-    steps = 2 * min(max(round(stride_s / _MOTION_STEP_S / 2), 1), _MAX_STEPS // 2)
-    row: list[Frame] = []
-    taken = 0
-    for frame in decoding.frames(path):
-        _check_length(path, frame.end_s, stride_s)
-        while not taken or taken * stride_s / steps < frame.end_s - _ROUNDING_S:
-            row.append(frame)
-            taken += 1
-            if len(row) > steps:
-                yield row
-                row = [frame]
-    yield [*row, frame]
+def _decoded(videos: Iterator[_Video], pool: ThreadPoolExecutor, at_once: int) -> Iterator[Piece]:
+    """The clips of a few videos in turn, each decoded one clip ahead."""
+
+    def draw(video: _Video) -> Future[Piece]:
+        return pool.submit(lambda: (video, next(video.clips, None)))
+
+    ahead = collections.deque(map(draw, itertools.islice(videos, at_once)))
+    while ahead:
+        video, clip = ahead.popleft().result()
+        if following := next(videos, None) if clip is None else video:
+            ahead.append(draw(following))
+        yield video, clip
+
+
+def _encoded(pieces: Iterable[Piece], network: batching.Compiled) -> Iterator[_Video]:
+    """The videos whose vectors are all added. A batch is sent before the last one is awaited."""
+    sent = (
+        (batch, network.start(clips) if (clips := [c for _, c in batch if c is not None]) else ())
+        for batch in _batches(pieces, network.batch_size)
+    )
+    for (batch, result), _ in itertools.pairwise(itertools.chain(sent, [([], ())])):
+        vectors = iter(np.asarray(result))
+        for video, clip in batch:
+            if clip is None:
+                yield video
+            else:
+                video.add(next(vectors))
+
+
+def _batches(pieces: Iterable[Piece], size: int) -> Iterator[list[Piece]]:
+    """Lists with this many clips, from whichever videos."""
+    batch, clips = [], 0
+    for video, clip in pieces:
+        if clip is not None and clips == size:
+            yield batch
+            batch, clips = [], 0
+        batch.append((video, clip))
+        clips += clip is not None
+    yield batch
+
+
+def _with_progress(pieces: Iterable[Piece], count: int) -> Iterator[Piece]:
+    shown = [0] * count
+    title, total = f"Extracting {count} video{'s' * (count > 1)}", count * _TICKS_PER_VIDEO
+    with progress.bar(None, title, "", total=total, bar_format=_BAR) as bar:
+        for video, clip in pieces:
+            ticks = int(_TICKS_PER_VIDEO * (1 if clip is None else video.share_decoded))
+            bar.update(ticks - shown[video.position])
+            shown[video.position] = ticks
+            yield video, clip
 
 
 def _spread(frames: list[Frame], count: int) -> list[Frame]:
@@ -72,7 +200,7 @@ def _spread(frames: list[Frame], count: int) -> list[Frame]:
 
 def _check_length(path: pathlib.Path, duration_s: float, stride_s: float) -> None:
     if duration_s > MAX_ROWS * stride_s:
-        raise decoding.UnreadableVideoError(
+        raise UnreadableVideoError(
             f"{path} lasts {duration_s:.0f} s or more, and the limit is {MAX_ROWS:,} rows. "
             "Split the video or use a longer stride."
         )

@@ -3,18 +3,32 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from types import ModuleType
+from typing import NamedTuple
 
-from owtal_jax.core.encoders import pretrained
+from owtal_jax.core.encoders import motion, pretrained
 from owtal_jax.core.encoders.decoding import Header
 from owtal_jax.core.errors import InputError
 
-# Raise it with any change to decoding, resizing or the motion stream that alters the features.
-VERSION = 1
+
+class Version(NamedTuple):
+    default_encoder: str
+    motion: ModuleType
+
+
+# Add one with any change to decoding, resizing or the motion stream that alters the features.
+# The first cuts the middle from a frame where its encoder was trained so, and is all in float32.
+VERSIONS = {1: Version(pretrained.DINOV2, motion), 2: Version(pretrained.XCLIP, motion)}
+VERSION = max(VERSIONS)
 DEFAULT_STRIDE_S = 0.5
 STRIDE_LIMITS_S = (0.01, 3600.0)
 
+# Motion is measured over about this time, whatever the frame rate.
+_STEP_S = 0.125
+_MAX_STEPS = 8
+
 # For one core of the machine in docs/speed.md.
-_OPERATIONS_PER_S = 60e9
+_OPERATIONS_PER_S = {"float32": 60e9, "bfloat16": 150e9}
 _DECODED_PIXELS_PER_S = 500e6
 
 
@@ -35,11 +49,25 @@ class Extractor:
             )
 
     @classmethod
-    def of(cls, encoder: str | None, stride_s: float | None) -> "Extractor":
+    def of(
+        cls, encoder: str | None, stride_s: float | None, version: int | None = None
+    ) -> "Extractor":
         """Downloads the encoder if need be. What is not given takes its default."""
-        found = pretrained.find(encoder or pretrained.DINOV2)
+        if (version := VERSION if version is None else version) not in VERSIONS:
+            raise InputError(f"There is no extractor version {version}. Give 1 to {VERSION}.")
+        found = pretrained.find(encoder or VERSIONS[version].default_encoder)
         stride_s = DEFAULT_STRIDE_S if stride_s is None else float(stride_s)
-        return cls(found.name, found.checksum, stride_s)
+        return cls(found.name, found.checksum, stride_s, version)
+
+    @property
+    def motion(self) -> ModuleType:
+        """The module that makes the second stream."""
+        return VERSIONS[self.version].motion
+
+    @property
+    def steps(self) -> int:
+        """The even number of parts that a row's frames divide it into."""
+        return 2 * min(max(round(self.stride_s / _STEP_S / 2), 1), _MAX_STEPS // 2)
 
     @property
     def key(self) -> str:
@@ -47,7 +75,8 @@ class Extractor:
 
     def open_encoder(self) -> pretrained.Encoder:
         """The encoder's files, if they and this release still give these features."""
-        if (here := Extractor.of(self.encoder, self.stride_s)) != self:
+        version = self.version if self.version in VERSIONS else None
+        if (here := Extractor.of(self.encoder, self.stride_s, version)) != self:
             raise InputError(
                 f"The model expects features of {self}, but this machine would make those of "
                 f"{here}. Use the encoder and release that it was trained with, or train again."
@@ -56,7 +85,10 @@ class Extractor:
 
     def cpu_seconds(self, videos: Sequence[Header]) -> float:
         """A rough estimate of the CPU time that extraction takes."""
-        row_s = pretrained.find(self.encoder).operations_per_row / _OPERATIONS_PER_S
+        encoder = pretrained.find(self.encoder)
+        dtype = "bfloat16" if self.version > 1 and pretrained.cpu_has_bfloat16() else "float32"
+        operations = encoder.frames_per_row(self.steps) * encoder.operations_per_frame
+        row_s = operations / _OPERATIONS_PER_S[dtype]
         return sum(
             video.duration_s * (row_s / self.stride_s + video.pixels_per_s / _DECODED_PIXELS_PER_S)
             for video in videos

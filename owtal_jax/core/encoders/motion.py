@@ -1,4 +1,4 @@
-"""The second stream: where a picture changes, and which way its edges move."""
+"""Extractor version 1's motion: where a picture changes, and which way its edges move."""
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -9,6 +9,13 @@ WIDTH = 144
 _CHANGE_GRID = 8
 _ANGLES = np.arange(8) * np.pi / 4  # Clockwise from the right, as rows count downwards.
 _DIRECTIONS = np.stack([np.sin(_ANGLES), np.cos(_ANGLES)], axis=1).astype(np.float32)
+
+
+class Movement:
+    """Describes a video's rows in order. Here each row stands alone."""
+
+    def describe(self, thumbnails: UInt8[np.ndarray, "K SIDE SIDE"]) -> Float[np.ndarray, " WIDTH"]:
+        return describe(thumbnails)
 
 
 def describe(thumbnails: UInt8[np.ndarray, "K SIDE SIDE"]) -> Float[np.ndarray, " WIDTH"]:

@@ -26,26 +26,47 @@ if TYPE_CHECKING:
 
 DINOV2 = "facebook/dinov2-small"
 SIGLIP = "google/siglip-base-patch16-224"
+SIGLIP2 = "google/siglip2-base-patch16-224"
+XCLIP = "microsoft/xclip-base-patch32"
+# The commits that were compared with `transformers`. Any other model is taken at its newest.
+REVISIONS = {
+    XCLIP: "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963",
+    DINOV2: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    SIGLIP: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    SIGLIP2: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+}
 
 Params = dict[str, Any]
 
 _NEEDED = ("config.json", "preprocessor_config.json", "model.safetensors")
-_BICUBIC = Image.Resampling.BICUBIC
+_PROJECTIONS = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "out": "out_proj"}
 
 logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Weights:
-    """The layers that `transformers` saved in an open safetensors file, as Flax parameters."""
+    """The layers that `transformers` saved in an open safetensors file, as Flax parameters.
+
+    Attributes:
+        dtype: The type of the dense layers' kernels, and so of their products.
+    """
 
     file: Any
+    dtype: Any
 
     def array(self, name: str) -> np.ndarray:
         return self.file.get_tensor(name).astype(np.float32, copy=False)
 
-    def dense(self, name: str) -> Params:
-        return {"kernel": self.array(f"{name}.weight").T, "bias": self.array(f"{name}.bias")}
+    def kernel(self, weight: Float[np.ndarray, "O I"]) -> Float[np.ndarray, "I O"]:
+        return weight.astype(self.dtype, copy=False).T
+
+    def dense(self, name: str, bias: bool = True, gain: str | None = None) -> Params:
+        """`gain` names a factor for each output, which is folded into the layer."""
+        weight, offset = self.array(f"{name}.weight"), self._bias(name, bias)
+        if gain:
+            weight, offset = weight * self.array(gain)[:, None], offset * self.array(gain)
+        return {"kernel": self.kernel(weight), "bias": offset}
 
     def norm(self, name: str) -> Params:
         return {"scale": self.array(f"{name}.weight"), "bias": self.array(f"{name}.bias")}
@@ -54,54 +75,75 @@ class Weights:
         up, down = self.dense(f"{name}.mlp.fc1"), self.dense(f"{name}.mlp.fc2")
         return {"norm": self.norm(f"{name}.{norm}"), "up": up, "down": down}
 
-    def patches(self, name: str) -> Params:
+    def attention(self, name: str) -> Params:
+        return {key: self.dense(f"{name}.{layer}") for key, layer in _PROJECTIONS.items()}
+
+    def block(self, name: str) -> Params:
+        """One that is saved as CLIP's are."""
+        return {
+            "norm": self.norm(f"{name}.layer_norm1"),
+            "attention": self.attention(f"{name}.self_attn"),
+            "feed_forward": self.feed_forward(name, "layer_norm2"),
+        }
+
+    def patches(self, name: str, bias: bool = True) -> Params:
         """A convolution whose stride is its size is a dense layer on flattened patches."""
-        kernel = self.array(f"{name}.weight").transpose(2, 3, 1, 0)
-        return {"kernel": kernel.reshape(-1, kernel.shape[-1]), "bias": self.array(f"{name}.bias")}
+        weight = np.moveaxis(self.array(f"{name}.weight"), 1, -1)
+        kernel = self.kernel(weight.reshape(len(weight), -1))
+        return {"kernel": kernel, "bias": self._bias(name, bias)}
+
+    def _bias(self, name: str, is_saved: bool) -> np.ndarray:
+        return self.array(f"{name}.bias") if is_saved else np.zeros(1, np.float32)
 
 
 class Encoder(abc.ABC):
-    """A pretrained model. A family sets the last four attributes.
+    """A pretrained model. A family sets the attributes after `name` that have no default.
 
     Attributes:
         name: Its name on the Hub, or its folder's full path.
-        frames_per_row: How many frames make a row. They are taken evenly from its stride.
         input_size: The height and width of the pictures that it takes.
-        width: The length of a row's vector.
-        operations_per_row: Roughly how many floating-point operations a row costs.
+        width: The length of a frame's vector.
+        operations_per_frame: Roughly how many floating-point operations a frame costs.
+        frames_per_clip: How many consecutive frames it sees at once.
+        clips_per_batch: How many clips keep a CPU busy.
     """
 
-    frames_per_row: int
     input_size: tuple[int, int]
     width: int
-    operations_per_row: float
+    operations_per_frame: float
+    frames_per_clip: int = 1
+    clips_per_batch: int = 4
 
     def __init__(self, name: str, config: dict[str, Any]) -> None:
         self.name = name
         self._preprocessing = files.read_json(self.file("preprocessor_config.json"))
-        self._mean, self._std = self.preprocessing("image_mean"), self.preprocessing("image_std")
-
-    @abc.abstractmethod
-    def scaled_size(self, height: float, width: float) -> tuple[int, int]:
-        """What a frame of this size is scaled to, before `input_size` is cut from its middle."""
+        mean, std = self.preprocessing("image_mean"), self.preprocessing("image_std")
+        levels = np.arange(256, dtype=np.float32)[:, None] / 255
+        self._levels = ((levels - mean) / std).astype(np.float32)
+        self._resampling = self._preprocessing.get("resample", Image.Resampling.BICUBIC)
 
     @abc.abstractmethod
     def frame_network(self, weights: Weights) -> tuple["nn.Module", Params]:
-        """A module from [B, frames_per_row, H, W, 3] to [B, width], and its parameters."""
+        """A module from clips [B, F, H, W, 3] to vectors [B, F, width], and its parameters."""
 
-    def prepare(
-        self, picture: UInt8[np.ndarray, "H W 3"], pixel_aspect: float
-    ) -> Float[np.ndarray, "h w 3"]:
-        """The picture scaled, cut and normalised, as the model was trained."""
-        image, (height, width) = Image.fromarray(picture), self.input_size
-        scaled = self.scaled_size(image.height, image.width * pixel_aspect)
-        # Scaling only the part that is kept bounds the work, however wide the frame.
-        top, bottom = _middle(image.height, scaled[0], height)
-        left, right = _middle(image.width, scaled[1], width)
-        # Width first, whichever order Pillow would choose, as each pass rounds and clips to bytes.
-        image = image.resize((width, image.height), _BICUBIC, (left, 0, right, image.height))
-        image = image.resize((width, height), _BICUBIC, (0, top, width, bottom))
-        return ((np.asarray(image) / 255 - self._mean) / self._std).astype(np.float32)
+    def frames_per_row(self, steps: int) -> int:
+        """How many of a row's steps are encoded: the middle one, or for clips every second one."""
+        return 1 if self.frames_per_clip == 1 else steps // 2
+
+    def prepare(self, picture: UInt8[np.ndarray, "H W 3"]) -> Float[np.ndarray, "h w 3"]:
+        """The whole picture, squeezed to `input_size` and normalised."""
+        height, width = self.input_size
+        squeezed = Image.fromarray(picture).resize((width, height), self._resampling)
+        return self.normalised(np.asarray(squeezed))
+
+    def normalised(self, picture: UInt8[np.ndarray, "h w 3"]) -> Float[np.ndarray, "h w 3"]:
+        return np.dstack(
+            [self._levels[:, colour].take(picture[..., colour]) for colour in range(3)]
+        )
+
+    def scaled_size(self, height: float, width: float) -> tuple[int, int]:
+        """What extractor version 1 scales a frame to, to cut `input_size` from its middle."""
+        return self.input_size
 
     def preprocessing(self, key: str) -> Any:
         """A size or a list of colour values from preprocessor_config.json."""
@@ -115,11 +157,11 @@ class Encoder(abc.ABC):
         return _file(self.name, file_name)
 
     @contextlib.contextmanager
-    def weights(self) -> Iterator[Weights]:
+    def weights(self, dtype: Any) -> Iterator[Weights]:
         path = self.file("model.safetensors")
         try:
             with safetensors.safe_open(path, "np") as file:
-                yield Weights(file)
+                yield Weights(file, dtype)
         except safetensors.SafetensorError as error:
             raise InputError(
                 f"{path} is damaged or belongs to another model ({error}). Download it again."
@@ -142,10 +184,6 @@ class EncoderWithText(Encoder):
     def text_network(self, weights: Weights) -> tuple["nn.Module", Params, int]:
         """A module from [B, length] tokens to [B, width], its parameters, and that length."""
 
-    @abc.abstractmethod
-    def pad(self, words: list[int], end: int, length: int) -> list[int]:
-        """The network's input, from fewer than `length` tokens and the mark that ends them."""
-
 
 def find(name: str) -> Encoder:
     """The encoder in this folder or, if there is no such folder, of this name on the Hub."""
@@ -154,7 +192,7 @@ def find(name: str) -> Encoder:
         name = str(path.resolve())
     elif not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise InputError(
-            f"The encoder {name} is neither a folder nor a name on the Hub, such as {DINOV2}. "
+            f"The encoder {name} is neither a folder nor a name on the Hub, such as {XCLIP}. "
             "If its folder has moved, make features with `python -m owtal_jax.extract "
             "--extractor=FOLDER` and give those."
         )
@@ -167,17 +205,22 @@ def _opened(name: str) -> Encoder:
     config = files.read_json(_file(name, "config.json"))
     kind = config.get("model_type") if isinstance(config, dict) else None
     if not isinstance(kind, str) or kind not in FAMILIES:
-        raise InputError(
-            f"{name} is not an encoder that can be run here (its type is {kind!r}). "
-            f"Use {DINOV2}, {SIGLIP}, or their base or large size."
-        )
+        raise unsupported(name, f"its type is {kind!r}")
     return pkgutil.resolve_name(FAMILIES[kind])(name, config)
 
 
-def _middle(pixels: int, scaled: int, kept: int) -> tuple[float, float]:
-    """Where the middle `kept` of `scaled` pixels lie among the original ones."""
-    first = max(scaled - kept, 0) // 2
-    return first * pixels / scaled, min(first + kept, scaled) * pixels / scaled
+def unsupported(name: str, reason: str) -> InputError:
+    return InputError(
+        f"{name} is not an encoder that can be run here ({reason}). "
+        f"Use one of {', '.join(REVISIONS)}."
+    )
+
+
+@functools.cache
+def cpu_has_bfloat16() -> bool:
+    """Without the instructions, products in bfloat16 are no faster than in float32."""
+    flags = pathlib.Path("/proc/cpuinfo")
+    return flags.exists() and "avx512_bf16" in flags.read_text()
 
 
 def _file(name: str, file_name: str) -> pathlib.Path:
@@ -186,7 +229,7 @@ def _file(name: str, file_name: str) -> pathlib.Path:
     if not (path := pathlib.Path(name, file_name)).is_file():
         raise InputError(
             f"{path} does not exist. An encoder's folder holds the files that the Hub has "
-            f"for it, such as those of {DINOV2}."
+            f"for it, such as those of {XCLIP}."
         )
     return path
 
@@ -194,11 +237,13 @@ def _file(name: str, file_name: str) -> pathlib.Path:
 def _download(name: str, file_name: str) -> pathlib.Path:
     import huggingface_hub
 
-    if isinstance(kept := huggingface_hub.try_to_load_from_cache(name, file_name), str):
+    revision = REVISIONS.get(name)
+    kept = huggingface_hub.try_to_load_from_cache(name, file_name, revision=revision)
+    if isinstance(kept, str):
         return pathlib.Path(kept)
     logger.info("Downloading %s of %s", file_name, name)
     try:
-        return pathlib.Path(huggingface_hub.hf_hub_download(name, file_name))
+        return pathlib.Path(huggingface_hub.hf_hub_download(name, file_name, revision=revision))
     except Exception as error:  # The classes depend on the HTTP client of the Hub's release.
         cause = str(error).strip().partition("\n")[0][:200]
         raise InputError(

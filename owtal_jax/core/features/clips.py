@@ -1,6 +1,7 @@
 """The input of prediction: videos from arrays or files, prepared as a saved model expects."""
 
 import argparse
+import contextlib
 import dataclasses
 import functools
 import os
@@ -16,6 +17,7 @@ from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.formats.arrays import check_features
+from owtal_jax.core.features.formats.video_files import VideoFiles
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.storage.files import PathLike
@@ -65,11 +67,12 @@ class Clip:
             raise InputError(f"{name} brings its own duration. Do not give one.")
         if (record := source.record(video)) is None:
             return cls.of(name, source.read(video), spec, stride_s, duration_s)
-        made = record.extractor
+        spec = spec.reading(made := record.extractor)
         if spec.extractor and made != (expected := _extractor(spec, stride_s, name)):
             raise InputError(
                 f"{name} has features of {made}, but the model expects those of {expected}. "
-                "Give the video itself, or extract it with the model's settings."
+                f"Give the video itself, or extract it with --extractor={expected.encoder} "
+                f"--stride_s={expected.stride_s:g} --extractor_version={expected.version}."
             )
         rows = spec.prepare(source.read(video), f"{name}, from {made},")
         timebase = Timebase.of(len(rows), made.stride_s, record.duration_s, name)
@@ -127,12 +130,21 @@ class Inputs:
         durations = annotations.read_durations(self.durations) if self.durations else {}
         listed = IdIndex(tuple(durations))
 
+        video_files: list[tuple[VideoFiles, str]] = []
+
+        @functools.cache
+        def extract_all() -> None:
+            with contextlib.suppress(InputError):  # It is raised again for each video it concerns.
+                VideoFiles.extract_together(video_files)
+
         def read(source: FeatureSource, video: str) -> Clip:
             duration_s = self.duration_s
             if self.durations:
                 if (key := listed.find(video)) is None:
                     raise InputError(f"{self.durations} has no duration for {video}. Add it.")
                 duration_s = durations[key]
+            if source.videos and duration_s is None:
+                extract_all()
             return Clip.read(video, source, video, spec, self.stride_s, duration_s)
 
         readers: dict[str, Callable[[], Clip]] = {}
@@ -144,6 +156,8 @@ class Inputs:
                     "streams of one video, join their paths with a comma."
                 )
             readers |= {video: functools.partial(read, source, video) for video in source.ids}
+            if source.videos:
+                video_files += [(source.videos, video) for video in source.ids]
         if self.duration_s is not None and len(readers) > 1:
             raise InputError(
                 f"--duration_s is for one video, not {len(readers)}. Use --durations=FILE."

@@ -89,8 +89,10 @@ def open_corpora(
 
     origin = (*data.annotations, *data.test_annotations)
 
-    def corpus_of(paths: Sequence[str], ids: Sequence[str]) -> Corpus:
-        source = open_source(paths, data)
+    def corpus_of(
+        paths: Sequence[str], ids: Sequence[str], like: Extractor | None = None
+    ) -> Corpus:
+        source = FeatureSource(paths, lambda: like) if like else open_source(paths, data)
         keys = {video: key for video in ids if (key := source.find(video)) is not None}
         if not keys:
             raise InputError(
@@ -114,7 +116,7 @@ def open_corpora(
 
     if data.test_features and test_ids:
         train = corpus_of(data.features, train_ids)
-        test = corpus_of(data.test_features, test_ids)
+        test = corpus_of(data.test_features, test_ids, like=train.spec.extractor)
         if train.spec.width != test.spec.width:
             raise InputError(
                 f"data.features has {train.spec.width} channels but data.test_features has "
@@ -141,7 +143,9 @@ def open_corpora(
 
 def open_source(paths: Sequence[str], data: DataOptions) -> FeatureSource:
     """The features under the paths, or the videos with the config's extractor."""
-    return FeatureSource(paths, lambda: Extractor.of(data.extractor, data.stride_s))
+    return FeatureSource(
+        paths, lambda: Extractor.of(data.extractor, data.stride_s, data.extractor_version)
+    )
 
 
 def _report_missing(
@@ -166,12 +170,13 @@ def _spec(manifest: Manifest, data: DataOptions, where: str) -> FeatureSpec:
     if (made := manifest.extractor) is None:
         return FeatureSpec(manifest.stream_widths, stride_s=data.stride_s)
     asked = dataclasses.replace(made, stride_s=data.stride_s or made.stride_s)
+    asked = dataclasses.replace(asked, version=data.extractor_version or made.version)
     if data.extractor:
-        asked = Extractor.of(data.extractor, asked.stride_s)
+        asked = Extractor.of(data.extractor, asked.stride_s, asked.version)
     if asked != made:
         raise InputError(
             f"{where} holds features of {made}, but the config asks for {asked}. Leave out "
-            "data.extractor and data.stride_s, or extract again."
+            "data.extractor, data.extractor_version and data.stride_s, or extract again."
         )
     return FeatureSpec(manifest.stream_widths, stride_s=made.stride_s, extractor=asked)
 

@@ -38,8 +38,9 @@ class Manifest:
         checksums, durations, extractor = {}, {}, None
         widths: tuple[int, ...] = ()
         dtype = np.dtype(np.float16)
-        title = "Extracting features" if source.videos else "Checking features"
-        for video in progress.bar(ids, title, "video"):
+        if videos := source.videos:
+            videos.extract_together((videos, video) for video in ids)
+        for video in progress.bar(ids, "Checking features", "video"):
             try:
                 features = source.read(video)
             except EmptyVideoError as error:

@@ -54,6 +54,10 @@ class FeatureSpec:
         widths = " + ".join(map(str, self.source_widths))
         return f"rows of {widths}" + (f" from {self.extractor}" if self.extractor else "")
 
+    def reading(self, made: Extractor) -> "FeatureSpec":
+        """The spec for features of this extractor. A trained model has only its own."""
+        return self
+
     def prepare(self, rows: Float[np.ndarray, "T stored"], where: str) -> Float[np.ndarray, "T D"]:
         if rows.shape[1] != sum(self.source_widths):
             raise InputError(

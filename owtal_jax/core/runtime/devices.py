@@ -25,12 +25,12 @@ Tree = TypeVar("Tree")
 logger = logging.getLogger(__name__)
 
 
-def _join_cluster(runtime: RuntimeOptions) -> None:
+def _join_cluster(runtime: RuntimeOptions, patience_s: int) -> None:
     if jax.distributed.is_initialized() or not (runtime.cluster or runtime.coordinator):
         return
     options: dict[str, Any] = {"heartbeat_timeout_seconds": 60}
     if "shutdown_timeout_seconds" in inspect.signature(jax.distributed.initialize).parameters:
-        options["shutdown_timeout_seconds"] = 60  # JAX 0.7.2 lacks it.
+        options["shutdown_timeout_seconds"] = patience_s  # JAX 0.7.2 lacks it.
     if runtime.coordinator:
         options |= {
             "coordinator_address": runtime.coordinator,
@@ -66,8 +66,9 @@ class Devices:
         return cls(jax.local_devices()[:1])
 
     @classmethod
-    def configured(cls, runtime: RuntimeOptions) -> "Devices":
-        _join_cluster(runtime)
+    def configured(cls, runtime: RuntimeOptions, patience_s: int = 60) -> "Devices":
+        """`patience_s` is how long a process that exits waits for the others to finish."""
+        _join_cluster(runtime, patience_s)
         try:
             found = jax.devices(None if runtime.platform == "auto" else runtime.platform)
         except RuntimeError as error:

@@ -8,7 +8,6 @@ import pytest
 
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.encoders import decoding, motion
-from owtal_jax.core.encoders.extraction import extract
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features import summary
@@ -18,7 +17,7 @@ from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.spec import FeatureSpec
 from tests import videos
 from tests.helpers import command
-from tests.videos import scene, write_video
+from tests.videos import extract, scene, write_video
 
 UNEVEN = np.concatenate([np.arange(0, 1, 1 / 60), [1, 1.9], np.arange(2, 4.5, 0.25), [5.8, 5.9]])
 
@@ -30,7 +29,7 @@ def extractor(tmp_path_factory):
 
 @pytest.fixture
 def spec(extractor):
-    return FeatureSpec((videos.WIDTH, motion.WIDTH), stride_s=0.5, extractor=extractor)
+    return FeatureSpec((videos.WIDTH, extractor.motion.WIDTH), stride_s=0.5, extractor=extractor)
 
 
 @pytest.fixture
@@ -91,8 +90,12 @@ def test_short_and_odd_sized_videos_give_one_row(tmp_path, spec, seconds, size):
     assert clip.timebase.duration_s == pytest.approx(seconds)
 
 
-@pytest.mark.parametrize(("turns", "squeeze"), [(1, 1), (2, 1), (3, 1), (0, 2), (1, 2)])
-def test_a_video_is_seen_as_a_player_shows_it(tmp_path, extractor, turns, squeeze):
+@pytest.mark.parametrize(
+    ("turns", "squeeze", "version"),
+    [(1, 1, 1), (2, 1, 1), (3, 1, 1), (0, 2, 1), (1, 2, 1), (1, 2, 2)],
+)
+def test_a_video_is_seen_as_a_player_shows_it(tmp_path, extractor, turns, squeeze, version):
+    extractor = dataclasses.replace(extractor, version=version)
     draw = scene([("slide", 0, 1)], size=(96, 192))
 
     def stored(time):
@@ -143,7 +146,7 @@ def test_a_folder_is_estimated_then_extracted_once(folder, extractor, caplog, mo
     assert "1 videos, 2 s" in summary.pending_extraction(data, ["drop/1.mp4"])[0]
     corpus, _ = open_corpora(data, ids, [], None, use_shards=False)
     assert corpus.durations == dict.fromkeys(["drop/1", "slide/1", "é 2: 100%d"], 2.2)
-    assert (corpus.spec.stride_s, corpus.spec.stream_widths) == (0.5, (16, motion.WIDTH))
+    assert (corpus.spec.stride_s, corpus.spec.stream_widths) == (0.5, (16, extractor.motion.WIDTH))
     for cause in ("corrupt.mp4 cannot be read", "cut.mkv is cut off", "speech.mp4 has no video"):
         assert cause in caplog.text
     assert summary.pending_extraction(data) == []

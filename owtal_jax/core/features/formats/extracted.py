@@ -16,6 +16,7 @@ FORMAT_VERSION = 1
 RECORD = "extraction.json"
 STREAMS = ("appearance.npy", "motion.npy")
 
+_FEATURE_FILES = "[!.]*.np[yz]"
 _MAX_RECORD_BYTES = 1 << 16
 
 
@@ -60,9 +61,15 @@ def read_record(path: pathlib.Path) -> Record | None:
         raise InputError(f"{path} has a damaged {RECORD}. Extract the video again.") from error
 
 
+def version_in(folder: pathlib.Path) -> int | None:
+    """The version of the extractor that began to fill this folder, if one did."""
+    records = filter(None, map(read_record, folder.rglob(_FEATURE_FILES)))
+    return next((record.extractor.version for record in records), None)
+
+
 def check_folder(folder: pathlib.Path, extractor: Extractor) -> None:
     """Features of another kind are never replaced, nor mixed with these."""
-    for file in folder.rglob("[!.]*.np[yz]"):
+    for file in folder.rglob(_FEATURE_FILES):
         record = read_record(file)
         if (made := record and record.extractor) != extractor:
             raise InputError(

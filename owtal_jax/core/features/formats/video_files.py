@@ -1,10 +1,11 @@
 """Video files, whose features are extracted into the cache on first use."""
 
+import collections
 import contextlib
 import functools
 import hashlib
 import pathlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from owtal_jax.core.encoders.decoding import UnreadableVideoError
 from owtal_jax.core.encoders.extractor import Extractor
@@ -37,6 +38,7 @@ class VideoFiles(Reader):
     def __init__(self, videos: Mapping[str, pathlib.Path]) -> None:
         self.files = videos
         self.choose_extractor: Callable[[], Extractor] = lambda: Extractor.of(None, None)
+        self._failures: dict[str, UnreadableVideoError] = {}
 
     @functools.cached_property
     def extractor(self) -> Extractor:
@@ -44,14 +46,33 @@ class VideoFiles(Reader):
 
     def extract(self, video_id: str) -> pathlib.Path:
         """The file of the video's features, made now if the cache lacks it."""
-        video = self.files[video_id]
-        target = self._cached(video)
-        try:
-            extract_unless_done(video, target, self.extractor)
-        except UnreadableVideoError:
-            files.write_bytes(target.with_suffix(".failed"), b"")
-            raise
-        return target
+        self.extract_together([(self, video_id)])
+        if video_id in self._failures:
+            raise self._failures[video_id]
+        return self._cached(self.files[video_id])
+
+    @staticmethod
+    def extract_together(wanted: Iterable[tuple["VideoFiles", str]]) -> None:
+        """Fills the cache, in shared batches, for videos whose readers have one extractor.
+
+        A bad video's error is kept until that video is read.
+        """
+        videos, owners = {}, collections.defaultdict(list)
+        for reader, video_id in wanted:
+            if video_id in reader._failures:
+                continue
+            try:
+                target = reader._cached(video := reader.files[video_id])
+            except UnreadableVideoError as error:
+                reader._failures[video_id] = error
+            else:
+                videos[target], extractor = video, reader.extractor
+                owners[target].append((reader, video_id))
+        for target, outcome in extract_missing(videos, extractor) if videos else ():
+            if isinstance(outcome, UnreadableVideoError):
+                files.write_bytes(target.with_suffix(".failed"), b"")
+                for reader, video_id in owners[target]:
+                    reader._failures[video_id] = outcome
 
     def was_tried(self, video_id: str) -> bool:
         target = self._cached(self.files[video_id])
@@ -96,15 +117,39 @@ def stamp(video: pathlib.Path) -> str:
     return digest.hexdigest()[:24]
 
 
-def extract_unless_done(video: pathlib.Path, target: pathlib.Path, extractor: Extractor) -> bool:
-    """Writes the video's features, and says whether there was any need."""
-    current = stamp(video)
-    with contextlib.suppress(InputError):  # Absent or damaged.
-        record = extracted.read_record(target)
-        if record and (record.extractor, record.stamp) == (extractor, current):
-            return False
+def extract_missing(
+    videos: Mapping[pathlib.Path, pathlib.Path], extractor: Extractor
+) -> Iterator[tuple[pathlib.Path, bool | UnreadableVideoError]]:
+    """Writes features from a video to each key. Says if there was any need, or what failed."""
+    missing = []
+    for target, video in videos.items():
+        try:
+            current = stamp(video)
+        except UnreadableVideoError as error:
+            yield target, error
+            continue
+        if _holds(target, extractor, current):
+            yield target, False
+        else:
+            missing.append((target, current))
+    if not missing:
+        return
     from owtal_jax.core.encoders.extraction import extract
 
-    appearance, motion, duration_s = extract(video, extractor)
-    extracted.write(target, extracted.Record(extractor, duration_s, current), appearance, motion)
-    return True
+    with contextlib.closing(extract([videos[t] for t, _ in missing], extractor)) as outcomes:
+        for position, made in outcomes:
+            target, current = missing[position]
+            if isinstance(made, UnreadableVideoError):
+                yield target, made
+            else:
+                record = extracted.Record(extractor, made.duration_s, current)
+                extracted.write(target, record, made.appearance, made.motion)
+                yield target, True
+
+
+def _holds(target: pathlib.Path, extractor: Extractor, current: str) -> bool:
+    try:
+        record = extracted.read_record(target)
+    except InputError:  # Absent or damaged.
+        return False
+    return record is not None and (record.extractor, record.stamp) == (extractor, current)
