@@ -1,6 +1,6 @@
-"""Checks and times one GPU or TPU: parity, a CELL step, a DeNet step and a THUMOS-size split.
+"""Checks and times one GPU or TPU: parity, training steps, a THUMOS-size split and extraction.
 
-The features are generated. On a CPU everything runs at a small size. docs/speed.md has the method.
+All inputs are generated. On a CPU everything runs at a small size. docs/speed.md has the method.
 """
 
 import concurrent.futures
@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -30,6 +31,7 @@ PARITY_TESTS = (
     "tests/grounding/test_denet.py",
 )
 STEPS, CPU_STEPS, CPU_NARROWER = 5000, 60, 16
+VIDEOS, VIDEO_S = 64, 20
 
 
 def time_steps(folder: pathlib.Path, platform: str, narrower: int, with_torch: bool) -> dict:
@@ -102,6 +104,30 @@ def time_split(folder: pathlib.Path, narrower: int, steps: int) -> dict[str, Any
     return {"steps": steps, "seconds": seconds, "compile_s": trace.compiling_s(), **kinds}
 
 
+def time_extraction(folder: pathlib.Path, narrower: int) -> dict[str, float]:
+    """The default encoder's architecture with random weights, alone and on video files."""
+    from owtal_jax.core.encoders import batching, extraction
+    from owtal_jax.core.encoders.extractor import Extractor
+    from tests import videos
+
+    sizes = {"WIDTH": 768 // narrower, "HIDDEN": 3072 // narrower, "LAYERS": 12, "HEADS": 12}
+    with mock.patch.multiple(videos, PATCH=32, SIDE=224, **sizes):
+        extractor = Extractor.of(str(videos.tiny_encoder(folder / "encoder", "xclip")), None)
+    draw = videos.scene([("slide", 0, VIDEO_S)], size=(360, 640))
+    paths = [videos.write_video(folder / "a.mp4", draw, VIDEO_S, fps=30)] * (VIDEOS // narrower)
+    network = batching.frames(extractor.open_encoder())
+    clips = [np.zeros((8, 224, 224, 3), np.float32)] * network.batch_size * 10
+    network(clips[:1])
+    began = time.monotonic()
+    network(clips)
+    encoded = time.monotonic()
+    video_s = sum(made.duration_s for _, made in extraction.extract(paths, extractor))
+    return {
+        "encoder_frames_per_s": 8 * len(clips) / (encoded - began),
+        "times_real_time": video_s / (time.monotonic() - encoded),
+    }
+
+
 def split_lines(split: dict[str, Any], results: summary.Results) -> list[str]:
     lines = [
         f"\nA split, {split['steps']:,} steps with checkpoints, calibration, 212 test videos "
@@ -147,11 +173,16 @@ def main() -> None:
             split = pool.submit(
                 time_split, pathlib.Path(scratch, "split"), narrower, steps
             ).result()
+            extracted = pool.submit(time_extraction, pathlib.Path(scratch), narrower).result()
     print(*split_lines(split, results), sep="\n")
+    print(
+        "\nX-CLIP with random weights: {encoder_frames_per_s:,.0f} frames a second alone, and "
+        "{times_real_time:.0f} × real time from 640 × 360 video at 30 fps.".format(**extracted)
+    )
 
     report = {"format_version": FORMAT_VERSION, "platform": platform, "narrower": narrower}
     report |= {"parity_passed": parity, "parity_with_oracles": with_oracles}
-    report |= {"peak_flop_per_s": summary.peaks(results)}
+    report |= {"peak_flop_per_s": summary.peaks(results), "extraction_random_weights": extracted}
     flags.output.parent.mkdir(parents=True, exist_ok=True)
     flags.output.write_text(
         json.dumps(report | {"cases": results, "split": split}, indent=2) + "\n"

@@ -1,49 +1,95 @@
-"""The CPU time and peak memory of `python -m owtal_jax.extract`."""
+"""The time and peak memory of `python -m owtal_jax.extract`."""
 
 import argparse
 import os
 import pathlib
-import resource
 import subprocess
 import sys
 import tempfile
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from owtal_jax.core.encoders import decoding
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, Extractor
 from tests import videos
 
+PEER = pathlib.Path(__file__).with_name("video_peer.py")
 
-def extract(video: pathlib.Path, *flags: str) -> resource.struct_rusage:
-    """What the whole command uses, with its start-up and compilation."""
-    with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, "-m", "owtal_jax.extract", video, f"--output={scratch}", *flags]
-        process = subprocess.Popen(command, env=os.environ | {"OWTAL_CACHE": scratch})
+
+class Usage(NamedTuple):
+    """What a whole process uses, with its start-up and compilation."""
+
+    wall_s: float
+    cpu_s: float
+    peak_mib: int
+
+
+def run(*command: Any) -> Usage:
+    with tempfile.TemporaryDirectory() as cache:
+        began, environment = time.monotonic(), os.environ | {"OWTAL_CACHE": cache}
+        process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
+        wall_s = time.monotonic() - began
     if status:
-        raise SystemExit(f"{video} failed.")
-    return usage
+        raise SystemExit(f"{command} failed.")
+    return Usage(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10)
+
+
+def extract(paths: list[pathlib.Path], output: str, extractor: Extractor) -> Usage:
+    flags = (f"--extractor={extractor.encoder}", f"--stride_s={extractor.stride_s}")
+    return run(sys.executable, "-m", "owtal_jax.extract", *paths, f"--output={output}", *flags)
+
+
+def least_cosine(ours: np.ndarray, theirs: np.ndarray) -> float:
+    lengths = np.prod([np.linalg.norm(np.float64(x), axis=1) for x in (ours, theirs)], axis=0)
+    return float(((np.float64(ours) * theirs).sum(axis=1) / lengths).min())
+
+
+def agreement(folder: str, paths: list[pathlib.Path], frames_per_row: int) -> float:
+    """Of our rows and the peer's frames, less the last 2 s, where each pads in its own way."""
+    cosines = []
+    for path in paths:
+        theirs = np.load(f"{folder}/{path.stem}.npy")
+        rows = (len(theirs) - 1) // 8 * 8 // frames_per_row
+        theirs = theirs[: rows * frames_per_row].reshape(rows, frames_per_row, -1).mean(axis=1)
+        with np.load(f"{folder}/{path.stem}.npz") as ours:
+            cosines.append(least_cosine(ours["appearance"][:rows], theirs))
+    return min(cosines)
 
 
 def speed(flags: argparse.Namespace) -> None:
     extractor = Extractor.of(flags.extractor, flags.stride_s)
-    header = decoding.read_header(flags.video)
-    usage = extract(flags.video, f"--extractor={extractor.encoder}", f"--stride_s={flags.stride_s}")
-    cpu_s = usage.ru_utime + usage.ru_stime
-    print(
-        f"{extractor}: {header.duration_s:.0f} s of video in {cpu_s:.1f} s of CPU time (`check` "
-        f"expects {extractor.cpu_seconds([header]):.0f} s), {header.duration_s / cpu_s:.1f} "
-        f"hours per CPU hour, peak memory {usage.ru_maxrss >> 10} MiB"
-    )
+    headers = list(map(decoding.read_header, flags.videos))
+    video_s = sum(header.duration_s for header in headers)
+    per_row = extractor.open_encoder().frames_per_row(extractor.steps)
+    expected_s = extractor.cpu_seconds(headers)
+    print(f"{extractor}: {video_s:.0f} s of video; `check` expects {expected_s:.0f} s of CPU time.")
+    print("\n| | Time | CPU time | × real time | Peak memory | Over ours | Least cosine to ours |")
+    print("|---" * 7 + "|")
+
+    def report(name: str, usage: Usage, comparison: str) -> None:
+        times = f"{usage.wall_s:.1f} s | {usage.cpu_s:.1f} s | {video_s / usage.wall_s:.1f}"
+        print(f"| {name} | {times} | {usage.peak_mib:,} MiB | {comparison} |", flush=True)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        report("`extract`", ours := extract(flags.videos, scratch, extractor), "|")
+        for dtype in ("float32", "bfloat16") if flags.torch_python else ():
+            command = (flags.torch_python, PEER, f"--dtype={dtype}", extractor.encoder, scratch)
+            peer = run(*command, "extract", str(extractor.stride_s / per_row), *flags.videos)
+            ratio, cosine = peer.wall_s / ours.wall_s, agreement(scratch, flags.videos, per_row)
+            report(f"`transformers`, {dtype}", peer, f"{ratio:.2f}× | {cosine:.4f}")
 
 
 def memory(flags: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        encoder, peaks = flags.extractor or videos.tiny_encoder(f"{scratch}/encoder"), []
+        encoder, peaks = flags.extractor or videos.tiny_encoder(f"{scratch}/encoder", "xclip"), []
         for minutes in (6, 60):
             draw = videos.scene([("slide", 0, 60 * minutes)], size=(180, 320))
             video = videos.write_video(f"{scratch}/{minutes}.mp4", draw, 60 * minutes, fps=3)
-            usage = extract(video, f"--extractor={encoder}", f"--stride_s={flags.stride_s}")
-            peaks.append(usage.ru_maxrss >> 10)
+            extractor = Extractor.of(str(encoder), flags.stride_s)
+            peaks.append(extract([video], f"{scratch}/features", extractor).peak_mib)
     print(f"Peak memory: {peaks[0]} MiB for 6 minutes, {peaks[1]} MiB for 60")
 
 
@@ -51,12 +97,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
     peak = commands.add_parser("memory", help="on generated video; a tiny encoder by default")
-    timing = commands.add_parser("speed", help="on a video of yours")
-    timing.add_argument("video", type=pathlib.Path)
-    for command, run in ((peak, memory), (timing, speed)):
+    timing = commands.add_parser("speed", help="on videos of yours")
+    timing.add_argument("videos", nargs="+", type=pathlib.Path)
+    timing.add_argument("--torch_python", help="also time video_peer.py with this interpreter")
+    for command, action in ((peak, memory), (timing, speed)):
         command.add_argument("--extractor")
         command.add_argument("--stride_s", type=float, default=DEFAULT_STRIDE_S)
-        command.set_defaults(run=run)
+        command.set_defaults(run=action)
     flags = parser.parse_args()
     flags.run(flags)
 

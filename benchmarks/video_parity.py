@@ -1,18 +1,20 @@
-"""Compares the encoders with those of `transformers`, each with its own preprocessing.
+"""Compares the encoders, as `extract` runs them, with those of `transformers` in float32.
 
-Needs `pip install torch transformers sentencepiece`.
+Each side does its own preprocessing. benchmarks/video_peer.py says what to install.
 """
 
 import argparse
 import pathlib
+import subprocess
+import sys
+import tempfile
 
 import numpy as np
-import torch
-import transformers
-from PIL import Image
 
+from benchmarks.video import PEER, least_cosine
 from owtal_jax.core.encoders import batching, decoding, pretrained
 
+LEAST_COSINE = 0.999
 SENTENCES = (
     "a woman walks to the table",
     "Someone OPENS the door,  then leaves!",
@@ -21,48 +23,50 @@ SENTENCES = (
 )
 
 
-def real_frames(videos: list[pathlib.Path]) -> list[np.ndarray]:
-    """Three frames of each video, and the last one again on its side and as an odd-sized part."""
-    pictures, converter = [], decoding.Converter()
+def real_clips(videos: list[pathlib.Path]) -> list[np.ndarray]:
+    """Eight frames of each video, and the last eight again on their side and as odd-sized parts."""
+    clips, converter = [], decoding.Converter()
     for video in videos:
-        duration_s = decoding.read_header(video).duration_s
-        times = [duration_s * share for share in (0.1, 0.4, 0.7)]
+        times, clip = list(decoding.read_header(video).duration_s / 3 + np.arange(8) / 4), []
         for frame in decoding.frames(video):
-            if times and frame.end_s > times[0]:
-                pictures.append(converter.picture(frame)[0].copy())
+            while times and frame.end_s > times[0]:
+                clip.append(converter.picture(frame)[0].copy())
                 times.pop(0)
-    return [*pictures, np.rot90(pictures[-1]).copy(), pictures[-1][50:201, 200:413].copy()]
+        clips.append(np.stack(clip))
+    return [*clips, np.rot90(clips[-1], axes=(1, 2)), clips[-1][:, 50:201, 100:313]]
 
 
-def report(name: str, ours: np.ndarray, theirs: torch.Tensor) -> None:
-    cosines = torch.cosine_similarity(torch.tensor(ours).double(), theirs.double())
-    print(f"| {name} | {len(ours)} | {cosines.min():.7f} |")
+def ours(encoder: pretrained.Encoder, clips: list[np.ndarray]) -> dict[str, np.ndarray]:
+    prepared = np.stack([encoder.prepare(picture) for clip in clips for picture in clip])
+    inputs = np.split(prepared, len(prepared) // encoder.frames_per_clip)
+    vectors = {"frames": np.concatenate(batching.frames(encoder)(inputs))}
+    if isinstance(encoder, pretrained.EncoderWithText):
+        vectors["sentences"] = batching.Sentences(encoder)(SENTENCES)
+    return vectors
 
 
-@torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("videos", nargs="+", type=pathlib.Path)
-    frames = real_frames(parser.parse_args().videos)
-    print(f"transformers {transformers.__version__}, torch {torch.__version__}")
+    parser.add_argument("videos", nargs="+", type=pathlib.Path, help="of 3 s or more")
+    parser.add_argument("--torch_python", default=sys.executable, help="has `transformers`")
+    flags = parser.parse_args()
+    whole, cosines = real_clips(flags.videos), []
     print("| Encoder | Inputs | Least cosine |\n|---|---|---|")
-    processors = {
-        pretrained.DINOV2: transformers.BitImageProcessorPil,
-        pretrained.SIGLIP: transformers.SiglipImageProcessorPil,
-    }
-    for name, processor in processors.items():
-        encoder, model = pretrained.find(name), transformers.AutoModel.from_pretrained(name).eval()
-        images = [Image.fromarray(frame) for frame in frames]
-        inputs = processor.from_pretrained(name)(images=images, return_tensors="pt")
-        theirs = getattr(model, "vision_model", model)(**inputs).pooler_output
-        ours = batching.frames(encoder)([encoder.prepare(f, 1.0)[None] for f in frames])
-        report(f"{name}, frames", ours, theirs)
-        if isinstance(encoder, pretrained.EncoderWithText):
-            ids = transformers.AutoTokenizer.from_pretrained(name)(
-                list(SENTENCES), padding="max_length", truncation=True, return_tensors="pt"
-            ).input_ids
-            theirs = model.text_model(ids).pooler_output
-            report(f"{name}, sentences", batching.Sentences(encoder)(SENTENCES), theirs)
+    for name in pretrained.REVISIONS:
+        encoder = pretrained.find(name)
+        clips = whole if encoder.frames_per_clip > 1 else [clip[::4] for clip in whole]
+        found = ours(encoder, clips)
+        with tempfile.TemporaryDirectory() as scratch:
+            np.savez(f"{scratch}/clips.npz", *clips)
+            texts = SENTENCES if "sentences" in found else ()
+            command = [flags.torch_python, PEER, name, scratch, "encode", *texts]
+            versions = subprocess.check_output(command, text=True)
+            with np.load(f"{scratch}/vectors.npz") as theirs:
+                for kind, vectors in found.items():
+                    cosines.append(least_cosine(vectors, theirs[kind]))
+                    print(f"| `{name}` | {len(vectors)} {kind} | {cosines[-1]:.5f} |", flush=True)
+    print(f"\n{versions}", end="")
+    sys.exit(not all(cosine >= LEAST_COSINE for cosine in cosines))
 
 
 if __name__ == "__main__":

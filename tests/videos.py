@@ -11,7 +11,7 @@ import safetensors.numpy
 from owtal_jax.core.encoders import extraction
 
 WORDS = ["<pad>", "</s>", "<unk>", "a", "red", "green", "blue", "square", "moves"]
-WIDTH, LAYERS, HEADS, PATCH, SIDE, POSITIONS, FRAMES = 16, 2, 2, 8, 32, 8, 8
+WIDTH, HIDDEN, LAYERS, HEADS, PATCH, SIDE, POSITIONS, FRAMES = 16, 32, 2, 2, 8, 32, 8, 8
 
 _TICK = fractions.Fraction(1, 60_000)
 # Each action's colour, and the way that its square moves.
@@ -126,7 +126,7 @@ def tiny_encoder(folder, family="dinov2", seed=0):
 def _layers(prefix, dense=(), norms=(), mlp=False):
     weights = dict.fromkeys(dense, (WIDTH, WIDTH)) | dict.fromkeys(norms, (WIDTH,))
     if mlp:
-        weights |= {"mlp.fc1": (2 * WIDTH, WIDTH), "mlp.fc2": (WIDTH, 2 * WIDTH)}
+        weights |= {"mlp.fc1": (HIDDEN, WIDTH), "mlp.fc2": (WIDTH, HIDDEN)}
     shapes = {f"{prefix}{name}.weight": shape for name, shape in weights.items()}
     return shapes | {f"{prefix}{name}.bias": shape[:1] for name, shape in weights.items()}
 

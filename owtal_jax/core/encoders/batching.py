@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -93,7 +93,8 @@ class Sentences:
         except Exception as error:  # The library has no narrower class.
             raise InputError(f"{path} is damaged ({error}). Download it again.") from error
         # From release 1.0, only a compiled tokenizer encodes.
-        self._tokenizer: Any = getattr(tokenizer, "compile", lambda: tokenizer)()
+        compiled: Callable[[], Any] = getattr(tokenizer, "compile", lambda: tokenizer)
+        self._tokenizer = compiled()
         # SigLIP 2's tokenizer pads by itself. The other models repeat the mark that ends a text.
         self._padding = self._tokenizer.encode("").ids[-1]
         with encoder.weights(jnp.float32) as weights:

@@ -172,7 +172,8 @@ def _encoded(pieces: Iterable[Piece], network: batching.Compiled) -> Iterator[_V
 
 def _batches(pieces: Iterable[Piece], size: int) -> Iterator[list[Piece]]:
     """Lists with this many clips, from whichever videos."""
-    batch, clips = [], 0
+    batch: list[Piece] = []
+    clips = 0
     for video, clip in pieces:
         if clip is not None and clips == size:
             yield batch

@@ -58,7 +58,7 @@ class Dense(nn.Module):
     """Multiplies in the type that its kernel was loaded in, and sums in float32."""
 
     def __call__(self, x: Float[Array, "... I"]) -> Float[Array, "... O"]:
-        kernel = self.get_variable("params", "kernel")
+        kernel: Array = self.get_variable("params", "kernel")
         product = jnp.dot(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
         return product + self.get_variable("params", "bias")
 
@@ -85,7 +85,7 @@ class Attention(nn.Module):
         query, key, value = heads("query", queries), heads("key", tokens), heads("value", tokens)
         scores = query * query.shape[-1] ** -0.5 @ key.swapaxes(2, 3)
         if self.tower.causal:
-            scores = jnp.where(jnp.tri(*scores.shape[2:], dtype=bool), scores, -jnp.inf)
+            scores = jnp.where(jnp.tri(scores.shape[-1], dtype=bool), scores, -jnp.inf)
         mixed = (jax.nn.softmax(scores) @ value).swapaxes(1, 2).reshape(queries.shape)
         return Dense(name="out")(mixed)
 
