@@ -65,15 +65,20 @@ def read_header(path: pathlib.Path) -> Header:
         return Header(_declared_s(container), codec.width * codec.height * rate)
 
 
-def frames(path: pathlib.Path, threads: int = 1) -> Iterator[Frame]:
-    """Every frame in order, one at a time. The last one's end is the video's duration."""
+def frames(path: pathlib.Path, threads: int = 1, retime_avi: bool = True) -> Iterator[Frame]:
+    """Every frame in order, one at a time. The last one's end is the video's duration.
+
+    Args:
+        retime_avi: If false, FFmpeg's guesses at an AVI's times stand, as in extractor version 1.
+    """
     with opened(path) as (container, stream):
         if threads > 1:
             stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
         aspect = float(stream.sample_aspect_ratio or 1)
         step_s = 1 / float(stream.guessed_rate or _USUAL_RATE)
         held, held_s, origin_s = None, 0.0, 0.0
-        for decoded in _decode(path, container, stream):
+        pictures = _decode(path, container, stream)
+        for decoded in retimed_if_avi(container, pictures) if retime_avi else pictures:
             if held is None:
                 origin_s = clock_origin_s(container, decoded)
                 held_s = (decoded.time or 0.0) - origin_s
@@ -165,6 +170,20 @@ def clock_origin_s(container: Any, first: Any) -> float:
     if first.time is None or container.start_time is None:
         return first.time or 0.0
     return min(first.time, container.start_time / 1e6)
+
+
+def retimed_if_avi(container: Any, pictures: Iterator[Any]) -> Iterator[Any]:
+    """AVI stores no time of display, and FFmpeg's guesses are out of order where frames are.
+
+    So frames are timed by when they leave the decoder. Those that it holds to the end get no time.
+    """
+    is_avi, delay = container.format.name == "avi", None
+    for frame in pictures:
+        if is_avi and delay is None and None not in (frame.dts, frame.pts):
+            delay = frame.dts - frame.pts
+        if delay is not None:
+            frame.pts = None if frame.dts is None else frame.dts - delay
+        yield frame
 
 
 def _declared_s(container: Any) -> float:

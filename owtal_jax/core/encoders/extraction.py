@@ -104,7 +104,7 @@ class _Video:
         stride_s, steps = self.extractor.stride_s, self.extractor.steps
         row: list[Frame] = []
         taken = 0
-        for frame in decoding.frames(self.path, self.threads):
+        for frame in decoding.frames(self.path, self.threads, self.extractor.version > 1):
             if self.stopping.is_set():
                 return
             _check_length(self.path, frame.end_s, stride_s)

@@ -100,7 +100,7 @@ def _shown(part: _Part) -> Iterator[tuple[float, float, Any]]:
         step_s = 1 / float(stream.guessed_rate or 25)
         held, held_s, time_s = None, 0.0, -part.start_s - step_s
         frames = _decoded(_packets(container, stream, part.start_s))
-        for frame in _timed_by_arrival(frames) if container.format.name == "avi" else frames:
+        for frame in decoding.retimed_if_avi(container, frames):
             time_s = time_s + step_s if frame.time is None else frame.time - part.start_s
             if held is not None and time_s > max(part.length_s - _SLIVER_S, _SLIVER_S):
                 break
@@ -110,17 +110,6 @@ def _shown(part: _Part) -> Iterator[tuple[float, float, Any]]:
             held = frame
         if held is not None:
             yield held_s, part.length_s, held
-
-
-def _timed_by_arrival(frames: Iterator[Any]) -> Iterator[Any]:
-    """AVI stores no time of display, and FFmpeg's guesses are out of order where frames are."""
-    delay = None
-    for frame in frames:
-        if delay is None and None not in (frame.dts, frame.pts):
-            delay = frame.dts - frame.pts
-        if delay is not None:
-            frame.pts = None if frame.dts is None else frame.dts - delay
-        yield frame
 
 
 def _encode_sound(part: _Part, encoder: Any) -> Iterator[_Timed]:

@@ -3,6 +3,7 @@ import fractions
 import os
 import shutil
 
+import av
 import numpy as np
 import pytest
 
@@ -73,6 +74,57 @@ def test_rows_follow_presentation_time(tmp_path, extractor, name, options):
     assert np.flatnonzero(bright).tolist() == [4, 5, 6, 7]
     changes = np.flatnonzero(movement[:, :64].mean(axis=1) > 0.2)
     assert changes * 0.5 + 0.25 == pytest.approx([2, 4], abs=0.25)
+
+
+def write_avi(path, codec, options, ticks):
+    """At 8 frames a second, with a frame at each of these ticks."""
+    draw = scene([("slide", 0, 9)])
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, 8, options, width=64, height=48)
+        for tick in ticks:
+            frame = av.VideoFrame.from_ndarray(draw(tick / 8), "rgb24")
+            frame.pts = tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+B_FRAMES = {"x264-params": "bframes=3:b-adapt=0:scenecut=0"}
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize(
+    ("codec", "options", "ticks"),
+    [
+        ("libx264", B_FRAMES, range(30)),
+        ("libx264", B_FRAMES, range(2)),
+        ("libx264", {"bf": "0"}, [*range(7), *range(12, 19)]),
+        ("mpeg4", {"bf": "2"}, [*range(7), *range(12, 19)]),
+    ],
+)
+def test_an_avi_shows_each_frame_for_its_own_time(tmp_path, codec, options, ticks, threads):
+    path = write_avi(tmp_path / "a.avi", codec, options, ticks)
+    ends = np.array([8 * frame.end_s for frame in decoding.frames(path, threads)])
+    wanted = [*ticks[1:], ticks[-1] + 1]
+    assert np.diff(ends) == pytest.approx(np.diff(wanted))
+    assert ends[0] == pytest.approx(wanted[0], abs=1)  # FFmpeg starts such a stream a frame late.
+
+
+def test_only_version_1_passes_over_the_frames_that_an_avi_reorders(
+    tmp_path, extractor, monkeypatch
+):
+    path = write_avi(tmp_path / "a.avi", "libx264", B_FRAMES, range(32))
+    seen, thumbnail = [], decoding.Converter.thumbnail
+    monkeypatch.setattr(
+        decoding.Converter,
+        "thumbnail",
+        lambda self, frame, side: seen.append(frame.end_s) or thumbnail(self, frame, side),
+    )
+    extract(path, extractor)
+    assert len(set(seen)) == 32
+    seen.clear()
+    extract(path, dataclasses.replace(extractor, version=1))
+    assert len(set(seen)) < 20
 
 
 def test_joined_recordings_play_one_after_the_other(tmp_path, extractor):
