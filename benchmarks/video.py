@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from owtal_jax.core.encoders import decoding
+from owtal_jax.core.encoders import decoding, pretrained
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, Extractor
 from tests import videos
 
@@ -75,7 +75,9 @@ def speed(flags: argparse.Namespace) -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         report("`extract`", ours := extract(flags.videos, scratch, extractor), "|")
-        for dtype in ("float32", "bfloat16") if flags.torch_python else ():
+        # Where the processor lacks bfloat16, a user would not choose it, and neither do we.
+        dtypes = ("float32", "bfloat16") if pretrained.cpu_has_bfloat16() else ("float32",)
+        for dtype in dtypes if flags.torch_python else ():
             command = (flags.torch_python, PEER, f"--dtype={dtype}", extractor.encoder, scratch)
             peer = run(*command, "extract", str(extractor.stride_s / per_row), *flags.videos)
             ratio, cosine = peer.wall_s / ours.wall_s, agreement(scratch, flags.videos, per_row)

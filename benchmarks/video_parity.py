@@ -1,6 +1,7 @@
 """Compares the encoders, as `extract` runs them, with those of `transformers` in float32.
 
-Each side does its own preprocessing. benchmarks/video_peer.py says what to install.
+Each side does its own preprocessing. Our frames are encoded in both precisions, whichever this
+processor would use. benchmarks/video_peer.py says what to install.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import pathlib
 import subprocess
 import sys
 import tempfile
+from unittest import mock
 
 import numpy as np
 
@@ -21,6 +23,8 @@ SENTENCES = (
     "un café à côté; 3 people don't sit",
     "a very long sentence " * 30,
 )
+
+Vectors = dict[tuple[str, str], np.ndarray]  # By the kind of input and the precision.
 
 
 def real_clips(videos: list[pathlib.Path]) -> list[np.ndarray]:
@@ -36,12 +40,16 @@ def real_clips(videos: list[pathlib.Path]) -> list[np.ndarray]:
     return [*clips, np.rot90(clips[-1], axes=(1, 2)), clips[-1][:, 50:201, 100:313]]
 
 
-def ours(encoder: pretrained.Encoder, clips: list[np.ndarray]) -> dict[str, np.ndarray]:
+def ours(encoder: pretrained.Encoder, clips: list[np.ndarray]) -> Vectors:
     prepared = np.stack([encoder.prepare(picture) for clip in clips for picture in clip])
     inputs = np.split(prepared, len(prepared) // encoder.frames_per_clip)
-    vectors = {"frames": np.concatenate(batching.frames(encoder)(inputs))}
+    vectors: Vectors = {}
+    with mock.patch.object(pretrained, "cpu_has_bfloat16", return_value=True):
+        for dtype in ("float32", "bfloat16"):
+            network = batching.frames(encoder, exact=dtype == "float32")
+            vectors["frames", dtype] = np.concatenate(network(inputs))
     if isinstance(encoder, pretrained.EncoderWithText):
-        vectors["sentences"] = batching.Sentences(encoder)(SENTENCES)
+        vectors["sentences", "float32"] = batching.Sentences(encoder)(SENTENCES)
     return vectors
 
 
@@ -51,20 +59,21 @@ def main() -> None:
     parser.add_argument("--torch_python", default=sys.executable, help="has `transformers`")
     flags = parser.parse_args()
     whole, cosines = real_clips(flags.videos), []
-    print("| Encoder | Inputs | Least cosine |\n|---|---|---|")
+    print("| Encoder | Inputs | Products | Least cosine |\n|---|---|---|---|")
     for name in pretrained.REVISIONS:
         encoder = pretrained.find(name)
         clips = whole if encoder.frames_per_clip > 1 else [clip[::4] for clip in whole]
         found = ours(encoder, clips)
         with tempfile.TemporaryDirectory() as scratch:
             np.savez(f"{scratch}/clips.npz", *clips)
-            texts = SENTENCES if "sentences" in found else ()
+            texts = SENTENCES if isinstance(encoder, pretrained.EncoderWithText) else ()
             command = [flags.torch_python, PEER, name, scratch, "encode", *texts]
             versions = subprocess.check_output(command, text=True)
             with np.load(f"{scratch}/vectors.npz") as theirs:
-                for kind, vectors in found.items():
+                for (kind, dtype), vectors in found.items():
                     cosines.append(least_cosine(vectors, theirs[kind]))
-                    print(f"| `{name}` | {len(vectors)} {kind} | {cosines[-1]:.5f} |", flush=True)
+                    row = f"`{name}` | {len(vectors)} {kind} | {dtype} | {cosines[-1]:.5f}"
+                    print(f"| {row} |", flush=True)
     print(f"\n{versions}", end="")
     sys.exit(not all(cosine >= LEAST_COSINE for cosine in cosines))
 
