@@ -111,10 +111,14 @@ def main() -> None:
         for seed in range(flags.seeds)
     ]
     rows = runs.run_all(jobs, flags)
-    runs.print_table(rows, COLUMNS)
-    for row in rows:
-        answers = [scores_and_hits(job, runs.workdir(job, flags)) for job in jobs if job.row == row]
-        print_calibration(row, np.vstack(answers))
+    folders = {row: [(j, runs.workdir(j, flags)) for j in jobs if j.row == row] for row in rows}
+    floors = {
+        f"{row}, floor": [json.loads((folder / "floor.json").read_text()) for _, folder in done]
+        for row, done in folders.items()
+    }
+    runs.print_table(rows | floors, COLUMNS)
+    for row, done in folders.items():
+        print_calibration(row, np.vstack([scores_and_hits(*run) for run in done]))
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ python -m grounding_jax.train --config=configs/custom_grounding.py \\
     --config.data.features=features/ --config.data.annotations=train.jsonl \\
     --config.data.test_annotations=test.jsonl
 
-`custom_grounding:diverse` is a DeNet for sentences that the features leave ambiguous. Its five
-answers cover more, but it learns less from features that tell the actions apart.
+`custom_grounding:diverse` is a DeNet whose centroids cover more without the help of
+`denet.cover`, but it learns less from features that tell the actions apart.
 """
 
 from ml_collections import ConfigDict
@@ -31,6 +31,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.denet.learning_rate = 5e-3
     config.denet.dropout = 0.1
     config.denet.cosine_decay = True
+    config.denet.cover = not variant
     if variant:
         check_variant(variant, ["diverse"])
         config.method = "denet"

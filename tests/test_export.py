@@ -160,7 +160,13 @@ def test_grounding(name, tmp_path, monkeypatch):
     settings = GroundingSettings.of(
         recipe(
             "demo_grounding",
-            {"method": name, "denet.width": 8, "denet.samples": 10, "span.width": 4},
+            {
+                "method": name,
+                "denet.width": 8,
+                "denet.samples": 10,
+                "denet.cover": True,
+                "span.width": 4,
+            },
             "grounding_jax",
         )
     )
@@ -177,10 +183,13 @@ def test_grounding(name, tmp_path, monkeypatch):
         jax.eval_shape(lambda: GroundingNetwork(method).init(jax.random.key(0), batch))
     )
     variables = with_positive_variances({"params": params, **extras})
+    trained_on = np.sort(np.random.default_rng(0).random((30, 2)))
+    variables = method.calibrate(variables, trained_on, trained_on[:0], None)
     read = lambda video: spec.prepare(VIDEOS[video], "")  # noqa: E731
     outputs = Answerer(method, language, devices)(
         devices.replicate(variables), range(3), [sentence] * 3, [1, 13, 30], read
     )
+    assert ("ranked" in outputs[0]) == (name == "denet")
     if name == "denet_span":  # Its logits for each row come padded.
         for rows, output in zip(VIDEOS, outputs, strict=True):
             output |= {key: output[key][: len(rows)] for key in ("start", "end", "inside")}

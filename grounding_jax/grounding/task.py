@@ -105,6 +105,7 @@ class Grounding(Task[Model, Results]):
         self.method = method = build_method(settings.method)
         self._stage = stage = make_stage(method, language, self.dataset.train, settings)
         self._judge = Answerer(method, language, run.devices, "best", _ROWS_PER_DEVICE)
+        self._answerer = Answerer(method, language, run.devices)
         self.schedule, self.notes = [stage.steps], language.notes
         self.identity = {
             method.section: dataclasses.asdict(method.options),
@@ -139,13 +140,20 @@ class Grounding(Task[Model, Results]):
         return jax.device_get(best["variables"])
 
     def calibrate(self, stages: list[Variables], notes: tuple[str, ...]) -> Model:
-        """Choosing the best variables has done the calibration."""
+        train, held_out = self.dataset.train, self.dataset.held_out
+        owners, moments = held_out.examples
+
+        def ask(variables: Variables) -> list[Any]:
+            outputs = self._ask(self._answerer, variables, held_out)
+            return [outputs[owner] for owner in owners]
+
+        variables = self.method.calibrate(stages[0], train.examples[1], moments, ask)
         name, features = self.settings.method[0], self.train_corpus.spec
-        return Model(name, self.method, features, self.dataset.language, stages[0], notes)
+        return Model(name, self.method, features, self.dataset.language, variables, notes)
 
     def test(self, model: Model) -> Results:
-        test, answerer = self.dataset.test, Answerer(self.method, model.language, self.run.devices)
-        outputs = self._ask(answerer, model.variables, test)
+        test = self.dataset.test
+        outputs = self._ask(self._answerer, model.variables, test)
 
         def decode(query: int) -> dict[str, Any]:
             rows, span_s = test.corpus.lengths[test.videos[query]], test.timebases[query].duration_s

@@ -88,10 +88,13 @@ def test_denet_gives_five_moments_and_its_centroids(tmp_path):
 
 @pytest.mark.slow
 def test_denets_five_answers_cover_an_ambiguous_query(tmp_path):
-    """Each sentence means one of two far-apart moments, and nothing in the video says which."""
-    rng, verbs = np.random.default_rng(0), ("jumps", "runs")
+    """Each sentence means one of two far-apart moments, and nothing in the video says which.
+
+    No interval hits two of the six moments, so five answers that ignore the sentence fail.
+    """
+    rng, verbs = np.random.default_rng(0), ("jumps", "runs", "sits")
     meant = {
-        f"someone {verb}": np.add.outer([8 * index, 8 * index + 16], [0, 8])
+        f"someone {verb}": np.add.outer([5.4 * index, 5.4 * index + 16.2], [0, 4.9])
         for index, verb in enumerate(verbs)
     }
     (tmp_path / "features").mkdir()
@@ -99,7 +102,7 @@ def test_denets_five_answers_cover_an_ambiguous_query(tmp_path):
         lines = []
         for index in range(count):
             np.save(tmp_path / f"features/{subset}{index}.npy", np.ones((32, 4), "f4"))
-            sentence = f"someone {verbs[index % 2]}"
+            sentence = f"someone {verbs[index % 3]}"
             start, end = rng.choice(meant[sentence])
             lines.append(f"{subset}{index} {start} {end}##{sentence}")
         (tmp_path / f"{subset}.txt").write_text("\n".join(lines))
@@ -108,22 +111,31 @@ def test_denets_five_answers_cover_an_ambiguous_query(tmp_path):
         "data.annotations": tmp_path / "train.txt",
         "data.test_annotations": tmp_path / "test.txt",
         "data.stride_s": 1.0,
-        "train.steps": 400,
-        "selection.held_out": 0,
+        "train.steps": 600,
+        "selection.every": 600,
         "language.max_words": 2,
         "denet.width": 24,
         "denet.blocks": 1,
         "denet.crop": 0,
+        "denet.dropout": 0,
+        "denet.feature_dropout": 0,
         "denet.word_dropout": 0,
         "denet.multi_stride": 2,
         "denet.train_samples": 4,
+        "denet.samples": 50,
+        "denet.judge_all": False,
+        "denet.cover": True,
     }
     config = recipe("configs/custom_grounding.py:diverse", changes, "grounding_jax")
     scores = train_and_evaluate(config, tmp_path / "run")
     lines = map(json.loads, (tmp_path / "run/predictions.jsonl").read_text().splitlines())
     for line in lines:
-        answers = np.array(line["pred_relevant_windows"])[:, None, :2]
-        assert (iou(answers, meant[line["query"]]).max(axis=0) >= 0.5).all()
+        for name in ("centroids", "pred_relevant_windows"):
+            answers = np.array(line[name])[:, None, :2]
+            assert (iou(answers, meant[line["query"]]).max(axis=0) >= 0.5).all(), name
+    assert scores["floor"]["R@5"]["0.5"] < 95
+    saved = Grounder.load(tmp_path / "run").predict(np.ones((32, 4), "f4"), line["query"])
+    assert [[m.start_s, m.end_s, m.score] for m in saved] == line["pred_relevant_windows"]
     assert scores["R@1"]["0.5"] < 70  # One answer cannot serve both meanings.
 
 

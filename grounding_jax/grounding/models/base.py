@@ -5,7 +5,7 @@ K samples of a query.
 """
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -84,6 +84,19 @@ class Method(abc.ABC):
         `found` has the network's `best` for each query, which by default is its first moment.
         """
         return iou(np.array(found), moments).mean(), {}
+
+    def calibrate(
+        self,
+        variables: Variables,
+        trained_on: Float[np.ndarray, "M 2"],
+        held_out: Float[np.ndarray, "N 2"],
+        ask: Callable[[Variables], Sequence[Any]],
+    ) -> Variables:
+        """The variables to save, given the chosen ones and the training and held-out moments.
+
+        `ask(variables)` gives the network's `answer` for each held-out moment's query.
+        """
+        return variables
 
     @abc.abstractmethod
     def decode(self, outputs: Mapping[str, np.ndarray], rows: int) -> Answer: ...

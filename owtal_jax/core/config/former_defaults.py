@@ -19,6 +19,9 @@ CHANGES: dict[int, dict[str, tuple[Any, Any]]] = {
         "data.test_prefers_segments": (False, True),
         "data.extractor_version": (1, None),
     },
+    4: {
+        "denet.cover": (False, True),
+    },
 }
 REVISION = max(CHANGES)
 

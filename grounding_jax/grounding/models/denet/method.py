@@ -1,10 +1,13 @@
 """DeNet as a grounding method, with settings for every variant of the paper's ablations."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -12,7 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from grounding_jax.grounding.models.base import Method
 from grounding_jax.grounding.models.change import content_and_change
-from grounding_jax.grounding.models.denet import losses
+from grounding_jax.grounding.models.denet import cover, losses
 from grounding_jax.grounding.models.denet.encoders import Phrases
 from grounding_jax.grounding.models.denet.network import DeNet, DeNetOutput, every_nth
 from grounding_jax.grounding.types import Answer
@@ -26,6 +29,8 @@ from owtal_jax.core.layers.noise import Noise
 # scaled to count as this many channels, or hundreds of the one would drown seven of the other.
 _CHANNELS = 56
 _JUDGED_SAMPLES = 20
+
+logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +65,7 @@ class DeNetOptions:
     word_dropout: float = setting(0.0, at_least=0, below=1)
     anchor: bool = False
     judge_all: bool = False
+    cover: bool = False
 
     def __post_init__(self) -> None:
         if self.width % 2 or self.width % self.heads:
@@ -102,7 +108,11 @@ class _OnBatches(DeNet):
 
     def answer(self, batch: Batch, samples: int | None = None) -> dict[str, Array]:
         inputs = batch.features, batch.valid, self._phrases(batch)
-        return self._predict(*inputs, samples or self.samples)._asdict()
+        found = self._predict(*inputs, samples or self.samples)
+        if not self.has_variable("state", "cover"):  # It is added after training.
+            return found._asdict()
+        ranked = jax.vmap(functools.partial(cover.answers, **self.get_variable("state", "cover")))
+        return found._asdict() | {"ranked": ranked(found.single, found.centroids)}
 
     def _features(self, batch: Batch, noise: Noise) -> Float[Array, "B T F"]:
         """Dropout takes a channel from every row alike, or the other rows would give it away."""
@@ -196,11 +206,38 @@ class DeNetMethod(Method):
         overlaps = iou(answers[..., :2], moments[:, None])
         return (overlaps[:, 0] + overlaps.max(axis=1)).mean() / 2, {}
 
+    def calibrate(
+        self,
+        variables: Variables,
+        trained_on: Float[np.ndarray, "M 2"],
+        held_out: Float[np.ndarray, "N 2"],
+        ask: Callable[[Variables], Sequence[Any]],
+    ) -> Variables:
+        """With `cover`, the state gains training moments, and the trust in DeNet's own outputs."""
+        if not self.options.cover:
+            return variables
+        moments = cover.typical(trained_on)
+
+        def trusting(trust: np.ndarray) -> Variables:
+            state = variables["state"] | {"cover": {"moments": moments, "trust": trust}}
+            return variables | {"state": state}
+
+        unfitted = trusting(cover.UNFITTED_TRUST)
+        if not len(held_out):
+            return unfitted
+        found = ask(unfitted)  # Shaped as the result, so that testing need not compile again.
+        single, centroids = (np.array([one[k] for one in found]) for k in ("single", "centroids"))
+        trust = cover.fit_trust(single, centroids, moments, held_out)
+        logger.info("Held-out trust: %.2f in the single output, %.2f in the centroids", *trust)
+        return trusting(trust)
+
     def decode(self, outputs: Mapping[str, np.ndarray], rows: int) -> Answer:
-        """The single output stands in for its nearest centroid; the others follow by distance."""
+        """Without `cover`, the single output replaces its nearest centroid; the rest follow."""
         distances = np.linalg.norm(outputs["centroids"] - outputs["single"], axis=1)
         scored = np.column_stack([outputs["centroids"], outputs["shares"]]).astype(np.float64)
         centroids = scored[np.argsort(distances, kind="stable")]
+        if "ranked" in outputs:
+            return Answer(outputs["ranked"].astype(np.float64), centroids)
         ranked = centroids.copy()
         ranked[0, :2] = outputs["single"]
         return Answer(ranked, centroids)
