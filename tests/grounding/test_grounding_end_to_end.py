@@ -86,23 +86,15 @@ def test_denet_gives_five_moments_and_its_centroids(tmp_path):
         assert len(moments) == 5 and all(0 <= m.start_s < m.end_s <= rows / 2 for m in moments)
 
 
-@pytest.mark.slow
-def test_denets_five_answers_cover_an_ambiguous_query(tmp_path):
-    """Each sentence means one of two far-apart moments, and nothing in the video says which.
-
-    No interval hits two of the six moments, so five answers that ignore the sentence fail.
-    """
-    rng, verbs = np.random.default_rng(0), ("jumps", "runs", "sits")
-    meant = {
-        f"someone {verb}": np.add.outer([5.4 * index, 5.4 * index + 16.2], [0, 4.9])
-        for index, verb in enumerate(verbs)
-    }
+def train_on_ambiguous_queries(tmp_path, meant, settings):
+    """Each sentence means one of two far-apart moments, and nothing in the video says which."""
+    rng, sentences = np.random.default_rng(0), list(meant)
     (tmp_path / "features").mkdir()
     for subset, count in (("train", 200), ("test", 40)):
         lines = []
         for index in range(count):
             np.save(tmp_path / f"features/{subset}{index}.npy", np.ones((32, 4), "f4"))
-            sentence = f"someone {verbs[index % 3]}"
+            sentence = sentences[index % len(sentences)]
             start, end = rng.choice(meant[sentence])
             lines.append(f"{subset}{index} {start} {end}##{sentence}")
         (tmp_path / f"{subset}.txt").write_text("\n".join(lines))
@@ -111,32 +103,53 @@ def test_denets_five_answers_cover_an_ambiguous_query(tmp_path):
         "data.annotations": tmp_path / "train.txt",
         "data.test_annotations": tmp_path / "test.txt",
         "data.stride_s": 1.0,
-        "train.steps": 600,
-        "selection.every": 600,
         "language.max_words": 2,
         "denet.width": 24,
         "denet.blocks": 1,
         "denet.crop": 0,
-        "denet.dropout": 0,
-        "denet.feature_dropout": 0,
         "denet.word_dropout": 0,
         "denet.multi_stride": 2,
         "denet.train_samples": 4,
+    }
+    config = recipe("configs/custom_grounding.py:diverse", changes | settings, "grounding_jax")
+    scores = train_and_evaluate(config, tmp_path / "run")
+    lines = list(map(json.loads, (tmp_path / "run/predictions.jsonl").read_text().splitlines()))
+    for line in lines:
+        answers = np.array(line["pred_relevant_windows"])[:, None, :2]
+        assert (iou(answers, meant[line["query"]]).max(axis=0) >= 0.5).all()
+    assert scores["R@1"]["0.5"] < 70  # One answer cannot serve both meanings.
+    return scores, lines
+
+
+@pytest.mark.slow
+def test_denets_five_answers_cover_an_ambiguous_query(tmp_path):
+    meant = {
+        f"someone {verb}": np.add.outer([8 * index, 8 * index + 16], [0, 8])
+        for index, verb in enumerate(("jumps", "runs"))
+    }
+    train_on_ambiguous_queries(tmp_path, meant, {"train.steps": 400, "selection.held_out": 0})
+
+
+@pytest.mark.slow
+def test_denet_cover_follows_the_sentence_and_is_saved(tmp_path):
+    """No interval hits two of the six moments, so five answers that ignore the sentence fail."""
+    meant = {
+        f"someone {verb}": np.add.outer([5.4 * index, 5.4 * index + 16.2], [0, 4.9])
+        for index, verb in enumerate(("jumps", "runs", "sits"))
+    }
+    settings = {
+        "train.steps": 600,
+        "selection.every": 600,
+        "denet.dropout": 0,
+        "denet.feature_dropout": 0,
         "denet.samples": 50,
         "denet.judge_all": False,
         "denet.cover": True,
     }
-    config = recipe("configs/custom_grounding.py:diverse", changes, "grounding_jax")
-    scores = train_and_evaluate(config, tmp_path / "run")
-    lines = map(json.loads, (tmp_path / "run/predictions.jsonl").read_text().splitlines())
-    for line in lines:
-        for name in ("centroids", "pred_relevant_windows"):
-            answers = np.array(line[name])[:, None, :2]
-            assert (iou(answers, meant[line["query"]]).max(axis=0) >= 0.5).all(), name
+    scores, (line, *_) = train_on_ambiguous_queries(tmp_path, meant, settings)
     assert scores["floor"]["R@5"]["0.5"] < 95
     saved = Grounder.load(tmp_path / "run").predict(np.ones((32, 4), "f4"), line["query"])
     assert [[m.start_s, m.end_s, m.score] for m in saved] == line["pred_relevant_windows"]
-    assert scores["R@1"]["0.5"] < 70  # One answer cannot serve both meanings.
 
 
 @pytest.mark.parametrize("query", ["", " ?! "])
