@@ -1,7 +1,6 @@
 """DeNet as a grounding method, with settings for every variant of the paper's ablations."""
 
 import dataclasses
-import functools
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -111,8 +110,10 @@ class _OnBatches(DeNet):
         found = self._predict(*inputs, samples or self.samples)
         if not self.has_variable("state", "cover"):  # It is added after training.
             return found._asdict()
-        ranked = jax.vmap(functools.partial(cover.answers, **self.get_variable("state", "cover")))
-        return found._asdict() | {"ranked": ranked(found.single, found.centroids)}
+        kept: Variables = self.get_variable("state", "cover")
+        choose = jax.vmap(cover.answers, in_axes=(0, 0, None, None))
+        ranked = choose(found.single, found.centroids, kept["moments"], kept["trust"])
+        return found._asdict() | {"ranked": ranked}
 
     def _features(self, batch: Batch, noise: Noise) -> Float[Array, "B T F"]:
         """Dropout takes a channel from every row alike, or the other rows would give it away."""
