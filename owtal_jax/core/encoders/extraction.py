@@ -18,12 +18,12 @@ from owtal_jax.core.encoders import batching, bicubic, decoding
 from owtal_jax.core.encoders.decoding import Frame, UnreadableVideoError
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.encoders.pretrained import Encoder
+from owtal_jax.core.errors import counted
 from owtal_jax.core.timebase import MAX_ROWS
 
 _MAX_THREADS = 16
 # Matroska rounds its times to milliseconds, which must not move a frame or add a row.
 _ROUNDING_S = 0.002
-_TICKS_PER_VIDEO = 1000
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]"
 
 Clip = Float[np.ndarray, "F H W 3"]
@@ -85,11 +85,11 @@ class _Video:
         path, extractor, encoder = self.path, self.extractor, self.encoder
         declared_s = decoding.read_header(path).duration_s
         _check_length(path, declared_s, extractor.stride_s)
-        converter, movement = decoding.Converter(), extractor.motion.Movement()
+        converter, movement = decoding.Converter(), extractor.motion
         for frames in self._frames_by_row():
             with decoding.reading(path):
                 pictures = list(map(converter.picture, _spread(frames, self._per_row)))
-                thumbnails = [converter.thumbnail(frame, extractor.motion.SIDE) for frame in frames]
+                thumbnails = [converter.thumbnail(frame, movement.SIDE) for frame in frames]
             self._motion += movement.describe(np.stack(thumbnails)).astype(np.float16).tobytes()
             self._rows, self._duration_s = self._rows + 1, frames[-1].end_s
             self.share_decoded = min(self._duration_s / declared_s, 1) if declared_s else 0
@@ -134,7 +134,7 @@ def extract(
     videos = (_Video(*each, extractor, encoder, threads, stopping) for each in enumerate(paths))
     with ThreadPoolExecutor(at_once, "decoder") as pool:
         try:
-            pieces = _with_progress(_decoded(videos, pool, at_once), len(paths))
+            pieces = _with_progress(_decoded(videos, pool, at_once), paths)
             for video in _encoded(pieces, network):
                 yield video.position, video.outcome()
         finally:
@@ -183,14 +183,15 @@ def _batches(pieces: Iterable[Piece], size: int) -> Iterator[list[Piece]]:
     yield batch
 
 
-def _with_progress(pieces: Iterable[Piece], count: int) -> Iterator[Piece]:
-    shown = [0] * count
-    title, total = f"Extracting {count} video{'s' * (count > 1)}", count * _TICKS_PER_VIDEO
-    with progress.bar(None, title, "", total=total, bar_format=_BAR) as bar:
+def _with_progress(pieces: Iterable[Piece], paths: Sequence[pathlib.Path]) -> Iterator[Piece]:
+    """A video counts by its file's size, which is known without opening it."""
+    sizes, shown = [path.stat().st_size if path.exists() else 0 for path in paths], [0] * len(paths)
+    title = f"Extracting {counted(len(paths), 'video')}"
+    with progress.bar(None, title, "", total=sum(sizes), bar_format=_BAR) as bar:
         for video, clip in pieces:
-            ticks = int(_TICKS_PER_VIDEO * (1 if clip is None else video.share_decoded))
-            bar.update(ticks - shown[video.position])
-            shown[video.position] = ticks
+            done = int(sizes[video.position] * (1 if clip is None else video.share_decoded))
+            bar.update(done - shown[video.position])
+            shown[video.position] = done
             yield video, clip
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import NamedTuple
 
-from owtal_jax.core.encoders import motion, pretrained
+from owtal_jax.core.encoders import motion, movement, pretrained
 from owtal_jax.core.encoders.decoding import Header
 from owtal_jax.core.errors import InputError
 
@@ -18,7 +18,7 @@ class Version(NamedTuple):
 
 # Add one with any change to decoding, resizing or the motion stream that alters the features.
 # The first cuts the middle from a frame where its encoder was trained so, and is all in float32.
-VERSIONS = {1: Version(pretrained.DINOV2, motion), 2: Version(pretrained.XCLIP, motion)}
+VERSIONS = {1: Version(pretrained.DINOV2, motion), 2: Version(pretrained.XCLIP, movement)}
 VERSION = max(VERSIONS)
 DEFAULT_STRIDE_S = 0.5
 STRIDE_LIMITS_S = (0.01, 3600.0)

@@ -8,14 +8,7 @@ WIDTH = 144
 
 _CHANGE_GRID = 8
 _ANGLES = np.arange(8) * np.pi / 4  # Clockwise from the right, as rows count downwards.
-_DIRECTIONS = np.stack([np.sin(_ANGLES), np.cos(_ANGLES)], axis=1).astype(np.float32)
-
-
-class Movement:
-    """Describes a video's rows in order. Here each row stands alone."""
-
-    def describe(self, thumbnails: UInt8[np.ndarray, "K SIDE SIDE"]) -> Float[np.ndarray, " WIDTH"]:
-        return describe(thumbnails)
+DIRECTIONS = np.stack([np.sin(_ANGLES), np.cos(_ANGLES)], axis=1).astype(np.float32)
 
 
 def describe(thumbnails: UInt8[np.ndarray, "K SIDE SIDE"]) -> Float[np.ndarray, " WIDTH"]:
@@ -34,8 +27,8 @@ def _directions(pictures: Float[np.ndarray, "K S S"]) -> Float[np.ndarray, " 40"
     slope = np.stack(np.gradient((pictures[1:] + pictures[:-1]) / 2, axis=(1, 2)))
     # An edge that moves along v changes the brightness by −v · slope.
     flow = -np.diff(pictures, axis=0) * slope
-    along = np.maximum(np.einsum("da,akyx->dkyx", _DIRECTIONS, flow), 0).mean(axis=1)
-    quarters = _pool(along, 2).reshape(len(_DIRECTIONS), 4)
+    along = np.maximum(np.einsum("da,akyx->dkyx", DIRECTIONS, flow), 0).mean(axis=1)
+    quarters = _pool(along, 2).reshape(len(DIRECTIONS), 4)
     return np.concatenate([quarters.mean(axis=1), quarters.T.ravel()])
 
 

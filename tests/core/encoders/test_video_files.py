@@ -72,7 +72,7 @@ def test_rows_follow_presentation_time(tmp_path, extractor, name, options):
     assert duration_s == pytest.approx(5.9, abs=0.3 if "times" in options else 0.02)
     bright = np.linalg.norm(appearance - appearance[0], axis=1) > 0.5
     assert np.flatnonzero(bright).tolist() == [4, 5, 6, 7]
-    changes = np.flatnonzero(movement[:, :64].mean(axis=1) > 0.2)
+    changes = np.flatnonzero(movement[:, -144:-80].mean(axis=1) > 0.2)
     assert changes * 0.5 + 0.25 == pytest.approx([2, 4], abs=0.25)
 
 
