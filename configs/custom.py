@@ -11,7 +11,8 @@ from owtal_jax import default_config
 
 def get_config() -> ConfigDict:
     config = default_config()
-    config.method = "cell_segment"
+    config.method = "exemplar"
+    config.data.supervision = "auto"
     config.train.steps = 1500
     config.train.checkpoint_every = 500
     # The rest sizes the papers' methods, for --config.method=cell and the tables.

@@ -19,6 +19,12 @@ def main() -> None:
     Extras.add_flags(parser)
     parser.add_argument("--all", action="store_true", help="the full ranking, as mAP needs it")
     parser.add_argument("--annotations", metavar="TAGS", help="find only each video's own tags")
+    parser.add_argument(
+        "--unknown",
+        default="auto",
+        metavar="auto|off|SHARE",
+        help="off gives only known classes; SHARE is how many known segments may be called unknown",
+    )
     flags = parser.parse_intermixed_args()
     write = cli.by_extension(WRITERS, flags.output)
     inputs = Inputs.from_flags(flags)
@@ -28,7 +34,9 @@ def main() -> None:
 
     keep_compiled_programs()
     localizer = Localizer.load(flags.model, trust=flags.trust)
-    predictions, media, failures = predict_videos(localizer, inputs, flags.annotations, flags.all)
+    predictions, media, failures = predict_videos(
+        localizer, inputs, flags.annotations, flags.all, flags.unknown
+    )
     if write:
         write(flags.output, predictions, media)
     else:

@@ -5,13 +5,14 @@ import dataclasses
 import difflib
 import hashlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from owtal_jax.core import annotations
+from owtal_jax.core.annotations.groups import guess_groups
 from owtal_jax.core.annotations.records import UNKNOWN, Video
 from owtal_jax.core.errors import InputError, some, suggest
 from owtal_jax.core.features.corpus import Corpus, open_corpora
@@ -60,10 +61,17 @@ class Split:
             for video, timebase in zip(self.videos, self.timebases_of_marks(), strict=True)
         ]
 
-    def groups(self) -> list[int]:
+    def training_set(
+        self, classes: Sequence[str], proposals: Sequence[Any], guessed: Mapping[str, str] = {}
+    ) -> TrainingSet:
+        labels, times = self.labels(classes), self.times(classes)
+        return TrainingSet(self.corpus.lengths, labels, proposals, times, self.groups(guessed))
+
+    def groups(self, guessed: Mapping[str, str] = {}) -> list[int]:
         """A number for each video's group, from 0. Without data.group_by, each has its own."""
         numbers: dict[str, int] = {}
-        return [numbers.setdefault(video.group or video.id, len(numbers)) for video in self.videos]
+        names = (video.group or guessed.get(video.id, video.id) for video in self.videos)
+        return [numbers.setdefault(name, len(numbers)) for name in names]
 
     def timebases(self) -> list[Timebase]:
         stride_s = self.corpus.spec.stride_s
@@ -87,7 +95,12 @@ class Split:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """The splits of a run. `why_tags_only` is None where training uses times."""
+    """The splits of a run.
+
+    Attributes:
+        why_tags_only: None where training uses times.
+        guessed_groups: From the training videos' names, where the method needs what was not given.
+    """
 
     classes: tuple[str, ...]
     train: Split
@@ -95,6 +108,7 @@ class Dataset:
     test: Split
     skipped_tests: tuple[str, ...]
     why_tags_only: str | None
+    guessed_groups: Mapping[str, str]
 
     @property
     def shape(self) -> Shape:
@@ -102,14 +116,7 @@ class Dataset:
         return Shape(self.classes, corpus.spec.stream_widths, int(np.median(corpus.lengths)))
 
     def training_set(self, proposals: Sequence[Any]) -> TrainingSet:
-        train, classes = self.train, self.classes
-        return TrainingSet(
-            train.corpus.lengths,
-            train.labels(classes),
-            proposals,
-            train.times(classes),
-            train.groups(),
-        )
+        return self.train.training_set(self.classes, proposals, self.guessed_groups)
 
     def identity(self) -> dict[str, object]:
         """What the weights depend on."""
@@ -136,7 +143,13 @@ class Dataset:
         calibration = f"; calibration uses {held}" if self.held_out.videos else ""
         videos = [*self.train.videos, *self.held_out.videos]
         unused = supervision.describe_unused(videos, self.why_tags_only)
-        return " ".join([f"Training uses {fitted}{calibration}.", *unused])
+        sentences = [f"Training uses {fitted}{calibration}.", *unused]
+        if names := sorted(set(self.guessed_groups.values())):
+            sentences.append(
+                f"By their names, the videos form {len(names)} groups ({some(names, 3)}), which "
+                "calibration leaves out in turn. If that is wrong, set data.group_by."
+            )
+        return " ".join(sentences)
 
 
 def read_labels(settings: Settings) -> Labelled[Video]:
@@ -193,6 +206,7 @@ def load_dataset(
     classes = _known_classes(fitted, data.unknown)
     spec = _with_streams(train_corpus.spec, settings)
     spec = train_corpus.subset([video.id for video in fitted]).fit_spec(spec, data.scale)
+    is_guessing = method.guesses_groups and not data.group_by
     dataset = Dataset(
         classes,
         train=Split.of(fitted, train_corpus, spec, uses_times),
@@ -200,6 +214,7 @@ def load_dataset(
         test=Split.of(test, test_corpus, spec),
         skipped_tests=tuple(video.id for video in test if video.id not in test_corpus.keys),
         why_tags_only=why_tags_only,
+        guessed_groups=guess_groups({v.id: v.labels for v in fitted}) if is_guessing else {},
     )
     if uses_times:
         marked = Split.of(usable, train_corpus, spec, uses_times)

@@ -1,5 +1,6 @@
 """A saved model as graphs for `core.runtime.exporting`."""
 
+import io
 from typing import Any
 
 import jax
@@ -25,7 +26,13 @@ def graph(model: Model, stage: int) -> exporting.Graph:
 
 
 def export(model: Model, folder: files.PathLike, format: str) -> None:
-    graphs = [graph(model, stage) for stage in range(len(model.stages))]
-    calibration = jax.tree.map(lambda array: np.asarray(array).tolist(), model.calibration)
+    stages = range(model.method.backbone.training_only_stages, len(model.stages))
+    graphs = [graph(model, stage) for stage in stages]
+    small, extra_files = dict(model.calibration), {}
+    if bank := small.pop("bank", None):  # It has millions of numbers.
+        np.savez(stored := io.BytesIO(), **bank)
+        extra_files["bank.npz"] = stored.getvalue()
+    calibration = jax.tree.map(lambda array: np.asarray(array).tolist(), small)
     description = {"task": TASK, **model.description(), "calibration": calibration}
-    exporting.write_export(folder, format, graphs, model.features, description, {})
+    description["networks"] = len(graphs)
+    exporting.write_export(folder, format, graphs, model.features, description, extra_files)

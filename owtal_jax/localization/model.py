@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, TypedDict
 
@@ -72,6 +73,25 @@ class Model:
     def threshold(self) -> float | None:
         threshold = float(self.calibration.get("threshold", decision.NEVER))
         return None if self.closed_set or threshold == decision.NEVER else threshold
+
+    def answering(self, unknown: str | float) -> "Model":
+        """The model with "auto", "off" or a share of known segments as its rule for unknown."""
+        if unknown in ("auto", "off"):
+            return dataclasses.replace(self, closed_set=self.closed_set or unknown == "off")
+        try:
+            share = float(unknown)
+        except (TypeError, ValueError):
+            share = math.nan
+        if not 0 < share < 1:
+            raise InputError(
+                f"unknown is {unknown!r}. Give auto, off, or a share between 0 and 1 such as 0.05."
+            )
+        if (calibration := self.method.with_share(self.calibration, share)) is None:
+            raise InputError(
+                f"The method {self.names['method']} has a fixed threshold for unknown actions. "
+                "Give auto or off, or train again with the method exemplar."
+            )
+        return dataclasses.replace(self, calibration=calibration, closed_set=False)
 
     def decode(
         self, analysis: Analysis, timebase: Timebase, only: Sequence[int] | None = None
@@ -187,8 +207,10 @@ class Analyser:
         self, stages: Sequence[Variables], lengths: Lengths, read: Read, calibrating: bool = False
     ) -> list[Analysis]:
         """The last stage's outputs. Each stage refines the proposals of the one before."""
-        analyses = self.stage(0, stages[0], lengths, read, [None] * len(lengths), calibrating)
-        for index in range(1, len(stages)):
+        first = min(self._backbone.training_only_stages, len(stages) - 1)
+        proposals: list[Any] = [None] * len(lengths)
+        analyses = self.stage(first, stages[first], lengths, read, proposals, calibrating)
+        for index in range(first + 1, len(stages)):
             proposals = [self._backbone.next_proposals(analysis, None) for analysis in analyses]
             analyses = self.stage(index, stages[index], lengths, read, proposals, calibrating)
         return analyses

@@ -1,6 +1,7 @@
 """Prediction: `encode` reads a video and runs the networks once, and `predict` decodes that."""
 
 import dataclasses
+import logging
 import pathlib
 from collections.abc import Callable, Sequence
 
@@ -16,6 +17,8 @@ from owtal_jax.localization.decoding.suppression import shortlist
 from owtal_jax.localization.model import Analyser, Model
 from owtal_jax.localization.models.base import Analysis
 from owtal_jax.localization.types import Predictions, VideoPrediction
+
+logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +47,9 @@ class EncodedVideo:
     analysis: Analysis = dataclasses.field(repr=False)
     timebase: Timebase
 
-    def decode(self, labels: Sequence[str] | None, all: bool) -> VideoPrediction:
+    def decode(
+        self, labels: Sequence[str] | None, all: bool, unknown: str | float = "auto"
+    ) -> VideoPrediction:
         classes, only = self.model.classes, None
         if labels is not None:
             labels = [labels] if isinstance(labels, str) else labels
@@ -54,7 +59,14 @@ class EncodedVideo:
                         f"{self.name}: the model has no class {label!r}. {suggest(label, classes)}"
                     )
             only = sorted(set(map(classes.index, labels)))
-        full = self.model.decode(self.analysis, self.timebase, only)
+        full = self.model.answering(unknown).decode(self.analysis, self.timebase, only)
+        if full.is_new_scene:
+            logger.warning(
+                "%s is unlike every training video from start to end, so its results are less "
+                "certain. That is a new scene or camera more often than a new action; label a "
+                "few such videos and train again.",
+                self.name,
+            )
         return full if all else dataclasses.replace(full, detections=shortlist(full.detections))
 
 
@@ -71,6 +83,7 @@ class Localizer:
         devices = Devices.first()
         self._model, self._stages = model, devices.replicate(model.stages)
         self._analyser = Analyser(model.method, devices)
+        self._has_warned = False
 
     @classmethod
     def load(cls, directory: files.PathLike, *, trust: Sequence[type | str] = ()) -> "Localizer":
@@ -113,6 +126,7 @@ class Localizer:
         duration_s: float | None = None,
         labels: Sequence[str] | None = None,
         all: bool = False,
+        unknown: str | float = "auto",
     ) -> list[Detection]:
         """The actions in one video, best first.
 
@@ -120,19 +134,33 @@ class Localizer:
             features: What `encode` takes, with `stride_s` and `duration_s`, or what it returns.
             labels: Known classes that the video is tagged with; only these are localized.
             all: Gives the full ranking in place of a short list without near-duplicates.
+            unknown: "off" answers only with known classes. A share, such as 0.1, is how many
+                known segments may be called unknown. "auto" is the model's own threshold.
         """
+        self._answering(unknown, is_tagged=labels is not None)
         if isinstance(video := features, EncodedVideo):
             clips.check_encoded(video.model is self._model, stride_s, duration_s)
         else:
             video = self.encode(video, stride_s=stride_s, duration_s=duration_s)
-        return [Detection(*row) for row in video.decode(labels, all).rows(self.classes)]
+        return [Detection(*row) for row in video.decode(labels, all, unknown).rows(self.classes)]
+
+    def _answering(self, unknown: str | float, is_tagged: bool) -> Model:
+        model = self._model.answering(unknown)
+        if model.threshold is None and unknown != "off" and not (is_tagged or self._has_warned):
+            self._has_warned = True
+            logger.warning(
+                "This model has no threshold for unknown actions, so it gives each one a known "
+                "label or misses it. It was trained as a closed set, or on too few videos. Set "
+                "unknown to off to accept that."
+            )
+        return model
 
 
 def predict_videos(
-    localizer: Localizer, inputs: clips.Inputs, tags: str | None, all: bool
+    localizer: Localizer, inputs: clips.Inputs, tags: str | None, all: bool, unknown: str = "auto"
 ) -> tuple[Predictions, dict[str, pathlib.Path], InputError | None]:
     """The `predict` command: its predictions, the files of real videos, and what failed."""
-    model, media = localizer._model, {}
+    model, media = localizer._answering(unknown, is_tagged=tags is not None), {}
     tags_of = None if tags is None else _read_tags(tags, model.classes)
     readers = inputs.readers(model.features)
 
@@ -140,7 +168,7 @@ def predict_videos(
         labels = tags_of(video) if tags_of else None  # First, as reading a video takes long.
         if (clip := readers[video]()).media:
             media[video] = clip.media
-        return localizer.encode(clip).decode(labels, all)
+        return localizer.encode(clip).decode(labels, all, unknown)
 
     videos, failures = cli.each({video: video for video in readers}, predict)
     stride_s = None if inputs.duration_s or inputs.durations else model.features.stride_s

@@ -3,8 +3,6 @@
 import collections
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.features import summary
 from owtal_jax.core.training.estimate import estimate
@@ -52,9 +50,10 @@ def summarise(settings: Settings, table_splits: int | None = None) -> Iterator[s
     yield from (f"Note: {note}" for note in head.notes)
     if table_splits:
         corpus, stages = dataset.train.corpus, []
+        labels = dataset.train.labels(dataset.classes)
+        blanks = list(map(method.backbone.blank_proposals, corpus.lengths, labels))
         for index, steps in enumerate(schedule(method, settings, len(corpus))):
-            proposals = [np.zeros((0, 4)) if index else None] * len(corpus)
-            training = dataset.training_set(proposals)
+            training = dataset.training_set(blanks if index else [None] * len(corpus))
             stages.append(make_stage(method, head.arrays, training, settings, index, steps))
         tables = {n: paper_tables.table(n).trainings(table_splits) for n in paper_tables.NUMBERS}
         yield from estimate(stages, corpus, settings.train, settings.runtime, tables)

@@ -14,9 +14,10 @@ from owtal_jax.core.features.corpus import Corpus
 from owtal_jax.core.features.splits import groups_of
 from owtal_jax.core.layers.batch import Variables
 from owtal_jax.core.storage import files
+from owtal_jax.core.storage.guards import run_record
 from owtal_jax.core.timebase import Timebase
 from owtal_jax.core.training.driver import Metrics, Task, drive
-from owtal_jax.core.training.run import Run, fingerprint
+from owtal_jax.core.training.run import Run, fingerprint, holds_weights
 from owtal_jax.core.training.step import Stage
 from owtal_jax.localization import demo
 from owtal_jax.localization.config import Settings
@@ -33,6 +34,7 @@ from owtal_jax.localization.types import Detections, Predictions, VideoPredictio
 _ROWS_PER_DEVICE = 1024
 _VIDEOS_AT_ONCE = 256
 _LEAST_MONITOR_STEPS = 50
+_BOUNDARIES = "the stage boundaries, which train.steps sets,"
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +66,15 @@ def schedule(method: Method, settings: Settings, videos: int) -> list[range]:
     return backbone.stages(train.steps or default)
 
 
+def _as_begun(stages: list[range], run: Run) -> list[range]:
+    """With a resumed run's own boundaries, so that more steps all go to the last stage."""
+    record = run.devices.on_lead(lambda: holds_weights(run.folder) and run_record(run.folder))
+    starts = record["identity"].get(_BOUNDARIES, []) if record else []
+    if len(starts) != len(stages) or starts[-1] >= stages[-1].stop:
+        return stages
+    return list(map(range, starts, [*starts[1:], stages[-1].stop]))
+
+
 def make_stage(
     method: Method,
     head_state: Variables,
@@ -81,7 +92,7 @@ def make_stage(
         examples=lambda step: sampler(step - steps.start),
         init=lambda key, batch: network.init(key, batch, head_state),
         loss=network.loss,
-        optimizer=backbone.optimizer(),
+        optimizer=backbone.optimizer_of(index),
         padded_length=backbone.padded_length,
     )
 
@@ -139,11 +150,13 @@ class Localization(Task[Model, Results]):
         self.head_state, self.notes = method.initial_state(settings.language, settings.data.unknown)
         self.analyser = Analyser(method, run.devices, _ROWS_PER_DEVICE)
         self.schedule = schedule(method, settings, len(self.train_corpus))
+        if method.backbone.training_only_stages:
+            self.schedule = _as_begun(self.schedule, run)
         self.identity = {
             "backbone": settings.backbone[0],
             "train.batch_size": settings.train.batch_size or method.backbone.batch_size,
             "data.streams": settings.data.streams,
-            "the stage boundaries, which train.steps sets,": [s.start for s in self.schedule],
+            _BOUNDARIES: [s.start for s in self.schedule],
             **{p.section: dataclasses.asdict(p.options) for p in (method.backbone, method)},
             **self.dataset.identity(),
             "the language resources": fingerprint(self.head_state),
@@ -161,7 +174,7 @@ class Localization(Task[Model, Results]):
             scores = np.array([analysis.class_scores for analysis in analyses])
             return {"held_out/video_AP": mean_tag_ap(scores, held_out.labels(self.dataset.classes))}
 
-        training = self.dataset.training_set(proposals)
+        self.training = training = self.dataset.training_set(proposals)
         steps, has_tags = self.schedule[index], any(video.labels for video in held_out.videos)
         return dataclasses.replace(
             make_stage(self.method, self.head_state, training, self.settings, index, steps),
@@ -183,14 +196,14 @@ class Localization(Task[Model, Results]):
         trained, held_out = (
             self._analyse(stages, s, True) for s in (dataset.train, dataset.held_out)
         )
-        held_out_labels = dataset.held_out.labels(dataset.classes)
+        holding = dataset.held_out.training_set(dataset.classes, [None] * len(held_out))
         return Model(
             names={"backbone": settings.backbone[0], "method": settings.method[0]},
             method=self.method,
             classes=dataset.classes,
             features=self.train_corpus.spec,
             stages=stages,
-            calibration=self.method.calibrate(trained, self.labels, held_out, held_out_labels),
+            calibration=self.method.calibrate_on(self.training, trained, holding, held_out),
             closed_set=settings.evaluation.closed_set,
             notes=notes,
         )

@@ -78,6 +78,7 @@ class VideoPrediction:
         chosen: Ψ, the labels that were localized, even those left without a detection.
         class_scores: P, the video-level score of each known class.
         novelty: The video's u; above the threshold, the video is flagged as holding an unknown.
+        is_new_scene: Whether the whole video is unlike those that the model was trained on.
     """
 
     detections: Detections
@@ -85,6 +86,7 @@ class VideoPrediction:
     class_scores: Float[np.ndarray, " C"] | None = None
     novelty: float | None = None
     duration_s: float | None = None
+    is_new_scene: bool = False
 
     def rows(self, classes: Sequence[str]) -> Iterator[tuple[Any, ...]]:
         """Each detection's class name, start, end, score and novelty, as Python's own values."""

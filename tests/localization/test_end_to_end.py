@@ -189,7 +189,7 @@ def test_check_finds_a_wrong_stride(run):
         "data.annotations": run / "data/annotations.json",
     }
     out, _ = command("owtal_jax.check", "--config=custom", *as_flags(data | {"data.stride_s": 2}))
-    assert "Training: 119 videos" in out and "Held out: 21 videos" in out
+    assert "Training: 140 videos" in out
     assert "--config.data.stride_s=0.5" in out
     assert re.search(r"1,500 steps take about [1-9]\d* \w+ and at least [\d.]+ GB", out)
     assert f"--table=1: {2 * 4 * 3} trainings" in out  # Backbones, distinct trainings and seeds.

@@ -21,7 +21,8 @@ def train(folder, videos, **changes):
         database[f"v{index}"] = {"subset": subset, "labels": sorted(set(actions))}
     (folder / "tags.json").write_text(json.dumps({"database": database}))
     paths = {"data.features": folder / "features", "data.annotations": folder / "tags.json"}
-    settings = {"data.stride_s": STRIDE_S, "train.steps": 300} | paths | changes
+    settings = {"method": "cell_segment", "data.stride_s": STRIDE_S, "train.steps": 300}
+    settings |= paths | changes
     return train_and_evaluate(recipe("custom", settings), folder / "run")
 
 

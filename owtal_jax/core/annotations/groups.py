@@ -1,8 +1,9 @@
 """`data.group_by`: each video's person, camera or site, from a column or from its name."""
 
+import collections
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from owtal_jax.core.annotations import fields
 from owtal_jax.core.annotations.ids import letters
@@ -10,6 +11,9 @@ from owtal_jax.core.annotations.records import Record
 from owtal_jax.core.errors import InputError, counted, some
 
 _ONLY_IN_PATTERNS = re.compile(r"[\\^$*+\[]")
+_SEPARATORS = re.compile(r"[/_ -]")
+_LONGEST_START = 3  # In words.
+_FEWEST_GROUPS, _FEWEST_OF_A_CLASS = 4, 3
 
 
 def headings(group_by: str | None) -> tuple[str, ...]:
@@ -45,6 +49,25 @@ def assign_groups(records: Sequence[Record], group_by: str) -> list[Record]:
             "can be held out. Name something that differs between the videos, or leave it unset."
         )
     return [dataclasses.replace(record, group=found[record.video]) for record in records]
+
+
+def guess_groups(labels: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The shortest start of the videos' names that could be a person or a day; empty if none.
+
+    A start that goes with a class, as in `jump_01`, is no such thing.
+    """
+    videos_of = collections.defaultdict(list)
+    for video, names in labels.items():
+        for name in names:
+            videos_of[name].append(video)
+    for words in range(1, _LONGEST_START + 1):
+        starts = {video: "_".join(_SEPARATORS.split(video)[:words]) for video in labels}
+        if _FEWEST_GROUPS <= len(set(starts.values())) <= len(labels) / 2 and all(
+            len({starts[video] for video in own}) >= min(_FEWEST_OF_A_CLASS, len(own) / 2)
+            for own in videos_of.values()
+        ):
+            return starts
+    return {}
 
 
 def _by_pattern(videos: Sequence[str], group_by: str) -> dict[str, str]:

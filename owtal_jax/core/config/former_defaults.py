@@ -20,6 +20,8 @@ CHANGES: dict[int, dict[str, tuple[Any, Any]]] = {
         "data.extractor_version": (1, None),
     },
     4: {
+        "method": ("cell_segment", "exemplar"),
+        "data.supervision": ("tags", "auto"),
         "denet.cover": (False, True),
     },
 }

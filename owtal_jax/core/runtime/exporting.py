@@ -143,7 +143,9 @@ def _clear(folder: epath.Path, extra_files: Collection[str]) -> None:
     is_export = marker.exists()
     with contextlib.suppress(InputError, TypeError):
         is_export |= {"format_version", "graphs"} <= set(files.read_json(folder / "export.json"))
-    names = "|".join([r"network\d+(\.stablehlo)?", *map(re.escape, ("export.json", *extra_files))])
+    names = "|".join(
+        [r"network\d+(\.stablehlo)?|bank\.npz", *map(re.escape, ("export.json", *extra_files))]
+    )
     if held and not (is_export and all(re.fullmatch(names, entry.name) for entry in held)):
         raise InputError(f"{folder} holds other files. Give --output a new folder.")
     files.write_bytes(marker, b"")

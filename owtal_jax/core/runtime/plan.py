@@ -19,6 +19,7 @@ class Example:
 
     Position t of the network's input is row `rows[t]` or, with weights, the weighted sum of
     the rows `rows[t, :]`. Each target and input has the same shape in every example of a batch.
+    Row targets have an entry for each position, and join the targets padded with zeros.
     """
 
     video: int
@@ -26,6 +27,7 @@ class Example:
     targets: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     weights: Float[np.ndarray, "T taps"] | None = None
     inputs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    row_targets: Mapping[str, Float[np.ndarray, "T ..."]] = dataclasses.field(default_factory=dict)
 
 
 class Plan(NamedTuple):
@@ -55,6 +57,10 @@ class Plan(NamedTuple):
             return {name: np.stack([table[name] for table in tables]) for name in tables[0]}
 
         blended = examples[0].weights is not None
+        row_targets = {
+            name: padded([example.row_targets[name] for example in filled], np.float32)
+            for name in examples[0].row_targets
+        }
         return cls(
             position=np.arange(size, dtype=np.int32),
             video=np.array([example.video for example in filled], np.int32),
@@ -63,7 +69,7 @@ class Plan(NamedTuple):
             valid=np.arange(length) < np.array([[len(example.rows)] for example in filled]),
             example_mask=np.arange(size) < len(examples),
             inputs=stacked([example.inputs for example in filled]),
-            targets=stacked([example.targets for example in filled]),
+            targets=stacked([example.targets for example in filled]) | row_targets,
         )
 
     def blend(self, taken: Any) -> Any:

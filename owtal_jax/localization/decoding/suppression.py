@@ -80,6 +80,18 @@ def support(bounds: Float[np.ndarray, "N 2"]) -> Float[np.ndarray, " N"]:
     return 1 + np.bincount(source, intervals.iou(bounds[source], bounds[target]) ** 2, len(bounds))
 
 
+def voted(
+    bounds: Float[np.ndarray, "N 2"], weights: Float[np.ndarray, " N"]
+) -> Float[np.ndarray, "N 2"]:
+    """Each proposal as the weighted mean of all whose IoU with it is above a half."""
+    source, target = _overlapping(bounds)
+    agrees = intervals.iou(bounds[source], bounds[target]) > 0.5
+    own = weights[:, None] * np.column_stack([bounds, np.ones(len(bounds))])
+    totals = own.copy()
+    np.add.at(totals, source[agrees], own[target[agrees]])
+    return totals[:, :2] / totals[:, 2:]
+
+
 def _padded(bounds: Float[np.ndarray, "N 2"], pad: float) -> Float[np.ndarray, "N 2"]:
     return np.asarray(bounds, np.float64) + np.array([0.0, pad])
 

@@ -122,6 +122,7 @@ class Backbone(abc.ABC):
     Options: ClassVar[type] = NoOptions
     batch_size: ClassVar[int]
     with_change: ClassVar[bool] = True  # The default of data.with_change.
+    training_only_stages: ClassVar[int] = 0  # The first so many only make targets for the next.
     class_threshold: float = 0.2
 
     def __init__(self, options: Any, shape: Shape) -> None:
@@ -140,6 +141,9 @@ class Backbone(abc.ABC):
 
     @abc.abstractmethod
     def optimizer(self) -> optax.GradientTransformation: ...
+
+    def optimizer_of(self, stage: int) -> optax.GradientTransformation:
+        return self.optimizer()
 
     @abc.abstractmethod
     def sampler(
@@ -170,6 +174,10 @@ class Backbone(abc.ABC):
         """A video's proposals for the next stage. Only training videos have labels."""
         return None
 
+    def blank_proposals(self, rows: int, labels: Float[np.ndarray, " C"]) -> Any:
+        """Stands in for `next_proposals`, so that a later stage can be timed before training."""
+        return np.zeros((0, 4))
+
 
 class Method:
     """Tells known from unknown: an optional trained head, a calibration and a decoder.
@@ -194,6 +202,7 @@ class Method:
     trains_as: ClassVar[str | None] = None  # Methods with the same name here train alike.
     learns_from_empty: ClassVar[bool] = False  # Whether it trains on videos with no action.
     learns_from_times: ClassVar[bool] = False  # Whether it uses segments and points.
+    guesses_groups: ClassVar[bool] = False  # Whether names stand in for data.group_by.
     default_backbone: ClassVar[str] = "co2net"
     held_out: ClassVar[float] = 0.0  # The default of calibration.held_out.
 
@@ -264,6 +273,20 @@ class Method:
         fitted = self.fit(trained, labels)
         novelties = np.array([self.novelty(analysis, fitted) for analysis in held_out or trained])
         return fitted | {"threshold": np.float64(decision.quantile95(novelties))}
+
+    def calibrate_on(
+        self,
+        training: TrainingSet,
+        trained: Sequence[Analysis],
+        holding: TrainingSet,
+        held_out: Sequence[Analysis],
+    ) -> Arrays:
+        """Override this in place of `calibrate` to use the videos' times and groups too."""
+        return self.calibrate(trained, training.labels, held_out, holding.labels)
+
+    def with_share(self, calibration: Arrays, share: float) -> Arrays | None:
+        """A calibration that calls this share of known segments unknown, if the method has one."""
+        return None
 
     def unknown_bonus(self, novelty: float) -> float:
         """Maps a video's novelty to the u in [0, 1] that its unknown proposals' scores include."""

@@ -5,7 +5,6 @@ First the network, then its loss on video-level labels, then the backbone that t
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -15,6 +14,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from owtal_jax.core.config.settings import setting
+from owtal_jax.core.layers.averaged import Averaged, Layout
 from owtal_jax.core.layers.batch import Batch, Term, Terms
 from owtal_jax.core.layers.masked import masked_mean
 from owtal_jax.core.layers.noise import Noise
@@ -23,10 +23,9 @@ from owtal_jax.localization.models.base import Analysis, Backbone, Snippets, Tra
 from owtal_jax.localization.models.segment.candidates import beliefs, curve_proposals
 from owtal_jax.localization.types import Detections
 
-_CHUNK_ROWS = 16
+CHUNK_ROWS = 16
 _EMPTY_SHARE = 0.25
 _INPUTS_PER_UNIT_DECAY = 2048
-_AVERAGE_DECAY = 0.995
 _BACKGROUND_RATIO = 1.5
 _FULL_RATE_INPUTS = 32
 
@@ -48,7 +47,12 @@ def pool(beliefs: Float[Array, "B T C"], valid: Bool[Array, "B T"]) -> Float[Arr
     return jnp.clip(pooled, 1e-6, 1 - 1e-6)
 
 
-class SnippetNetwork(nn.Module):
+def first_gain(input_width: int) -> float:
+    """Slows the first layer, so that a step moves it equally far at any input width."""
+    return min(1.0, _FULL_RATE_INPUTS / input_width)
+
+
+class SnippetNetwork(Averaged):
     """Each class's logit is the log of its evidence, and background has the evidence 1.
 
     It sees no context, by which a tag would leak into the rows around its action. Prediction uses
@@ -61,10 +65,10 @@ class SnippetNetwork(nn.Module):
     input_dropout: float
     dropout: float
 
-    def setup(self) -> None:
+    def layout(self) -> Layout:
         normal, constant = nn.initializers.normal, nn.initializers.constant
-        deviation = 0.1 / self.input_width**0.5 / self._gain
-        layout: dict[str, Any] = {
+        deviation = 0.1 / self.input_width**0.5 / first_gain(self.input_width)
+        return {
             "hidden": (normal(deviation), self.input_width, self.width),
             "hidden_bias": (constant(0), self.width),
             "evidence": (normal(0.3 / self.width**0.5), self.width, self.num_classes),
@@ -72,22 +76,12 @@ class SnippetNetwork(nn.Module):
             "presence": (constant(0), self.width, 1),
             "presence_bias": (constant(0), 1),
         }
-        self.latest = {
-            name: self.param(name, init, shape) for name, (init, *shape) in layout.items()
-        }
-        self.average: nn.Variable = self.variable("state", "average", dict, self.latest)
-        self.updates = self.variable("state", "updates", jnp.zeros, ())
-
-    @property
-    def _gain(self) -> float:
-        """Slows the first layer, so that a step moves it equally far at any input width."""
-        return min(1.0, _FULL_RATE_INPUTS / self.input_width)
 
     def __call__(self, batch: Batch, noise: Noise) -> Snippets:
         if noise.training:
-            self._update_average()
+            self.update_average()
         x = noise.dropout(batch.features, self.input_dropout, "input")
-        hidden = jax.nn.relu(self._affine("hidden", x, noise, self._gain))
+        hidden = jax.nn.relu(self._affine("hidden", x, noise, first_gain(self.input_width)))
         presence = self._affine("presence", noise.dropout(hidden, self.dropout, "hidden"), noise)
         attention = jax.nn.sigmoid(smooth(presence, batch.valid)[..., 0])
         activations = self.classify(hidden, noise)
@@ -99,17 +93,9 @@ class SnippetNetwork(nn.Module):
         return jnp.pad(logits, ((0, 0), (0, 0), (0, 1)))
 
     def _affine(self, name: str, x: Array, noise: Noise, gain: float = 1.0) -> Array:
-        weights: Any = self.latest if noise.training else self.average.value
+        weights = self.weights(noise)
         product = (x @ weights[name].astype(x.dtype)).astype(jnp.float32)
         return gain * product + weights[f"{name}_bias"]
-
-    def _update_average(self) -> None:
-        self.updates.value += 1
-        decay = jnp.minimum(_AVERAGE_DECAY, self.updates.value / (self.updates.value + 9))
-        self.average.value = {
-            name: decay * self.average.value[name] + (1 - decay) * weights
-            for name, weights in self.latest.items()
-        }
 
 
 def row_loss(
@@ -149,7 +135,7 @@ def snippet_loss(snippets: Snippets, batch: Batch) -> Terms:
 
 @dataclasses.dataclass(frozen=True)
 class SnippetOptions:
-    length: int = setting(256, at_least=_CHUNK_ROWS)
+    length: int = setting(256, at_least=CHUNK_ROWS)
     width: int = setting(128, at_least=1)
     input_dropout: float = setting(0.3, at_least=0, below=1)
     dropout: float = setting(0.5, at_least=0, below=1)
@@ -160,10 +146,18 @@ def chunks(rows: int, length: int, rng: np.random.Generator) -> Int[np.ndarray, 
     """Every row or, of a longer video, a random stretch of rows from each of several even bins."""
     if rows <= length:
         return np.arange(rows)
-    count = length // _CHUNK_ROWS
+    count = length // CHUNK_ROWS
     edges = np.arange(count + 1) * rows // count
-    starts = rng.integers(edges[:-1], edges[1:] - _CHUNK_ROWS, endpoint=True)
-    return (starts[:, None] + np.arange(_CHUNK_ROWS)).ravel()
+    starts = rng.integers(edges[:-1], edges[1:] - CHUNK_ROWS, endpoint=True)
+    return (starts[:, None] + np.arange(CHUNK_ROWS)).ravel()
+
+
+def video_shares(labels: Float[np.ndarray, "N C"]) -> Float[np.ndarray, " N"]:
+    """Videos with no action fill a fixed share of the batches, however many there are."""
+    has_action = labels.max(axis=1)
+    shares = np.where(has_action, 1 - _EMPTY_SHARE, _EMPTY_SHARE)
+    shares /= np.where(has_action, has_action.sum(), (1 - has_action).sum())
+    return shares / shares.sum()
 
 
 class SnippetBackbone(Backbone):
@@ -191,11 +185,7 @@ class SnippetBackbone(Backbone):
     def sampler(
         self, training: TrainingSet, batch_size: int, seed: int, stage: int
     ) -> Callable[[int], Sequence[Example]]:
-        """Videos with no action fill a fixed share of the batches, however many there are."""
-        has_action = training.labels.max(axis=1)
-        shares = np.where(has_action, 1 - _EMPTY_SHARE, _EMPTY_SHARE)
-        shares /= np.where(has_action, has_action.sum(), (1 - has_action).sum())
-        shares /= shares.sum()
+        has_action, shares = training.labels.max(axis=1), video_shares(training.labels)
         ratios = (training.labels / (shares @ training.labels)).astype(np.float32)
         targets = {"labels": training.labels, "ratios": ratios}
         if not has_action.all():

@@ -58,7 +58,7 @@ class CellSegment(Method):
     learns_from_empty = True
 
     def __init__(self, options: object, backbone: base.Backbone) -> None:
-        if not isinstance(backbone, SnippetBackbone):
+        if not isinstance(backbone, SnippetBackbone) or backbone.training_only_stages:
             raise InputError(
                 "The method cell_segment needs the backbone snippet. Leave `backbone` unset, or "
                 "choose a paper's method too, as with --config.method=cell."

@@ -1,0 +1,1 @@
+"""`exemplar` and its backbone, which are ours: they learn from tags, points and segments."""

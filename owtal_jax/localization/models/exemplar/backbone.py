@@ -1,0 +1,137 @@
+"""Two stages: the first guesses the times that were not marked, and the second learns them all."""
+
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Float, Int
+
+from owtal_jax.core.layers.batch import Batch, Term, Terms
+from owtal_jax.core.runtime.plan import Example, generator
+from owtal_jax.localization.models.base import Analysis, Snippets, TrainingSet
+from owtal_jax.localization.models.exemplar import folds, losses, targets
+from owtal_jax.localization.models.exemplar.network import MEMBERS, Committee, ContextCommittee
+from owtal_jax.localization.models.segment.backbone import (
+    CHUNK_ROWS,
+    SnippetBackbone,
+    chunks,
+    video_shares,
+)
+from owtal_jax.localization.types import Times
+
+_GUESSING_RATE = 4
+_MOST_GUESSING_STEPS = 750
+_AIMED_SHARE = 0.5
+
+
+class ContextBackbone(SnippetBackbone):
+    """It shares the `snippet` backbone's settings and optimiser."""
+
+    training_only_stages = 1
+
+    def stages(self, steps: int) -> list[range]:
+        first = min(max(steps // 2, 1), _MOST_GUESSING_STEPS)
+        return [range(first), range(first, max(steps, first + 1))]
+
+    def network(self, stage: int) -> Committee:  # type: ignore[override]
+        options, kind = self.options, ContextCommittee if stage else Committee
+        width = max(options.width * (3 if stage else 4) // 8, 1)
+        sizes = len(self.shape.classes), self.shape.stream_widths, width
+        return kind(*sizes, options.input_dropout, options.dropout)
+
+    def optimizer_of(self, stage: int) -> optax.GradientTransformation:
+        """Tags tell little at each step, so the first stage takes longer ones."""
+        return optax.chain(self.optimizer(), optax.scale(1 if stage else _GUESSING_RATE))
+
+    def sampler(
+        self, training: TrainingSet, batch_size: int, seed: int, stage: int
+    ) -> Callable[[int], Sequence[Example]]:
+        labels, length, classes = training.labels, self.options.length, len(self.shape.classes)
+        trains = folds.assign(training)[:, None] != np.arange(MEMBERS)
+        shares = video_shares(labels)
+        ratios = (labels / (shares @ labels)).astype(np.float32)
+        if stage:
+            marks = targets.of_all(training)
+        else:
+            marks = list(map(targets.given, labels, training.times, training.lengths))
+
+        def example(video: int, rng: np.random.Generator) -> Example:
+            own, times = marks[video], training.times[video]
+            whole = {"labels": labels[video], "trains": trains[video]}
+            if stage:
+                rows, by_row = _window(own, length // 4, rng), {}
+            else:
+                rows = _with_marks(
+                    chunks(len(own.weights), length, rng), times, len(own.weights), rng
+                )
+                by_row = {"points": _points(times, rows, classes)}
+                has_segments = np.isin(range(classes), times.segment_labels)
+                has_segments[times.point_labels] = False
+                whole |= {"ratios": ratios[video], "has_segments": has_segments}
+            by_row |= {"shares": own.dense(rows, classes), "weights": own.weights[rows]}
+            return Example(video, rows, whole, row_targets=by_row)
+
+        def examples(step: int) -> list[Example]:
+            rng = generator(seed, stage, step)
+            return [example(video, rng) for video in rng.choice(len(shares), batch_size, p=shares)]
+
+        return examples
+
+    def loss(self, snippets: Snippets, batch: Batch) -> Terms:
+        """Each member learns from its own videos. Its loss on the others is only logged."""
+        loss = losses.guessing_loss if "points" in batch.targets else losses.copying_loss
+        by_member = jax.vmap(loss, (0, None, None))(snippets.auxiliary, batch.targets, batch.valid)
+        trains, terms, total = batch.targets["trains"], {}, jnp.zeros(())
+        for name, values in by_member.items():
+            weight, own = losses.WEIGHTS[name], (values.T * trains).sum(axis=1) / trains.sum(axis=1)
+            terms[name] = Term(batch.mean(own), weight)
+            total += weight * values.T
+        unseen = batch.mean((total * ~trains).sum(axis=1))
+        return terms | {"unseen": Term(jax.lax.stop_gradient(unseen), 0.0)}
+
+    def next_proposals(
+        self, analysis: Analysis, labels: Float[np.ndarray, " C"] | None
+    ) -> Float[np.ndarray, "T K L"]:
+        assert labels is not None
+        return np.ascontiguousarray(analysis.head["members"][: analysis.rows, :, labels > 0])
+
+    def blank_proposals(
+        self, rows: int, labels: Float[np.ndarray, " C"]
+    ) -> Float[np.ndarray, "T K L"]:
+        return np.zeros((rows, MEMBERS, int(labels.sum())))
+
+
+def _window(marks: targets.Marks, length: int, rng: np.random.Generator) -> Int[np.ndarray, " T"]:
+    """Consecutive rows. In a long video they often surround an action, however rare."""
+    rows = len(marks.weights)
+    if rows <= length:
+        return np.arange(rows)
+    centre = rng.integers(rows)
+    if len(marks.tags) and rng.random() < _AIMED_SHARE:
+        totals = np.cumsum(marks.shares[:, rng.integers(len(marks.tags))])
+        centre = np.searchsorted(totals, rng.random() * totals[-1])
+    return np.clip(centre - rng.integers(length), 0, rows - length) + np.arange(length)
+
+
+def _with_marks(
+    chosen: Int[np.ndarray, " T"], times: Times, rows: int, rng: np.random.Generator
+) -> Int[np.ndarray, " T"]:
+    """Gives up to a quarter of a long video's sample to the rows around some of its marks."""
+    if len(chosen) == rows:
+        return chosen
+    stretches = chosen.reshape(-1, CHUNK_ROWS)
+    marks = rng.permutation(np.append(times.points, times.segments.mean(axis=1)))
+    marks = marks[: len(stretches) // 4].astype(int)
+    replaced = rng.choice(len(stretches), len(marks), replace=False)
+    starts = np.clip(marks - CHUNK_ROWS // 2, 0, rows - CHUNK_ROWS)
+    stretches[replaced] = starts[:, None] + np.arange(CHUNK_ROWS)
+    return stretches.ravel()
+
+
+def _points(times: Times, rows: Int[np.ndarray, " T"], classes: int) -> Float[np.ndarray, "T C"]:
+    points = np.zeros((len(rows), classes), np.float32)
+    place, point = np.nonzero(rows[:, None] == times.points.astype(int))
+    points[place, times.point_labels[point]] = 1
+    return points

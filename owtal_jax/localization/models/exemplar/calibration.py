@@ -1,0 +1,101 @@
+"""Every setting of the decoder, chosen on videos that the model meets as new ones."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from owtal_jax.localization.decoding.suppression import apart
+from owtal_jax.localization.metrics import precision
+from owtal_jax.localization.models.base import Arrays
+from owtal_jax.localization.models.exemplar import curves, decoding, novelty
+from owtal_jax.localization.models.exemplar.bank import NOTHING, Index
+from owtal_jax.localization.models.exemplar.rehearsal import Video
+from owtal_jax.localization.types import Detections
+
+logger = logging.getLogger(__name__)
+
+AUTO_SHARE = 0.05
+SMOOTHINGS = (0.0, 0.7, 1.2, 2.0, 3.5)
+
+_TIOUS = (0.3, 0.5, 0.7)
+_LEAST_SCORES = np.linspace(0.05, 0.5, 19)
+_FEW_SEGMENTS = 19  # With fewer, a new one is the most novel more often than AUTO_SHARE.
+_SCENE_MARGIN = 0.1  # Of a log distance.
+_LEAST_CHANCE = 0.1  # Fainter curves decide nothing here, and take long.
+
+
+def for_bounds(videos: Sequence[Video]) -> Arrays:
+    """The smoothing with the best AP, and then the least score with the best F1."""
+    instances = sum(len(video.marked) for video in videos)
+    tried = []
+    for smoothing in SMOOTHINGS:
+        found = [curves.of_classes(video.chances, smoothing, _LEAST_CHANCE) for video in videos]
+        hit, _ = _hits(found, videos)
+        tried.append((precision.average_precision(hit, max(instances, 1)).mean(), smoothing, found))
+    _, smoothing, found = max(tried, key=lambda trial: trial[0])
+    hit, score = _hits([own[apart(own)] for own in found], videos)
+    is_listed = score >= _LEAST_SCORES[:, None]
+    f1 = (
+        2
+        * (is_listed & hit[_TIOUS.index(0.5)]).sum(axis=1)
+        / (is_listed.sum(axis=1) + instances + 1)
+    )
+    # The mean of the scores that do nearly as well is steadier than the very best.
+    least = _LEAST_SCORES[f1 >= f1.max() - 0.01].mean()
+    return {"smoothing": np.float64(smoothing), "least_score": np.float64(least)}
+
+
+def for_novelty(videos: Sequence[Video], index: Index) -> Arrays:
+    """The odds of an unknown action, their threshold, and how far a known scene can lie."""
+    inputs, label = (
+        np.concatenate([getattr(v, name) for v in videos]) for name in ("inputs", "label")
+    )
+    lengths = [len(video.label) for video in videos]
+    group, ends = np.repeat([video.group for video in videos], lengths), np.cumsum(lengths)[:-1]
+    is_action = (label != NOTHING) & (label != index.background)
+    known = index.distances(inputs, group)
+    unknown = known.copy()
+    unknown[is_action] = index.distances(inputs[is_action], group[is_action], label[is_action])
+    odds = novelty.fit_odds(known, unknown, label, index.background)
+    by_video = zip(np.split(novelty.log_odds(known, odds), ends), videos, strict=True)
+    novelties = np.concatenate(
+        [
+            curves.means(decoding.row_novelty(rows, video.chances), video.marked.bounds)
+            for rows, video in by_video
+        ]
+    )
+    if len(novelties) < _FEW_SEGMENTS:
+        logger.warning(
+            "The threshold for unknown actions rests on too few segments (%d), so it is not to "
+            "be trusted. Add labelled videos.",
+            len(novelties),
+        )
+    usual, farthest = (
+        np.array([novelty.remoteness(own) for own in np.split(distances, ends)])
+        for distances in (known, unknown)
+    )
+    return {
+        "odds": odds,
+        "known_novelties": novelties,
+        "threshold": np.float64(novelty.threshold(novelties, AUTO_SHARE)),
+        "usual_remoteness": np.median(usual, axis=0),
+        "most_remoteness": farthest.max(axis=0) + _SCENE_MARGIN,
+    }
+
+
+def _hits(
+    found: Sequence[Detections], videos: Sequence[Video]
+) -> tuple[np.ndarray, Float[np.ndarray, " N"]]:
+    """For all detections by falling score: whether each is right at each tIoU, and its score."""
+    classes = videos[0].chances.shape[1]
+
+    def pooled(parts: Sequence[Detections]) -> Detections:
+        joined = Detections.join(parts)
+        video = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        return Detections(video * classes + joined.label, joined.bounds, joined.score).ranked()
+
+    ours, truth = pooled(found), pooled([video.marked for video in videos])
+    matched = precision.match(ours.label, ours.bounds, truth.label, truth.bounds, _TIOUS)
+    return matched != precision.UNMATCHED, ours.score

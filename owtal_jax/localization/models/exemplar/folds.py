@@ -1,0 +1,27 @@
+"""Which member of a committee never trains on a video, and so meets it as a new one."""
+
+import numpy as np
+from jaxtyping import Int
+
+from owtal_jax.localization.models.base import TrainingSet
+from owtal_jax.localization.models.exemplar.network import MEMBERS
+
+EVERYONE_TRAINS = -1
+
+
+def assign(training: TrainingSet) -> Int[np.ndarray, " N"]:
+    """Deals out whole groups, rare classes first, so that each class is spread over the members.
+
+    No member can spare a group that alone shows some class.
+    """
+    labels, groups = training.labels, np.array(training.groups)
+    tags = np.zeros((groups.max() + 1, labels.shape[1] + 1))
+    np.maximum.at(tags, groups, np.column_stack([labels, ~labels.any(axis=1)]))
+    rarest = np.where(tags > 0, tags.sum(axis=0), np.inf)
+    folds, dealt = np.full(len(tags), EVERYONE_TRAINS), np.zeros((MEMBERS, tags.shape[1]))
+    for group in np.argsort(rarest.min(axis=1), kind="stable"):
+        if rarest[group, :-1].min() > 1:
+            crowding = dealt[:, rarest[group].argmin()], dealt @ tags[group], dealt.sum(axis=1)
+            folds[group] = fold = np.lexsort(crowding[::-1])[0]
+            dealt[fold] += tags[group]
+    return folds[groups]

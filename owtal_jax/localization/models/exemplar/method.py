@@ -1,0 +1,116 @@
+"""The method: what it keeps of training, and how it judges a new video by that."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from scipy import special
+
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.layers.batch import Batch
+from owtal_jax.core.layers.noise import Noise
+from owtal_jax.localization.models import base
+from owtal_jax.localization.models.base import Analysis, Arrays, Method, Snippets, TrainingSet
+from owtal_jax.localization.models.exemplar import calibration as calibrating
+from owtal_jax.localization.models.exemplar import decoding, novelty, rehearsal
+from owtal_jax.localization.models.exemplar.backbone import ContextBackbone
+from owtal_jax.localization.models.exemplar.bank import Bank, Index
+from owtal_jax.localization.models.exemplar.curves import Curve
+from owtal_jax.localization.types import Detections, VideoPrediction
+
+
+class _Rows(nn.Module):
+    def __call__(
+        self, snippets: Snippets, batch: Batch, classify: base.Classifier, noise: Noise
+    ) -> dict[str, Array]:
+        members = jnp.moveaxis(snippets.auxiliary["members"], 0, 2)
+        return {"members": members, "input": batch.features.astype(jnp.float16)}
+
+
+class Exemplar(Method):
+    default_backbone = "context"
+    learns_from_empty = learns_from_times = guesses_groups = True
+
+    def __init__(self, options: object, backbone: base.Backbone) -> None:
+        if not isinstance(backbone, ContextBackbone):
+            raise InputError(
+                "The method exemplar needs the backbone context. Leave `backbone` unset, or "
+                "choose a paper's method too, as with --config.method=cell."
+            )
+        super().__init__(options, backbone)
+
+    def head(self) -> nn.Module:
+        return _Rows()
+
+    def calibrate_on(
+        self,
+        training: TrainingSet,
+        trained: Sequence[Analysis],
+        holding: TrainingSet,
+        held_out: Sequence[Analysis],
+    ) -> Arrays:
+        videos, index = rehearsal.rehearse(training, trained, self.backbone.shape)
+        videos += rehearsal.held_out_videos(holding, held_out)
+        fitted = calibrating.for_bounds(videos) | calibrating.for_novelty(videos, index)
+        return fitted | {"bank": index.bank._asdict()}
+
+    def decode(self, analysis: Analysis, calibration: Arrays) -> VideoPrediction:
+        chances, (odds, is_new_scene) = _chances(analysis), self._odds(analysis, calibration)
+        rows = decoding.row_novelty(odds, chances)
+        known = decoding.known_segments(chances, rows, calibration["smoothing"])
+        unknown = decoding.unknown_segments(chances, odds, known)
+        limits = calibration["least_score"], calibration["threshold"]
+        return _prediction(analysis, decoding.decide(known, unknown, odds, *limits), is_new_scene)
+
+    def decode_known(
+        self, analysis: Analysis, calibration: Arrays, chosen: Sequence[int] | None = None
+    ) -> VideoPrediction:
+        chances, (odds, is_new_scene) = _chances(analysis), self._odds(analysis, calibration)
+        rows, least = decoding.row_novelty(odds, chances), calibration["least_score"]
+        if chosen is not None:  # Each tag is known to be there.
+            is_chosen = np.isin(range(chances.shape[1]), chosen)
+            chances = is_chosen * chances / chances.max(axis=0)
+        known = decoding.known_segments(chances, rows, calibration["smoothing"])
+        if chosen is not None:
+            best = np.zeros(chances.shape[1])
+            np.maximum.at(best, known.label, known.score)
+            least = np.minimum(least, best[known.label])
+        return _prediction(analysis, decoding.listed(known, known.score >= least), is_new_scene)
+
+    def with_share(self, calibration: Arrays, share: float) -> Arrays:
+        return calibration | {"threshold": novelty.threshold(calibration["known_novelties"], share)}
+
+    def describe(
+        self, analysis: Analysis, bounds: Float[np.ndarray, "N 2"], calibration: Arrays
+    ) -> Float[np.ndarray, "N D"]:
+        rows = analysis.head["input"][: analysis.rows]
+        means = [rows[int(start) : int(end) + 1].mean(axis=0, dtype="f4") for start, end in bounds]
+        return np.reshape(means, (len(bounds), rows.shape[1]))
+
+    def _odds(self, analysis: Analysis, calibration: Arrays) -> tuple[Curve, bool]:
+        """Each row's log-odds of being unknown, and whether the whole scene is a new one."""
+        shape = self.backbone.shape
+        index = Index(Bank(**calibration["bank"]), shape.stream_widths, len(shape.classes))
+        distances = index.distances(rehearsal.steadied(analysis))
+        remoteness = novelty.remoteness(distances)
+        if is_new_scene := bool((remoteness > calibration["most_remoteness"]).any()):
+            # There, a row is judged against the video's other rows.
+            distances -= np.maximum(remoteness - calibration["usual_remoteness"], 0)
+        return novelty.log_odds(distances, calibration["odds"]), is_new_scene
+
+
+def _chances(analysis: Analysis) -> decoding.Chances:
+    return special.expit(analysis.activations[:, :-1].astype(np.float64))
+
+
+def _prediction(analysis: Analysis, found: Detections, is_new_scene: bool) -> VideoPrediction:
+    assert found.listed is not None and found.novelty is not None
+    return VideoPrediction(
+        found,
+        chosen=tuple(np.unique(found.label[found.listed]).tolist()),
+        class_scores=np.exp(analysis.video_logits[:-1].astype(np.float64)),
+        novelty=max(found.novelty[found.listed].tolist(), default=None),
+        is_new_scene=is_new_scene,
+    )

@@ -1,0 +1,59 @@
+"""The log-odds that a row shows an unknown action, learnt by leaving known classes out in turn."""
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import optimize, special
+
+from owtal_jax.localization.decoding.decision import NEVER
+from owtal_jax.localization.models.base import Arrays
+from owtal_jax.localization.models.exemplar.bank import NOTHING, Distances
+
+FEWEST_SEGMENTS = 5
+
+_RIDGE = 0.1
+
+
+def fit_odds(
+    known: Distances, unknown: Distances, label: Int[np.ndarray, " T"], background: int
+) -> Arrays:
+    """Logistic regression, in which every class counts equally, and background as all together.
+
+    Args:
+        known: The rows' distances to the whole bank.
+        unknown: Their distances to a bank without their own class.
+    """
+    is_sure = label != NOTHING
+    known, unknown, label = known[is_sure], unknown[is_sure], label[is_sure]
+    is_action, weights = label != background, 1 / np.bincount(label)[label]
+    weights[is_action] /= weights[is_action].sum()
+    inputs = np.concatenate([known, unknown[is_action]]).reshape(-1, known[0].size)
+    signs = np.repeat([-1, 1], [len(known), is_action.sum()])
+    weights = np.concatenate([weights, weights[is_action]])
+    mean, deviation = inputs.mean(axis=0), inputs.std(axis=0) + 1e-3
+    design = signs[:, None] * np.column_stack([(inputs - mean) / deviation, np.ones(len(inputs))])
+    ridge = np.append(np.full(len(mean), _RIDGE), 0)
+
+    def loss(slopes: Float[np.ndarray, " F"]) -> tuple[float, Float[np.ndarray, " F"]]:
+        margins = design @ slopes
+        value = ridge @ slopes**2 / 2 - weights @ special.log_expit(margins)
+        return value, ridge * slopes - (weights * special.expit(-margins)) @ design
+
+    best = optimize.minimize(loss, np.zeros(len(ridge)), jac=True, method="L-BFGS-B").x
+    slopes = best[:-1] / deviation
+    return {"slopes": slopes.reshape(known.shape[1:]), "bias": np.float64(best[-1] - slopes @ mean)}
+
+
+def log_odds(distances: Distances, odds: Arrays) -> Float[np.ndarray, " T"]:
+    return np.tensordot(distances, odds["slopes"]) + odds["bias"]
+
+
+def remoteness(distances: Distances) -> Float[np.ndarray, " V"]:
+    """How far even a video's more familiar rows lie from the bank."""
+    return np.quantile(distances[:, 0], 0.25, axis=0)
+
+
+def threshold(known: Float[np.ndarray, " N"], share: float) -> float:
+    """The novelty that this share of the known segments exceed."""
+    if len(known) < FEWEST_SEGMENTS:
+        return NEVER
+    return float(np.quantile(known, 1 - share))

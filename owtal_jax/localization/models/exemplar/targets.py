@@ -1,0 +1,101 @@
+"""What each row of a training video shows: as it was marked, or as the first stage believes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import ndimage, special
+
+from owtal_jax.localization.models.base import TrainingSet
+from owtal_jax.localization.models.exemplar.folds import EVERYONE_TRAINS, assign
+from owtal_jax.localization.types import Times
+
+_UNSEEN_SHARE = 0.85
+_SMOOTHING_ROWS = 1.15  # As much as in the first stage's loss.
+_RIVALRY = 0.5  # Below 1, so that actions which overlap in part keep their own bounds.
+_SHARPNESS = 1 / 0.3
+# Shares of a class's highest belief in the video. Around a point, less of it is needed.
+_TAG_CUT, _POINT_CUT = 0.35, 0.2
+
+
+class Marks(NamedTuple):
+    """One video's targets. To save memory, they have a column only for each of its L tags.
+
+    Attributes:
+        shares: How much of each row shows each tagged class.
+        weights: 0 where a row is ignored.
+    """
+
+    tags: Int[np.ndarray, " L"]
+    shares: Float[np.ndarray, "T L"]
+    weights: Float[np.ndarray, " T"]
+
+    def dense(self, rows: Int[np.ndarray, " R"] | slice, classes: int) -> Float[np.ndarray, "R C"]:
+        shares = self.shares[rows]
+        dense = np.zeros((len(shares), classes), np.float32)
+        dense[:, self.tags] = shares
+        return dense
+
+
+def coverage(bounds: Float[np.ndarray, "N 2"], rows: int) -> Float[np.ndarray, " T"]:
+    """The share of each row that lies in any of the intervals."""
+    shares = np.zeros(rows, np.float32)
+    for start, end in bounds:
+        touched = np.arange(int(start), min(int(np.ceil(end)), rows))
+        shares[touched] += np.minimum(end, touched + 1) - np.maximum(start, touched)
+    return np.minimum(shares, 1)
+
+
+def given(labels: Float[np.ndarray, " C"], times: Times, rows: int) -> Marks:
+    """The segments alone. A class without any has shares of 0."""
+    tags = np.flatnonzero(labels)
+    shares = [coverage(times.segments[times.segment_labels == tag], rows) for tag in tags]
+    return Marks(tags, np.reshape(shares, (-1, rows)).T, 1 - coverage(times.ignored, rows))
+
+
+def completed(
+    labels: Float[np.ndarray, " C"], times: Times, logits: Float[np.ndarray, "T K L"], fold: int
+) -> Marks:
+    """The segments, with the first stage's guesses for points and for classes with no time.
+
+    The member that never saw the video counts most, as the others may have memorised it.
+    """
+    marks = given(labels, times, len(logits))
+    mixed = logits.mean(axis=1, dtype=np.float64)
+    if fold != EVERYONE_TRAINS:
+        seen = np.delete(logits, fold, axis=1).mean(axis=1)
+        mixed = _UNSEEN_SHARE * logits[:, fold] + (1 - _UNSEEN_SHARE) * seen
+    mixed = ndimage.gaussian_filter1d(mixed, _SMOOTHING_ROWS, axis=0, mode="nearest")
+    evidence = np.exp(np.clip(mixed, -30, 30), dtype=np.float64)
+    rivals = evidence.sum(axis=1, keepdims=True) - evidence
+    beliefs = evidence / (evidence + 1 + _RIVALRY * rivals)
+    for column, tag in enumerate(marks.tags):
+        belief, points = beliefs[:, column], times.points[times.point_labels == tag].astype(int)
+        if len(points):
+            guess = np.max([_around(belief, point) for point in points], axis=0)
+        elif tag not in times.segment_labels:
+            guess = _sharpened(belief, _TAG_CUT)
+        else:
+            continue
+        marks.shares[:, column] = np.maximum(marks.shares[:, column], guess)
+    return marks
+
+
+def of_all(training: TrainingSet) -> list[Marks]:
+    """What the second stage learns."""
+    left_out_by = assign(training)
+    return list(map(completed, training.labels, training.times, training.proposals, left_out_by))
+
+
+def _around(belief: Float[np.ndarray, " T"], point: int) -> Float[np.ndarray, " T"]:
+    """The stretch of high belief that a point lies in."""
+    shares = _sharpened(belief, _POINT_CUT)
+    shares[point] = 1
+    shares[point:] = np.minimum.accumulate(shares[point:])
+    shares[point::-1] = np.minimum.accumulate(shares[point::-1])
+    return shares
+
+
+def _sharpened(belief: Float[np.ndarray, " T"], cut: float) -> Float[np.ndarray, " T"]:
+    odds = special.logit(np.clip(belief / belief.max(), 1e-6, 1 - 1e-6))
+    return special.expit(_SHARPNESS * (odds - special.logit(cut)))

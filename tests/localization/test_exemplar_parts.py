@@ -1,0 +1,94 @@
+"""The parts of `exemplar`, against worked examples and plain versions of their rules."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.linear_model import LogisticRegression
+
+from owtal_jax.core.annotations.groups import guess_groups
+from owtal_jax.localization.models.base import TrainingSet
+from owtal_jax.localization.models.exemplar import bank, curves, decoding, folds, novelty, targets
+from owtal_jax.localization.types import Detections, Times
+
+
+def test_crossings_lie_between_the_rows_centres():
+    curve = np.array([0, 0.25, 1, 1, 0, 0.75])
+    wanted = [[1.5 + 1 / 3, 4.0], [4.5 + 2 / 3, 6.0]]
+    np.testing.assert_allclose(curves.crossings(curve, np.array([0.5])), wanted)
+
+
+def test_a_level_curve_is_one_segment_and_a_rise_above_a_scene_is_found():
+    level = curves.segments(np.full(8, 0.7), 0, 0.0)
+    assert (level.bounds.tolist(), level.score.tolist()) == ([[0, 8]], [0.7])
+    best = curves.segments(np.repeat([0.4, 0.9, 0.4], 6), 0, 0.0).ranked().bounds[0]
+    np.testing.assert_allclose(best, [6, 12], atol=0.45)
+
+
+def test_a_row_gets_the_share_of_it_that_a_segment_covers():
+    times = Times(np.array([[0.5, 2.25]]), np.array([1]), ignored=np.array([[3.0, 4.0]]))
+    marks = targets.given(np.array([0, 1, 1]), times, 4)
+    assert marks.dense(slice(None), 3).T.tolist() == [[0] * 4, [0.5, 1, 0.25, 0], [0] * 4]
+    assert marks.weights.tolist() == [1, 1, 1, 0]
+
+
+def test_a_tag_marks_every_believed_stretch_and_a_point_only_its_own():
+    logits = np.broadcast_to(np.repeat([-9.0, 9, -9, 9, -9], 6)[:, None, None], (30, 4, 1))
+    point = Times(points=np.array([19.5]), point_labels=np.array([0]))
+    for times, wanted in ((Times(), [0, 1, 0, 1, 0]), (point, [0, 0, 0, 1, 0])):
+        marks = targets.completed(np.ones(1), times, logits, fold=0)
+        assert (marks.shares[:, 0] > 0.5).tolist() == np.repeat(wanted, 6).tolist()
+
+
+def test_a_group_has_one_fold_and_every_member_still_sees_every_class():
+    rng = np.random.default_rng(0)
+    for _ in range(50):
+        labels, groups = rng.random((30, 6)) < 0.15, rng.integers(9, size=30)
+        groups = np.unique(groups, return_inverse=True)[1]
+        fold = folds.assign(TrainingSet(np.ones(30), labels, (), (), groups.tolist()))
+        assert len({*zip(groups, fold, strict=True)}) == len({*groups})
+        for member in range(4):
+            assert (labels[fold != member].any(axis=0) == labels.any(axis=0)).all()
+
+
+def test_distances_are_those_to_the_ten_nearest_rows_of_other_groups_and_classes():
+    rng = np.random.default_rng(0)
+    rows, label, group = rng.normal(size=(300, 7)), rng.integers(3, size=300), np.arange(300) % 5
+    index = bank.Index.of(rows, label, group, np.arange(300), (4, 3), classes=2)
+    queries = rng.normal(size=(270, 7))
+    found = index.distances(queries, group=1, without=0)
+    for kind, kept in ((0, label != 0), (2, label == 2)):
+        for stream, channels in enumerate((slice(4), slice(4, 7))):
+            pair = queries[:, channels], rows[kept & (group != 1), channels]
+            views = cdist(*pair) / pair[0].shape[1] ** 0.5, np.sqrt(2 * cdist(*pair, "cosine"))
+            for view, apart in enumerate(views):
+                wanted = np.log(np.sort(apart)[:, :10].mean(axis=1))
+                np.testing.assert_allclose(found[:, kind, 2 * stream + view], wanted, atol=0.01)
+
+
+def test_the_odds_are_a_weighted_logistic_regression():
+    rng = np.random.default_rng(0)
+    known, label = rng.normal(size=(90, 3, 2)), np.repeat([0, 1, 2], [10, 30, 50])
+    unknown = known + rng.normal(1, 1, known.shape)
+    inputs = np.concatenate([known, unknown[:40]]).reshape(130, 6)
+    inputs = (inputs - inputs.mean(axis=0)) / (inputs.std(axis=0) + 1e-3)
+    weights = np.repeat([1 / 20, 1 / 60, 1 / 50, 1 / 20, 1 / 60], [10, 30, 50, 10, 30])
+    plain = LogisticRegression(C=10, tol=1e-8).fit(inputs, np.arange(130) >= 90, weights)
+    ours = novelty.log_odds(known, novelty.fit_odds(known, unknown, label, background=2))
+    np.testing.assert_allclose(ours, plain.decision_function(inputs[:90]), atol=0.01)
+
+
+def test_a_segment_is_explained_by_known_ones_that_cover_half_of_it():
+    bounds = np.array([[0.0, 4], [1, 10], [8, 12], [20, 21]])
+    found = Detections(np.zeros(4, int), bounds, np.ones(4))
+    known = np.array([[1.0, 3], [2, 4], [9, 9.5]])
+    assert decoding.unexplained(found, known).tolist() == [False, True, True, True]
+    assert decoding.unexplained(found, known[:0]).all()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "groups"),
+    [("p{person}_{n}", 5), ("VID_{person}-{n}", 5), ("clip_{n}", 0), ("{label}/{n}", 0)],
+)
+def test_names_give_groups_unless_they_name_the_class(pattern, groups):
+    labels = {pattern.format(person=n % 5, label=n % 4, n=n): [str(n % 4)] for n in range(40)}
+    assert len(set(guess_groups(labels).values())) == groups
