@@ -1,4 +1,4 @@
-"""Trains `custom` on real features, given paths only: open and closed sets, and empty videos."""
+"""Trains `custom` on `ucf_crime`, given paths only: open and closed sets, and empty videos."""
 
 import json
 import pathlib
@@ -22,10 +22,6 @@ def empty_shares(run: pathlib.Path, annotations: pathlib.Path) -> dict[str, floa
 def main() -> None:
     flags = runs.parser(__doc__, "segments").parse_args()
     data = flags.data
-    hapt = {
-        "data.features": data / "hapt/features",
-        "data.annotations": data / "hapt/annotations.json",
-    }
     ucf_crime = {
         "data.features": f"{data}/ucf_crime/rgb.h5,{data}/ucf_crime/flow.h5",
         "data.annotations": data / "ucf_crime/annotations.json",
@@ -34,19 +30,15 @@ def main() -> None:
     ucf_open = ucf_crime | {"data.unknown": runs.UCF_CRIME_UNKNOWN}
     normal = {"data.train_subsets": "train,train_normal", "data.test_subsets": "test,test_normal"}
     rows = {
-        "hapt open": [hapt | {"data.unknown": unknown} for unknown in runs.HAPT_SPLITS],
-        "hapt closed": [hapt],
-        "hapt closed cell": [hapt | {"method": "cell"}],
-        "ucf_crime closed": [ucf_crime],
-        "ucf_crime with normal": [ucf_crime | normal],
-        "ucf_crime open": [ucf_open],
-        "ucf_crime open cell": [ucf_open | {"method": "cell"}],
+        "ucf_crime closed": ucf_crime,
+        "ucf_crime with normal": ucf_crime | normal,
+        "ucf_crime open": ucf_open,
+        "ucf_crime open cell": ucf_open | {"method": "cell"},
     }
     jobs = [
-        runs.Job(row, f"split{split} seed{seed}", "custom", overrides | {"seed": seed})
+        runs.Job(row, f"seed{seed}", "custom", overrides | {"seed": seed})
         for seed in range(flags.seeds)
-        for row, splits in rows.items()
-        for split, overrides in enumerate(splits)
+        for row, overrides in rows.items()
     ]
     results = runs.run_all(jobs, flags)
     own = (job for job in jobs if job.row == "ucf_crime with normal")
