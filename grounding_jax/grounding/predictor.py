@@ -13,6 +13,7 @@ from jaxtyping import Float
 
 from grounding_jax.grounding.model import Answerer, Model
 from grounding_jax.grounding.models import zero_shot
+from grounding_jax.grounding.models.sentences import Sentence
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core import cli
 from owtal_jax.core.annotations.records import Query
@@ -71,7 +72,7 @@ class Grounder:
         """
         name, _, encoder = os.fspath(directory).partition(":")
         if isinstance(directory, str) and name == zero_shot.NAME:
-            return _ZeroShotGrounder(zero_shot.ZeroShot(encoder))
+            return ZeroShotGrounder(zero_shot.ZeroShot(encoder))
         return cls(Model.load(directory, trust))
 
     def encode(
@@ -139,7 +140,10 @@ class Grounder:
         return self._answerer.encode(self._variables, [0], [len(rows)], lambda _: rows)[0]
 
     def _answer(self, video: EncodedVideo, texts: Sequence[str]) -> list[Answer]:
-        language, duration_s = self._model.language, video.timebase.duration_s
+        return self._ask(video, self._read(texts))
+
+    def _read(self, texts: Sequence[str]) -> list[Sentence]:
+        language = self._model.language
         sentences = language.tag(texts)
         for text, sentence in zip(texts, sentences, strict=True):
             shown = text[:60]
@@ -149,19 +153,23 @@ class Grounder:
                 logger.warning("Only the first %d words of %r are read.", language.max_words, shown)
             if not any(language.has_met(word.text) for word in sentence):
                 logger.warning("The model knows no word of %r, so its answer is a guess.", shown)
+        return sentences
+
+    def _ask(self, video: EncodedVideo, sentences: Sequence[Sentence]) -> list[Answer]:
+        duration_s = video.timebase.duration_s
         outputs = self._answerer.ask(self._variables, [(video.rows, one) for one in sentences])
         return [self._model.decode(one, video.num_rows, duration_s, duration_s) for one in outputs]
 
 
-class _ZeroShotGrounder(Grounder):
+class ZeroShotGrounder(Grounder):
     def __init__(self, rule: zero_shot.ZeroShot) -> None:
-        self._rule, self._features = rule, rule.features
+        self.rule, self._features = rule, rule.features
 
     def _encode(self, rows: Float[np.ndarray, "T F"]) -> Float[np.ndarray, "T D"]:
-        return self._rule.encode(rows)
+        return self.rule.encode(rows)
 
     def _answer(self, video: EncodedVideo, texts: Sequence[str]) -> list[Answer]:
-        return self._rule.answer(video.rows, video.timebase, texts)
+        return self.rule.answer(video.rows, video.timebase, texts)
 
 
 def predict_videos(

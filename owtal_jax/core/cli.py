@@ -47,9 +47,13 @@ def integers(text: str) -> tuple[int, ...]:
     return tuple(int(name) for name in names(text))
 
 
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
+def add_model_flags(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     parser.add_argument(
-        "--model", required=True, metavar="DIR", help="a run directory or its model/"
+        "--model",
+        required=not default,
+        default=default,
+        metavar="DIR",
+        help="a run directory or its model/" + (f" (default: {default})" if default else ""),
     )
     parser.add_argument(
         "--trust",

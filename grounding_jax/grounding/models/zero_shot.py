@@ -39,27 +39,31 @@ class _AnyVersion(FeatureSpec):
 class ZeroShot:
     """Stands where a trained model does."""
 
-    def __init__(self, encoder: str | None = None) -> None:
-        extractor = Extractor.of(encoder or SIGLIP, STRIDE_S)
+    def __init__(self, encoder: str | None = None, stride_s: float = STRIDE_S) -> None:
+        extractor = Extractor.of(encoder or SIGLIP, stride_s)
         pretrained = extractor.open_encoder()
-        self._sentences = batching.Sentences(pretrained)
+        self.sentences = batching.Sentences(pretrained)
         self._width = pretrained.width
         widths = (self._width, extractor.motion.WIDTH)
-        self.features = _AnyVersion(widths, stride_s=STRIDE_S, extractor=extractor)
+        self.features = _AnyVersion(widths, stride_s=stride_s, extractor=extractor)
         logger.info("Zero-shot: our own rule on %s, not DeNet.", extractor.encoder)
 
     def encode(self, rows: Float[np.ndarray, "T F"]) -> Float[np.ndarray, "T D"]:
-        return _unit(rows[:, : self._width])
+        return unit(rows[:, : self._width])
 
     def answer(
         self, frames: Float[np.ndarray, "T D"], timebase: Timebase, texts: Sequence[str]
     ) -> list[Answer]:
         for text in texts:
-            if not any(map(str.isalnum, text)):
-                raise InputError(f"The query {text[:60]!r} has no words. Describe the moment.")
-            if len(self._sentences.tokens(text)) > (limit := self._sentences.max_tokens):
+            check_has_words(text)
+            if len(self.sentences.tokens(text)) > (limit := self.sentences.max_tokens):
                 logger.warning("Only the first %d tokens of %r are read.", limit, text[:60])
-        return [_answer(frames @ _unit(self._sentences([text]))[0], timebase) for text in texts]
+        return [_answer(frames @ unit(self.sentences([text]))[0], timebase) for text in texts]
+
+
+def check_has_words(text: str) -> None:
+    if not any(map(str.isalnum, text)):
+        raise InputError(f"The query {text[:60]!r} has no words. Describe the moment.")
 
 
 def moments(similarity: Float[np.ndarray, " T"]) -> Int[np.ndarray, "N 2"]:
@@ -88,5 +92,5 @@ def _answer(similarity: Float[np.ndarray, " T"], timebase: Timebase) -> Answer:
     return Answer(ranked, duration_s=timebase.duration_s)
 
 
-def _unit(vectors: Float[np.ndarray, "N D"]) -> Float[np.ndarray, "N D"]:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+def unit(vectors: Float[np.ndarray, "... D"]) -> Float[np.ndarray, "... D"]:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -72,8 +72,8 @@ class Table:
 class Source:
     """A file that may hold a table."""
 
-    def __init__(self, path: epath.Path, delimiters: str = ",;\t|") -> None:
-        self.path, self._delimiters = path, delimiters
+    def __init__(self, path: epath.Path, delimiters: str = ",;\t|", min_columns: int = 2) -> None:
+        self.path, self._delimiters, self._min_columns = path, delimiters, min_columns
         self._sheets = workbooks.read_sheets(path) if workbooks.is_workbook(path) else None
         self._text = files.read_text(path, MAX_BYTES) if self._sheets is None else ""
 
@@ -112,7 +112,8 @@ class Source:
             lines = iter(reading)
             top, fault = _top(lines)
             widths = [_header_width(cells, wanted) for _, cells in top]
-            if max(widths, default=0) > 1:  # The widest, as a title may have a heading's word.
+            # The widest, as a title may have a heading's word.
+            if max(widths, default=0) >= self._min_columns:
                 if fault:
                     raise fault
                 yield name, itertools.chain(top[widths.index(max(widths)) :], lines)

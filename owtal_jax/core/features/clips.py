@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import os
 import pathlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Union
 
 import numpy as np
@@ -16,6 +16,7 @@ from owtal_jax.core import annotations
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.features.formats import NothingToReadError
 from owtal_jax.core.features.formats.arrays import check_features
 from owtal_jax.core.features.formats.video_files import VideoFiles
 from owtal_jax.core.features.sources import FeatureSource
@@ -125,12 +126,44 @@ class Inputs:
     def files(self) -> list[str | None]:
         return [self.durations, *(path for text in self.paths for path in _streams(text))]
 
-    def readers(self, spec: FeatureSpec) -> dict[str, Callable[[], Clip]]:
-        """A function that reads each video, by its id."""
+    def check(self, may_be_empty: bool = False) -> None:
+        """Finds a wrong path before a model is loaded."""
+        for path in (path for text in self.paths for path in _streams(text)):
+            with contextlib.suppress(*[NothingToReadError] * may_be_empty):
+                FeatureSource([path]).close()
+
+    def sources(self, spec: FeatureSpec, skip_empty: bool = False) -> dict[str, FeatureSource]:
+        """What holds each video, by its id. `skip_empty` passes over paths that are gone too."""
+        sources: dict[str, FeatureSource] = {}
+        for paths in map(_streams, self.paths):
+            if skip_empty and not all(os.path.lexists(os.path.expanduser(p)) for p in paths):
+                continue
+            try:
+                source = _open(paths, spec, self.stride_s)
+            except NothingToReadError:
+                if skip_empty:
+                    continue
+                raise
+            if twice := sources.keys() & set(source.ids):
+                raise InputError(
+                    f"The inputs hold {some(sorted(twice))} twice. Rename one or, if they are two "
+                    "streams of one video, join their paths with a comma."
+                )
+            sources |= dict.fromkeys(source.ids, source)
+        if self.duration_s is not None and len(sources) > 1:
+            raise InputError(
+                f"--duration_s is for one video, not {len(sources)}. Use --durations=FILE."
+            )
+        return sources
+
+    def readers(
+        self, spec: FeatureSpec, sources: Mapping[str, FeatureSource] | None = None
+    ) -> dict[str, Callable[[], Clip]]:
+        """A function that reads each video, or each of these `sources`, by its id."""
         durations = annotations.read_durations(self.durations) if self.durations else {}
         listed = IdIndex(tuple(durations))
-
-        video_files: list[tuple[VideoFiles, str]] = []
+        sources = self.sources(spec) if sources is None else sources
+        video_files = [(source.videos, video) for video, source in sources.items() if source.videos]
 
         @functools.cache
         def extract_all() -> None:
@@ -147,22 +180,7 @@ class Inputs:
                 extract_all()
             return Clip.read(video, source, video, spec, self.stride_s, duration_s)
 
-        readers: dict[str, Callable[[], Clip]] = {}
-        for text in self.paths:
-            source = _open(_streams(text), spec, self.stride_s)
-            if twice := readers.keys() & set(source.ids):
-                raise InputError(
-                    f"The inputs hold {some(sorted(twice))} twice. Rename one or, if they are two "
-                    "streams of one video, join their paths with a comma."
-                )
-            readers |= {video: functools.partial(read, source, video) for video in source.ids}
-            if source.videos:
-                video_files += [(source.videos, video) for video in source.ids]
-        if self.duration_s is not None and len(readers) > 1:
-            raise InputError(
-                f"--duration_s is for one video, not {len(readers)}. Use --durations=FILE."
-            )
-        return readers
+        return {video: functools.partial(read, source, video) for video, source in sources.items()}
 
 
 def check_encoded(is_own: bool, stride_s: float | None, duration_s: float | None) -> None:

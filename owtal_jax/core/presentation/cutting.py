@@ -41,9 +41,7 @@ class _Part:
 def cut(source: pathlib.Path, start_s: float, end_s: float, target: files.PathLike) -> None:
     """Writes what a player shows between two times. It encodes anew, so any frame can be first."""
     with decoding.opened(source) as (container, stream):
-        first = next(_decoded(_packets(container, stream, -np.inf)), None)
-        if first is None:
-            raise InputError(f"{source} has no frame that can be decoded. Copy it again.")
+        first = _first_frame(source, container, stream)
         part = _Part(source, decoding.clock_origin_s(container, first) + start_s, end_s - start_s)
         size = [first.width * float(stream.sample_aspect_ratio or 1), first.height]
         rate, sound = stream.guessed_rate or 25, _sound_stream(container)
@@ -72,6 +70,22 @@ def was_cut(path: pathlib.Path) -> bool:
             return container.metadata.get("comment") == _MARK
     except InputError:
         return False
+
+
+def frame_at(source: pathlib.Path, time_s: float) -> decoding.Frame:
+    """The frame that a player shows at this time, or the last one."""
+    with decoding.opened(source) as (container, stream):
+        origin_s = decoding.clock_origin_s(container, _first_frame(source, container, stream))
+        aspect = float(stream.sample_aspect_ratio or 1)
+    for _, _, decoded in _shown(_Part(source, origin_s + time_s, 0.0)):
+        return decoding.Frame(decoded, aspect, time_s)
+    raise InputError(f"{source} has no frame at {time_s:g} s. Check that it plays.")
+
+
+def _first_frame(source: pathlib.Path, container: Any, stream: Any) -> Any:
+    if (first := next(_decoded(_packets(container, stream, -np.inf)), None)) is None:
+        raise InputError(f"{source} has no frame that can be decoded. Copy it again.")
+    return first
 
 
 def _encode_pictures(part: _Part, encoder: Any, turns: int) -> Iterator[_Timed]:

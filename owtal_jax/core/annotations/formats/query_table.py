@@ -11,7 +11,7 @@ from owtal_jax.core.errors import InputError
 NAME = "a table of queries (CSV, TSV or xlsx)"
 
 _CHARADES_LINE = re.compile(r"\s*\S+\s+[\d.]+\s+[\d.]+##")
-_QUERY = ("query", "sentence", "caption", "description", "text", "queries")
+QUERY = ("query", "sentence", "caption", "description", "text", "queries")
 
 
 def matches(path: epath.Path) -> bool:
@@ -22,10 +22,10 @@ def matches(path: epath.Path) -> bool:
 
 def read(path: epath.Path, group_by: str | None = None) -> list[Query]:
     """Rows with the same video and sentence are one query with several moments."""
-    table = tables.Source(path).table({"video": tables.VIDEO, "query": _QUERY})
+    table = tables.Source(path).table({"video": tables.VIDEO, "query": QUERY})
     rows = table_rows.read_entries(table, group_by)
     moments: dict[tuple[str, str], dict[Interval, None]] = {}
-    for entry, cell in zip(rows, table.column(_QUERY), strict=True):
+    for entry, cell in zip(rows, table.column(QUERY), strict=True):
         if not (cell or entry.bounds):
             continue
         if entry.bounds is None:

@@ -19,6 +19,10 @@ FORMATS = (
 logger = logging.getLogger(__name__)
 
 
+class NothingToReadError(InputError):
+    """A place with neither features nor videos, which may yet be filled."""
+
+
 def open_reader(where: files.PathLike) -> Reader:
     """The features, or the videos, in a file or folder."""
     if files.is_remote(where):
@@ -32,7 +36,7 @@ def open_reader(where: files.PathLike) -> Reader:
             "Save the features as one of these."
         )
     if reader is None or not reader.files:
-        raise InputError(
+        raise NothingToReadError(
             f"{where} holds no features or videos. Give a folder of videos, one of .npy or .npz "
             "files, or an HDF5 file."
         )

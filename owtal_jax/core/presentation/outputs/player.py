@@ -19,7 +19,7 @@ def write(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
 def _video(video: VideoSpans, page: files.PathLike) -> dict[str, Any]:
     return {
         "id": video.id,
-        "url": _url(video.media, page) if video.media else None,
+        "url": url(video.media, page) if video.media else None,
         "file": video.media.name if video.media else None,
         "duration": max([video.duration_s or 0, *(span.end_s for span in video.spans)]) or 1,
         "spans": [
@@ -35,7 +35,7 @@ def _video(video: VideoSpans, page: files.PathLike) -> dict[str, Any]:
     }
 
 
-def _url(media: pathlib.Path, page: files.PathLike) -> str:
+def url(media: pathlib.Path, page: files.PathLike) -> str:
     """Relative, so that the page and the video can move together."""
     if files.is_remote(page):
         return media.absolute().as_uri()

@@ -1,0 +1,96 @@
+"""Ranks moments across many videos, for sentences or for an example clip."""
+
+import argparse
+import logging
+import re
+
+from grounding_jax.grounding.library import results
+from grounding_jax.grounding.library.library import TOP, Library, check_span, check_top
+from grounding_jax.grounding.models import zero_shot
+from grounding_jax.grounding.predictor import Grounder
+from owtal_jax.core import cli, progress
+from owtal_jax.core.annotations import fields, times
+from owtal_jax.core.annotations.sentences import read_sentences
+from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.features.clips import Inputs
+from owtal_jax.core.presentation.outputs.extras import Extras
+from owtal_jax.core.runtime.process import keep_compiled_programs
+from owtal_jax.core.storage import guards
+
+logger = logging.getLogger("grounding_jax.search")
+
+
+def main() -> None:
+    flags = _parse_flags()
+    write, inputs = cli.by_extension(results.WRITERS, flags.output), Inputs.from_flags(flags)
+    check_top(flags.top)
+    examples = {f"like {text}": _example(text) for text in flags.like}
+    texts = _sentences(flags)
+    also_read = [*flags.queries, *(video for video, _, _ in examples.values())]
+    if write:
+        guards.check_output(flags.output, [*inputs.files, *also_read], flags.model)
+    extras = Extras.checked(flags, inputs, also_read)
+
+    keep_compiled_programs()
+    is_trained = flags.trust and flags.model.partition(":")[0] != zero_shot.NAME
+    model = Grounder.load(flags.model, trust=flags.trust) if is_trained else flags.model
+    library = Library(inputs, model)
+    if library.failures and not library._videos:
+        raise InputError(f"No video could be searched. {next(iter(library.failures.values()))}")
+    found = {text: library.search(text, flags.top) for text in progress.bar(texts, "Asking", "")}
+    found |= {name: library.like(*example, flags.top) for name, example in examples.items()}
+    videos = {name: (v.entry.timebase.duration_s, v.media) for name, v in library._videos.items()}
+    if write:
+        write(flags.output, found, videos)
+        for query in (query for query in found if results.nothing_matches(found[query])):
+            logger.warning("Nothing matches %r well.", query[:200])
+    else:
+        print(results.format_results(found))
+    extras.write(results.by_video(found, videos))
+    if failed := library.failures:
+        raise InputError(
+            f"{len(failed)} of {len(failed) + len(videos)} videos failed: {some(failed)}. "
+            "The rest were searched."
+        )
+
+
+def _parse_flags() -> argparse.Namespace:
+    parser = cli.parser("grounding_jax.search", __doc__)
+    Inputs.add_flags(parser)
+    asked = parser.add_argument_group("what to find; each may be repeated")
+    for flag, metavar, text in (
+        ("--query", "TEXT", "a sentence"),
+        ("--queries", "FILE", "a sentence on each line, or a table with a query column"),
+        ("--like", "VIDEO@START-END", "an example, as in walk.mp4@12-15.5"),
+    ):
+        asked.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
+    cli.add_model_flags(parser, default=zero_shot.NAME)
+    add = parser.add_argument
+    add("--top", type=int, default=TOP, metavar="N", help=f"matches a query (default: {TOP})")
+    add("--output", metavar="FILE", help=f"instead of printing: {', '.join(results.WRITERS)}")
+    Extras.add_flags(parser)
+    flags = parser.parse_intermixed_args()
+    if not (flags.query or flags.queries or flags.like):
+        parser.error("give --query, --queries or --like")
+    return flags
+
+
+def _sentences(flags: argparse.Namespace) -> list[str]:
+    for text in flags.query:
+        zero_shot.check_has_words(text)
+    texts = [fields.sentence(text, "--query") for text in flags.query]
+    texts += [text for path in flags.queries for text in read_sentences(path)]
+    if repeats := len(texts) - len(distinct := list(dict.fromkeys(texts))):
+        logger.info("A repeated query is asked once, which leaves out %d.", repeats)
+    return distinct
+
+
+def _example(text: str) -> tuple[str, float, float]:
+    if not (parts := re.fullmatch(r"(.+)@([^@-]+)-([^@-]+)", text)):
+        raise InputError(f"--like={text} must be VIDEO@START-END, as in walk.mp4@12-15.5.")
+    (start_s,), (end_s,) = times.read_times([f"--like={text}"], [parts[2]], [parts[3]])
+    return parts[1], *check_span(start_s, end_s)
+
+
+if __name__ == "__main__":
+    cli.run(main)
