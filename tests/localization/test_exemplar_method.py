@@ -158,6 +158,26 @@ def test_with_too_few_segments_there_is_no_threshold_and_predict_says_so(tmp_pat
     assert "no threshold" in caplog.text
 
 
+def test_a_lone_training_group_is_calibrated_on_its_videos(tmp_path, rng, caplog):
+    changes = {"data.group_by": r"^v(?:\d(?=\d)|)", "train.steps": 100}  # v0-v9, and v10-v19.
+    localizer = Localizer.load(train(tmp_path, [["brief"], ["click"]] * 10, **changes))
+    assert "so other groups' known actions" in caplog.text
+    videos = [rows_of(draw([name], rng), rng) for name in ["brief", "click"] * 10]
+    assert np.mean([localizer.predict(rows)[0].label == "unknown" for rows in videos]) < 0.5
+    assert localizer.predict(rows_of(draw(["novel"], rng), rng))[0].label == "unknown"
+
+
+def test_a_lone_video_sets_no_threshold(tmp_path, monkeypatch):
+    monkeypatch.setitem(globals(), "SECONDS", 64)
+    run = train(tmp_path, [["brief"] * 8], **{"train.steps": 4})
+    assert json.loads((run / "model/model.json").read_text())["threshold"] is None
+
+
+def test_a_tag_that_every_video_has_is_named_unless_it_has_times(tmp_path, caplog):
+    train(tmp_path, [["brief", "tag"]] * 4, **{"train.steps": 4})
+    assert "Every training video is tagged with tag, so" in caplog.text
+
+
 def test_more_steps_go_to_the_second_network(tmp_path, caplog):
     train(tmp_path, plans := [["brief"], ["tag"]] * 4, **{"train.steps": 4})
     with caplog.at_level("INFO"):

@@ -1,5 +1,6 @@
 """Two stages: the first guesses the times that were not marked, and the second learns them all."""
 
+import logging
 from collections.abc import Callable, Sequence
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Float, Int
 
+from owtal_jax.core.errors import some
 from owtal_jax.core.layers.batch import Batch, Term, Terms
 from owtal_jax.core.runtime.plan import Example, generator
 from owtal_jax.localization.models.base import Analysis, Snippets, TrainingSet
@@ -20,6 +22,8 @@ from owtal_jax.localization.models.segment.backbone import (
     video_shares,
 )
 from owtal_jax.localization.types import Times
+
+logger = logging.getLogger(__name__)
 
 _GUESSING_RATE = 4
 _MOST_GUESSING_STEPS = 750
@@ -55,6 +59,7 @@ class ContextBackbone(SnippetBackbone):
         if stage:
             marks = targets.of_all(training)
         else:
+            _warn_of_gaps(training, self.shape.classes)
             marks = list(map(targets.given, labels, training.times, training.lengths))
 
         def example(video: int, rng: np.random.Generator) -> Example:
@@ -101,6 +106,24 @@ class ContextBackbone(SnippetBackbone):
         self, rows: int, labels: Float[np.ndarray, " C"]
     ) -> Float[np.ndarray, "T K L"]:
         return np.zeros((rows, MEMBERS, int(labels.sum())))
+
+
+def _warn_of_gaps(training: TrainingSet, classes: Sequence[str]) -> None:
+    """Says what these labels cannot teach."""
+    is_vague = training.labels.all(axis=0)
+    for times in training.times:
+        is_vague[times.segment_labels] = is_vague[times.point_labels] = False
+    if is_vague.any():
+        logger.warning(
+            "Every training video is tagged with %s, so nothing shows when it happens. Add "
+            "videos without it, or mark some of its times.",
+            some([classes[label] for label in np.flatnonzero(is_vague).tolist()]),
+        )
+    if len(training.groups) > 1 and len(set(training.groups)) == 1:
+        logger.warning(
+            "The training videos are all of one group, so other groups' known actions will be "
+            "called unknown too often. Add groups, or predict with unknown set to off."
+        )
 
 
 def _window(marks: targets.Marks, length: int, rng: np.random.Generator) -> Int[np.ndarray, " T"]:

@@ -66,6 +66,9 @@ def for_novelty(videos: Sequence[Video], index: Index) -> Arrays:
             for rows, video in by_video
         ]
     )
+    # Within the bank's only group, a segment has nothing to be compared with.
+    is_compared = [(index.bank.group != video.group).any() for video in videos]
+    novelties = novelties[np.repeat(is_compared, [len(video.marked) for video in videos])]
     if len(novelties) < _FEW_SEGMENTS:
         logger.warning(
             "The threshold for unknown actions rests on too few segments (%d), so it is not to "

@@ -9,12 +9,18 @@ from owtal_jax.localization.models.exemplar.network import MEMBERS
 EVERYONE_TRAINS = -1
 
 
+def groups_of(training: TrainingSet) -> Int[np.ndarray, " N"]:
+    """A lone group cannot be left out, so each of its videos counts as one."""
+    groups = np.array(training.groups)
+    return groups if np.ptp(groups) else np.arange(len(groups))
+
+
 def assign(training: TrainingSet) -> Int[np.ndarray, " N"]:
     """Deals out whole groups, rare classes first, so that each class is spread over the members.
 
     No member can spare a group that alone shows some class.
     """
-    labels, groups = training.labels, np.array(training.groups)
+    labels, groups = training.labels, groups_of(training)
     tags = np.zeros((groups.max() + 1, labels.shape[1] + 1))
     np.maximum.at(tags, groups, np.column_stack([labels, ~labels.any(axis=1)]))
     rarest = np.where(tags > 0, tags.sum(axis=0), np.inf)

@@ -31,7 +31,7 @@ def rehearse(
 ) -> tuple[list[Video], bank.Index]:
     """A sample of the videos, and a bank of rows from all, in one pass over the analyses."""
     classes, marks = len(shape.classes), targets.of_all(training)
-    groups, left_out_by = training.groups, folds.assign(training)
+    groups, left_out_by = folds.groups_of(training), folds.assign(training)
     labels = [_row_labels(own, classes) for own in marks]
     label, group = np.concatenate(labels), np.repeat(groups, training.lengths)
     is_kept = bank.sample(label, classes)
