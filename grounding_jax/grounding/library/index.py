@@ -34,10 +34,12 @@ class Question:
 
     Attributes:
         score: From the rows' products with the `directions`, and from their baselines.
+        discount: What every moment loses, from the mean score in the whole library.
     """
 
     directions: Float[np.ndarray, "D K"]
     score: Callable[[Float[np.ndarray, "T K"], Values], Values]
+    discount: Callable[[float], float] = lambda usual: 0.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -98,6 +100,11 @@ class Index:
             self._file.seek(entry.offset + 2 * width * start)
             data = self._file.read(2 * width * (end - start))
         return np.frombuffer(data, np.float16).reshape(-1, width).astype(np.float32)
+
+
+def mean_row(entries: Sequence[Entry]) -> Float[np.ndarray, " D"]:
+    total = np.sum([entry.total for entry in entries], axis=0, dtype=np.float64)
+    return (total / sum(len(entry.baselines) for entry in entries)).astype(np.float32)
 
 
 def shortlist(

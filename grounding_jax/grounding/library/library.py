@@ -157,9 +157,7 @@ class Library:
             example = self._index.rows(videos[name].entry, start, end)
         if not videos:
             return []
-        entries = [each.entry for each in videos.values()]
-        mean = np.sum([e.total for e in entries], axis=0) / sum(len(e.baselines) for e in entries)
-        question = questions.likeness(example, mean.astype(np.float32))
+        question = questions.likeness(example, index.mean_row([v.entry for v in videos.values()]))
         return self._ranked(videos, question, top, without=(name, start, end))
 
     def _add(self, clip: clips.Clip, stamp: str) -> _Video:
@@ -200,16 +198,19 @@ class Library:
         names, entries, found = list(videos), [video.entry for video in videos.values()], []
         sketches = [entry.sketched(question) for entry in entries]
         usual = float(np.concatenate(sketches).mean())
+        variance = 1 - float(np.square(index.mean_row(entries)).sum())
         for position, start, end in index.shortlist(entries, sketches, 2 * top):
             name, entry = names[position], entries[position]
             rows = self._index.rows(entry, start, end)
             scores = question.score(rows @ question.directions, entry.baselines[start:end])
-            scores = moments.smoothed(scores, rows, entry.timebase.stride_s)
+            scores = moments.smoothed(scores, rows, entry.timebase.stride_s, variance)
             if name == without[0]:
                 scores[max(without[1] - start, 0) : max(without[2] - start, 0)] = -np.inf
             for first, last, logit in moments.best(scores, usual, entry.timebase.stride_s, top):
                 start_s, end_s = entry.timebase.seconds(start + np.array([first, last]))
-                found.append((logit, _match(name, start_s, end_s, 0.5 + math.tanh(logit / 2) / 2)))
+                score = 0.5 + math.tanh((logit - question.discount(usual)) / 2) / 2
+                found.append((logit, _match(name, start_s, end_s, score)))
+        # By logit, as the scores of sure matches all round to 1.
         return [match for _, match in sorted(found, key=lambda pair: -pair[0])[:top]]
 
 

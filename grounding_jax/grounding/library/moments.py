@@ -8,21 +8,28 @@ import numpy as np
 
 from grounding_jax.grounding.library.index import Rows, Values
 
+# Chosen on workout's training videos, as docs/search.md tells.
 _REACH_S = 2.0
-_UNLIKENESS = 0.3
+_TOLERANCE = 0.4
+_LEAST_VARIANCE = 0.01
 _FALL = 0.5
-_LEAST_HEIGHT = 0.25
+_LEAST_HEIGHT = 0.5
 _LENGTH_WEIGHT = 0.25
 _LENGTH_LIMITS_S = (1.0, 16.0)
 _USUAL_LENGTH_S = 4.0
 
 
-def smoothed(scores: Values, rows: Rows, stride_s: float) -> Values:
-    """A mean over nearby rows, in which those that look different count for less."""
+def smoothed(scores: Values, rows: Rows, stride_s: float, variance: float) -> Values:
+    """A mean over nearby rows, in which those that look different count for less.
+
+    Args:
+        variance: That of all the library's rows, which says what a large difference is.
+    """
+    tolerance = _TOLERANCE * max(variance, _LEAST_VARIANCE)
     totals, weights = scores.astype(np.float64), np.ones(len(scores))
     for apart in range(1, min(math.ceil(3 * _REACH_S / stride_s) + 1, len(rows))):
         likeness = np.einsum("td,td->t", rows[apart:], rows[:-apart])
-        weight = np.exp((likeness - 1) / _UNLIKENESS - apart * stride_s / _REACH_S)
+        weight = np.exp((likeness - 1) / tolerance - apart * stride_s / _REACH_S)
         totals[apart:] += weight * scores[:-apart]
         totals[:-apart] += weight * scores[apart:]
         weights[apart:] += weight

@@ -17,8 +17,9 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files, pickles
 
 # In cosines. They were chosen on workout's training videos, as docs/search.md tells.
-_SOFTNESS = 0.03
-_GOOD_MARGIN, _MARGIN_PER_LOGIT = 0.06, 0.02
+_SOFTNESS = 0.02
+_GOOD_MARGIN_OF_FRAMES, _GOOD_MARGIN_OF_CLIPS, _MARGIN_PER_LOGIT = 0.065, 0.052, 0.02
+_MOST_USUAL_MARGIN = 0.04
 _GOOD_LIKENESS, _LIKENESS_PER_LOGIT = 0.4, 0.1
 _LEAST_SPREAD = 1e-3
 
@@ -35,7 +36,9 @@ class SentenceReader:
     def __init__(self, rule: ZeroShot) -> None:
         assert rule.features.extractor
         self._sentences, self._checksum = rule.sentences, rule.features.extractor.checksum
-        self._width = rule.features.source_widths[0]
+        encoder = rule.features.extractor.open_encoder()
+        self._width, sees_clips = encoder.width, encoder.frames_per_clip > 1
+        self._good = _GOOD_MARGIN_OF_CLIPS if sees_clips else _GOOD_MARGIN_OF_FRAMES
 
     def baselines(self, rows: Rows) -> Values:
         """A soft maximum of each row's cosines with the everyday sentences."""
@@ -43,14 +46,20 @@ class SentenceReader:
 
     def question(self, text: str) -> Question:
         def score(cosines: Float[np.ndarray, "T 1"], baselines: Values) -> Values:
-            return (cosines[:, 0] - baselines - _GOOD_MARGIN) / _MARGIN_PER_LOGIT
+            return (cosines[:, 0] - baselines - self._good) / _MARGIN_PER_LOGIT
+
+        def discount(usual: float) -> float:
+            """A vague sentence is near to everything. The limit spares one that is true of all."""
+            margin = usual * _MARGIN_PER_LOGIT + self._good
+            return min(margin, _MOST_USUAL_MARGIN) / 2 / _MARGIN_PER_LOGIT
 
         if len(parts := self._parts(text.split())) > 1:
             logger.warning(
                 "%r is too long for the encoder, so it is read in %d parts, whose mean is sought.",
                 *(text[:60], len(parts)),
             )
-        return Question(unit(unit(self._sentences(parts)).mean(axis=0))[:, None], score)
+        direction = unit(unit(self._sentences(parts)).mean(axis=0))
+        return Question(direction[:, None], score, discount)
 
     def _parts(self, words: list[str]) -> list[str]:
         """Halved until each fits the text tower. Some scripts have no spaces to halve it at."""

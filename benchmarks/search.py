@@ -1,0 +1,125 @@
+"""Search across a library: its recall on labelled sentences, and its cost on generated vectors."""
+
+import argparse
+import multiprocessing
+import os
+import pathlib
+import resource
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+from grounding_jax import Library, Match
+from grounding_jax.grounding.models.zero_shot import unit
+from owtal_jax.core.annotations.formats import query_table
+from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.annotations.records import Query
+from owtal_jax.core.features.sources import FeatureSource
+from owtal_jax.core.intervals import iou
+from owtal_jax.core.storage import files
+
+SENTENCE = "a dog catches a ball"
+PLANTED_S = (1001, 1006)
+SHOT_S = 8
+DISTINCT_HOURS = 10
+
+
+def recall(flags: argparse.Namespace) -> None:
+    """A hit is the right video at IoU 0.5. Each query is asked again with that video left out."""
+    library = Library(flags.videos, flags.model)
+    paths = FeatureSource([flags.videos])._readers[0].files
+    queries, ids = query_table.read(files.open_path(flags.queries)), IdIndex(paths)
+
+    def is_hit(match: Match, query: Query) -> bool:
+        overlaps = iou(np.array([match.start_s, match.end_s]), np.array(query.moments))
+        return match.video == ids.find(query.video) and overlaps.max() >= 0.5
+
+    outcomes = []
+    for video in paths:
+        others = Library([paths[other] for other in paths if other != video], library._grounder)
+        for query in (query for query in queries if ids.find(query.video) == video):
+            matches, without = library.search(query.text, 5), others.search(query.text, 1)
+            hits = [is_hit(match, query) for match in matches]
+            outcomes.append((hits[0], any(hits), not matches[0].is_good, not without[0].is_good))
+    names = ("R@1", "R@5", "Nothing matches well, with the video", "and without it")
+    print(f"{len(outcomes)} queries, {len(paths)} videos; in percent, with standard errors")
+    for name, share in zip(names, np.mean(outcomes, axis=0), strict=True):
+        print(
+            f"{name}: {100 * share:.1f} ± {100 * (share * (1 - share) / len(outcomes)) ** 0.5:.1f}"
+        )
+
+
+def scale(flags: argparse.Namespace) -> None:
+    """Each size in a process of its own, for its own peak of memory."""
+    print("| Hours | Load, s | Sentence, s | Example, s | Peak memory, GB | Index, GB | Found |")
+    print("|---|---|---|---|---|---|---|")
+    for hours in flags.hours:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            print(pool.submit(measure, flags.model, hours).result(), flush=True)
+
+
+def measure(model: str, hours: int) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        library = Library(folder, model)
+        generate(pathlib.Path(folder), library, hours)
+        load_s = seconds(library.refresh, 1)
+        best = library.search(SENTENCE)[0]
+        sentence_s = seconds(lambda: library.search(SENTENCE), 7)
+        example_s = seconds(lambda: library.like("planted", *PLANTED_S), 7)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    parts = [part for video in library._videos.values() for part in vars(video.entry).values()]
+    held = sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
+    found = best.video == "planted" and iou(np.array([best.start_s, best.end_s]), PLANTED_S) >= 0.5
+    cells = (load_s, sentence_s, example_s, peak / 1e9, held / 1e9)
+    return f"| {hours:,} | {' | '.join(f'{cell:.3f}' for cell in cells)} | {bool(found)} |"
+
+
+def generate(folder: pathlib.Path, library: Library, hours: int) -> None:
+    """Videos of an hour, of which one holds the sentence. Most are links, to spare the disk."""
+    spec, generator = library._grounder._features, np.random.default_rng(0)
+    sought = library._reader.question(SENTENCE).directions[:, 0]
+    rows, width = round(3600 / spec.stride_s), sum(spec.source_widths)
+    for hour in range(hours):
+        path = folder / (f"{hour}.npy" if hour else "planted.npy")
+        if hour > DISTINCT_HOURS:
+            os.link(folder / f"{1 + hour % DISTINCT_HOURS}.npy", path)
+            continue
+        shots = generator.normal(size=(3600 // SHOT_S, width)).repeat(rows * SHOT_S // 3600, axis=0)
+        video = unit(shots + 0.5 * generator.normal(size=(rows, width)))
+        if not hour:
+            start, end = (round(time_s / spec.stride_s) for time_s in PLANTED_S)
+            video[start:end, : len(sought)] += 0.3 * sought
+        np.save(path, video.astype(np.float16))
+
+
+def seconds(work: Callable[[], object], repeats: int) -> float:
+    """The median, by the clock."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="zero-shot")
+    commands = parser.add_subparsers(required=True)
+    labelled = commands.add_parser("recall")
+    labelled.add_argument("videos", help="a folder of videos, or of their features")
+    labelled.add_argument("queries", help="a table with the columns video,start,end,query")
+    labelled.set_defaults(run=recall)
+    generated = commands.add_parser("scale")
+    generated.add_argument("hours", type=int, nargs="*", default=[1, 100, 1000])
+    generated.set_defaults(run=scale)
+    flags = parser.parse_args()
+    flags.run(flags)
+
+
+if __name__ == "__main__":
+    main()
