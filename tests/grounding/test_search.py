@@ -266,6 +266,7 @@ def test_the_page_shows_pictures_and_plays_at_the_moment(run, folder, tmp_path, 
         ("q.txt", "id\tquery\n1\ta dog, text\n2\ttwo cats\n"),
         ("q.csv", 'query\n"a dog, text"\ntwo cats\n'),
         ("q.csv", "query\na dog, text\ntwo cats\n"),
+        ("q.csv", 'query,\n"a dog, text",\ntwo cats,\n'),
         ("q.csv", "My queries\nvideo;Query\nv;a dog, text\nv;\nv;two cats\n"),
     ],
 )

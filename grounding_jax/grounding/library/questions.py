@@ -1,7 +1,6 @@
 """A sentence or an example, as a logit for each row that is positive where the row fits well."""
 
 import contextlib
-import functools
 import importlib.resources
 import io
 import logging
@@ -20,7 +19,7 @@ from owtal_jax.core.storage import files, pickles
 _SOFTNESS = 0.02
 _GOOD_MARGIN_OF_FRAMES, _GOOD_MARGIN_OF_CLIPS, _MARGIN_PER_LOGIT = 0.065, 0.052, 0.02
 _MOST_USUAL_MARGIN = 0.04
-_GOOD_LIKENESS, _LIKENESS_PER_LOGIT = 0.4, 0.1
+_GOOD_LIKENESS, _LIKENESS_PER_LOGIT = 0.35, 0.1
 _LEAST_SPREAD = 1e-3
 
 logger = logging.getLogger(__name__)
@@ -35,9 +34,9 @@ class SentenceReader:
 
     def __init__(self, rule: ZeroShot) -> None:
         assert rule.features.extractor
-        self._sentences, self._checksum = rule.sentences, rule.features.extractor.checksum
-        encoder = rule.features.extractor.open_encoder()
-        self._width, sees_clips = encoder.width, encoder.frames_per_clip > 1
+        self._sentences, encoder = rule.sentences, rule.features.extractor.open_encoder()
+        self._everyday = self._read_everyday(encoder.checksum, encoder.width)
+        sees_clips = encoder.frames_per_clip > 1
         self._good = _GOOD_MARGIN_OF_CLIPS if sees_clips else _GOOD_MARGIN_OF_FRAMES
 
     def baselines(self, rows: Rows) -> Values:
@@ -71,16 +70,15 @@ class SentenceReader:
             return [text]
         return self._parts(words[: len(words) // 2]) + self._parts(words[len(words) // 2 :])
 
-    @functools.cached_property
-    def _everyday(self) -> Float[np.ndarray, "N D"]:
+    def _read_everyday(self, checksum: str, width: int) -> Float[np.ndarray, "N D"]:
         """Kept in the cache, as a CPU takes many seconds to read them."""
         listed = (importlib.resources.files(__package__) / "everyday.toml").read_text("utf-8")
         texts = tomllib.loads(listed)["sentences"]
-        name = f"{self._checksum}-{files.digest(repr(texts).encode())}.npy"
+        name = f"{checksum}-{files.digest(repr(texts).encode())}.npy"
         path = files.cache_dir() / "sentences" / name
         with contextlib.suppress(InputError), pickles.reading(path):  # Absent or damaged.
             kept = np.load(path, allow_pickle=False)
-            if kept.shape == (len(texts), self._width) and np.isfinite(kept).all():
+            if kept.shape == (len(texts), width) and np.isfinite(kept).all():
                 return kept
         shown = progress.bar(texts, "Preparing the encoder", "sentence")
         vectors = unit(np.concatenate([self._sentences([text]) for text in shown]))

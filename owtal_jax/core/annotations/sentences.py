@@ -37,7 +37,9 @@ def _column(path: files.PathLike) -> dict[str, str] | None:
         for source in sources:
             if source.has({"query": headings}):
                 table = source.table({"query": headings})
-                cells = map(fields.unescaped, table.column(headings))
+                # One column may be followed by empty ones, which the header then shows too.
+                tail = table.header[0].removeprefix(table.header[0].rstrip(",;|"))
+                cells = (fields.unescaped(c.removesuffix(tail)) for c in table.column(headings))
                 return dict(zip(table.places, cells, strict=True))
     if is_table:
         raise InputError(f"{path} has no header row with a column called query. Add one.")
