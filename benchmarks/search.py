@@ -92,7 +92,7 @@ def generate(folder: pathlib.Path, library: Library, hours: int) -> None:
         video = unit(shots + 0.5 * generator.normal(size=(rows, width)))
         if not hour:
             start, end = (round(time_s / spec.stride_s) for time_s in PLANTED_S)
-            video[start:end, : len(sought)] += 0.3 * sought
+            video[start:end, : len(sought)] += sought  # A faint one would lose to chance.
         np.save(path, video.astype(np.float16))
 
 

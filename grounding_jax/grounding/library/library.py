@@ -207,11 +207,14 @@ class Library:
             if name == without[0]:
                 scores[max(without[1] - start, 0) : max(without[2] - start, 0)] = -np.inf
             for first, last, logit in moments.best(scores, usual, entry.timebase.stride_s, top):
-                start_s, end_s = entry.timebase.seconds(start + np.array([first, last]))
-                score = 0.5 + math.tanh((logit - question.discount(usual)) / 2) / 2
-                found.append((logit, _match(name, start_s, end_s, score)))
+                found.append((logit, name, start + first, start + last))
+        matches = []
         # By logit, as the scores of sure matches all round to 1.
-        return [match for _, match in sorted(found, key=lambda pair: -pair[0])[:top]]
+        for logit, name, *bounds in sorted(found, key=lambda moment: -moment[0])[:top]:
+            start_s, end_s = videos[name].entry.timebase.seconds(np.array(bounds))
+            score = 0.5 + math.tanh((logit - question.discount(usual)) / 2) / 2
+            matches.append(_match(name, start_s, end_s, score))
+        return matches
 
 
 def check_top(top: Any) -> None:

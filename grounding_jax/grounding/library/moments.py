@@ -44,9 +44,10 @@ def best(scores: Values, usual: float, stride_s: float, top: int) -> list[tuple[
         usual: The mean score in the whole library.
     """
     found = []
+    shortest_s, longest_s = _LENGTH_LIMITS_S
     for start, end in itertools.islice(_spans(scores.copy(), usual), top):
         # A few seconds that fit are better evidence than one frame that does.
-        length_s = np.clip((end - start) * stride_s, *_LENGTH_LIMITS_S)
+        length_s = min(max((end - start) * stride_s, shortest_s), longest_s)
         evidence = _LENGTH_WEIGHT * math.log(length_s / _USUAL_LENGTH_S)
         found.append((start, end, float(scores[start:end].mean()) + evidence))
     return found
