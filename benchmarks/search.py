@@ -14,10 +14,10 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from grounding_jax import Library, Match
-from grounding_jax.grounding.models.zero_shot import unit
 from owtal_jax.core.annotations.formats import query_table
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Query
+from owtal_jax.core.encoders.phrases import unit
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.intervals import iou
 from owtal_jax.core.storage import files

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from owtal_jax.localization.config import default_config
     from owtal_jax.localization.evaluation import evaluate
     from owtal_jax.localization.models.base import Method
-    from owtal_jax.localization.predictor import Detection, Localizer
+    from owtal_jax.localization.predictor import Detection, Localizer, UnknownGroup
     from owtal_jax.localization.task import train_and_evaluate
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Localizer",
     "Method",
     "Term",
+    "UnknownGroup",
     "default_config",
     "evaluate",
     "nn",
@@ -33,6 +34,7 @@ lazy.export(
         "Localizer": "owtal_jax.localization.predictor:Localizer",
         "Method": "owtal_jax.localization.models.base:Method",
         "Term": "owtal_jax.core.layers.batch:Term",
+        "UnknownGroup": "owtal_jax.localization.predictor:UnknownGroup",
         "default_config": "owtal_jax.localization.config:default_config",
         "evaluate": "owtal_jax.localization.evaluation:evaluate",
         "nn": "owtal_jax.nn:",

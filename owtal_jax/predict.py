@@ -1,10 +1,11 @@
-"""Finds the actions in videos with a trained model."""
+"""Finds the actions in videos with a trained model, or by name with --model=zero-shot."""
 
 from owtal_jax.core import cli
 from owtal_jax.core.features.clips import Inputs
 from owtal_jax.core.presentation.outputs.extras import Extras
 from owtal_jax.core.runtime.process import keep_compiled_programs
 from owtal_jax.core.storage import guards
+from owtal_jax.localization.models.words import names
 from owtal_jax.localization.predictor import Localizer, predict_videos
 from owtal_jax.localization.reporting.outputs import WRITERS, format_detections, short_lists
 
@@ -25,17 +26,30 @@ def main() -> None:
         metavar="auto|off|SHARE",
         help="off gives only known classes; SHARE is how many known segments may be called unknown",
     )
+    parser.add_argument(
+        "--classes", metavar="A,B|FILE.txt", help="with --model=zero-shot: the actions to find"
+    )
+    parser.add_argument(
+        "--names",
+        metavar="A,B|FILE.txt|off",
+        help="what unknown segments may be guessed to be (default: a list of everyday actions)",
+    )
     flags = parser.parse_intermixed_args()
     write = cli.by_extension(WRITERS, flags.output)
     inputs = Inputs.from_flags(flags)
+    also_read = [flags.annotations, flags.classes, flags.names]
     if write:
-        guards.check_output(flags.output, [flags.annotations, *inputs.files], flags.model)
-    extras = Extras.checked(flags, inputs, [flags.annotations])
+        guards.check_output(flags.output, [*also_read, *inputs.files], flags.model)
+    extras = Extras.checked(flags, inputs, also_read)
+    classes = names.from_flag(flags.classes, "--classes")
+    guessed = () if flags.names == "off" else names.from_flag(flags.names, "--names")
+    if classes:  # Before an encoder is downloaded.
+        inputs.check()
 
     keep_compiled_programs()
-    localizer = Localizer.load(flags.model, trust=flags.trust)
+    localizer = Localizer.load(flags.model, trust=flags.trust, classes=classes)
     predictions, media, failures = predict_videos(
-        localizer, inputs, flags.annotations, flags.all, flags.unknown
+        localizer, inputs, flags.annotations, flags.all, flags.unknown, guessed
     )
     if write:
         write(flags.output, predictions, media)

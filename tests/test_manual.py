@@ -237,7 +237,10 @@ def assert_segments(printed, labels, duration_s):
 
 @pytest.mark.slow
 def test_readme(reader):
+    videos.tiny_encoder("microsoft/xclip-base-patch32", "xclip")
+    videos.write_video("my_video.mp4", videos.scene([("climb", 2, 5)]), SECONDS)
     reader.follow("README.md")
+    assert reader.printed("zero-shot").startswith("my_video")
     assert_finished("runs/demo", "runs/demo_grounding")
     assert "someone kicks a ball" in reader.printed("grounding_jax.predict")
     assert all(tool in reader.printed("make test") for tool in ("ruff", "mypy", "pytest"))
@@ -290,6 +293,24 @@ def test_your_videos(reader):
     assert reader.names["metrics"] == read("runs/moments/metrics.json")
     assert {file.stem for file in pathlib.Path("features").glob("*.npz")} == set(clips)
     assert "clip1" in reader.printed("--model=runs/i3d")
+
+
+@pytest.mark.slow
+def test_names(reader):
+    videos.tiny_encoder("microsoft/xclip-base-patch32", "xclip")
+    takes = [take + name for take in ("", "take0_", "take1_", "take2_") for name in ("gym", "yard")]
+    for seed, name in enumerate(takes):
+        scene = videos.scene([("climb", 1, 4), ("slide", 5, 7)], seed)
+        videos.write_video(f"videos/{name}.mp4", scene, SECONDS)
+    rows = [f"{name},1,4,jump\n" for name in takes]
+    pathlib.Path("labels.csv").write_text("".join(["video,start,end,label\n", *rows]))
+    given = ["--config.data.features=videos", "--config.data.annotations=labels.csv"]
+    reader._module("owtal_jax.train", ["--config=custom", "--workdir=runs/mine", *given])
+
+    reader.follow("docs/names.md")
+    assert "knows jump, lunges, plank" in reader.printed("owtal_jax.teach")
+    assert reader.names["taught"].classes == ("jump", "lunges", "plank", "sit ups")
+    assert {row["video"] for row in table_rows("found.csv")} == set(takes)
 
 
 def features(seed, *shape):

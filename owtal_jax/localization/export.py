@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from owtal_jax.core.errors import InputError
 from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.runtime import exporting
 from owtal_jax.core.storage import files
@@ -26,6 +27,11 @@ def graph(model: Model, stage: int) -> exporting.Graph:
 
 
 def export(model: Model, folder: files.PathLike, format: str) -> None:
+    if model.lessons:
+        raise InputError(
+            "An export holds only the networks, and would lose what this model was taught. "
+            "Export the model that it was made from, or train one with all the classes."
+        )
     stages = range(model.method.backbone.training_only_stages, len(model.stages))
     graphs = [graph(model, stage) for stage in stages]
     small, extra_files = dict(model.calibration), {}

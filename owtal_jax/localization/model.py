@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import flax.linen as nn
 import jax
@@ -25,6 +25,7 @@ from owtal_jax.core.timebase import Timebase
 from owtal_jax.localization import TASK, models
 from owtal_jax.localization.decoding import decision
 from owtal_jax.localization.models.base import Analysis, Arrays, Method, Shape, Snippets
+from owtal_jax.localization.models.lessons import Lessons
 from owtal_jax.localization.types import VideoPrediction
 
 
@@ -45,6 +46,7 @@ class _Description(TypedDict):
     closed_set: bool
     features: FeatureDescription
     notes: tuple[str, ...]
+    taught_classes: NotRequired[tuple[str, ...]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Model:
         stages: The variables of each stage's network.
         closed_set: Whether the model never answers unknown.
         notes: Sentences on any stand-ins and generated data behind the model.
+        lessons: What was taught after training. New classes follow the network's own.
     """
 
     names: Mapping[str, str]
@@ -68,6 +71,7 @@ class Model:
     calibration: Arrays
     closed_set: bool = False
     notes: tuple[str, ...] = ()
+    lessons: Lessons | None = None
 
     @property
     def threshold(self) -> float | None:
@@ -97,16 +101,16 @@ class Model:
         self, analysis: Analysis, timebase: Timebase, only: Sequence[int] | None = None
     ) -> VideoPrediction:
         """Ranked detections in seconds: of whatever is there, or `only` of these known classes."""
+        trained = len(self.method.backbone.shape.classes)
         if self.closed_set or only is not None:
-            prediction = self.method.decode_known(analysis, self.calibration, only)
+            chosen = None if only is None else [label for label in only if label < trained]
+            prediction = self.method.decode_known(analysis, self.calibration, chosen)
         else:
             prediction = self.method.decode(analysis, self.calibration)
-        bounds = timebase.seconds(prediction.detections.bounds)
-        detections = dataclasses.replace(prediction.detections, bounds=bounds)
-        detections = detections[bounds[:, 1] > bounds[:, 0]].ranked()
-        return dataclasses.replace(
-            prediction, detections=detections, duration_s=timebase.duration_s
-        )
+        if self.lessons:
+            assert analysis.taught is not None
+            prediction = self.lessons.added_to(prediction, analysis.taught, trained, only)
+        return prediction.in_seconds(timebase)
 
     def description(self) -> dict[str, Any]:
         parts: dict[str, Any] = {"backbone": self.method.backbone, "method": self.method}
@@ -115,7 +119,7 @@ class Model:
                 key: {"name": self.names[key], "options": dataclasses.asdict(part.options)}
                 for key, part in parts.items()
             },
-            "classes": self.classes,
+            "classes": self.method.backbone.shape.classes,
             "median_rows": self.method.backbone.shape.median_rows,
             "networks": len(self.stages),
             "threshold": self.threshold,
@@ -127,7 +131,11 @@ class Model:
     def save(self, folder: files.PathLike) -> None:
         arrays = {f"network{index}": stage for index, stage in enumerate(self.stages)}
         arrays |= {"calibration": self.calibration, "features": self.features.arrays()}
-        SavedModel(TASK, self.description(), arrays).save(folder)
+        description = self.description()
+        if self.lessons:
+            arrays["lessons"] = self.lessons._asdict()
+            description["taught_classes"] = self.classes[len(description["classes"]) :]
+        SavedModel(TASK, description, arrays, version=2 if self.lessons else 1).save(folder)
 
     @classmethod
     def load(cls, folder: files.PathLike, trust: Sequence[type | str] = ()) -> "Model":
@@ -139,12 +147,13 @@ class Model:
         return cls(
             names={key: stored[key]["name"] for key in ("backbone", "method")},
             method=models.METHODS.restore(stored["method"], trust, backbone),
-            classes=stored["classes"],
+            classes=(*stored["classes"], *stored.get("taught_classes", ())),
             features=features,
             stages=[arrays[f"network{index}"] for index in range(stored["networks"])],
             calibration=arrays["calibration"],
             closed_set=stored["closed_set"],
             notes=stored["notes"],
+            lessons=Lessons(**arrays["lessons"]) if saved.version > 1 else None,
         )
 
 

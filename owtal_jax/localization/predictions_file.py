@@ -34,6 +34,7 @@ class _Entry(msgspec.Struct, omit_defaults=True, gc=False):
     novelty: Any = None
     known_label: str | None = None
     listed: bool | None = None
+    guessed_names: Any = None
 
 
 class _Video(msgspec.Struct, omit_defaults=True):
@@ -54,6 +55,8 @@ def write_predictions(path: files.PathLike, predictions: Predictions) -> None:
             _Entry(label, score, (start, end), novelty)
             for label, start, end, score, novelty in video.rows(predictions.classes)
         ]
+        for entry in results[name]:
+            entry.guessed_names = list(video.guessed(entry.label, *entry.segment)) or None
         if (known := video.detections.known_label) is not None:
             for entry, label in zip(results[name], known.tolist(), strict=True):
                 entry.known_label = names[label]
@@ -70,6 +73,14 @@ def write_predictions(path: files.PathLike, predictions: Predictions) -> None:
         "scoring": None if predictions.scoring is None else dict(predictions.scoring),
         "short_list": predictions.has_short_list,
     }
+    if predictions.groups:
+        content["unknown_groups"] = [
+            {
+                "guessed_names": group.guesses,
+                "members": [{"video": video, "segment": span} for video, *span, _ in group.members],
+            }
+            for group in predictions.groups
+        ]
     content |= msgspec.to_builtins({"videos": videos, "results": results})
     files.write_json(path, content, indent=None)
 

@@ -1,22 +1,34 @@
 """Prediction: `encode` reads a video and runs the networks once, and `predict` decodes that."""
 
 import dataclasses
+import functools
 import logging
+import os
 import pathlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from owtal_jax.core import annotations, cli
 from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.errors import InputError, some, suggest
 from owtal_jax.core.features import clips
 from owtal_jax.core.features.clips import Features
 from owtal_jax.core.runtime.devices import Devices
-from owtal_jax.core.storage import files
+from owtal_jax.core.storage import files, guards
 from owtal_jax.core.timebase import Timebase
+from owtal_jax.localization import examples, teaching, unknowns
 from owtal_jax.localization.decoding.suppression import shortlist
 from owtal_jax.localization.model import Analyser, Model
 from owtal_jax.localization.models.base import Analysis
+from owtal_jax.localization.models.words import zero_shot
+from owtal_jax.localization.models.words.guessing import Guesser
+from owtal_jax.localization.models.words.zero_shot import ZeroShot
 from owtal_jax.localization.types import Predictions, VideoPrediction
+
+_FEWEST_ROWS = 3
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +41,7 @@ class Detection:
         label: A known class, or "unknown".
         score: Ranks detections of the same label. It is not a probability.
         novelty: Larger for what is more likely unknown; None if the method has no such score.
+        guesses: Names that might fit a listed unknown segment, the likeliest first.
     """
 
     label: str
@@ -36,20 +49,35 @@ class Detection:
     end_s: float
     score: float
     novelty: float | None
+    guesses: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class UnknownGroup:
+    """Unknown segments of several videos that look alike, and may be one new class.
+
+    Attributes:
+        members: Each segment after the name of its video, the most typical first.
+        guesses: Names that might fit them all.
+    """
+
+    members: tuple[tuple[str, Detection], ...]
+    guesses: tuple[str, ...]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EncodedVideo:
     """The networks' outputs for one video. Its fields are private."""
 
-    model: Model = dataclasses.field(repr=False)
+    model: Model | ZeroShot = dataclasses.field(repr=False)
     name: str
-    analysis: Analysis = dataclasses.field(repr=False)
+    analysis: Any = dataclasses.field(repr=False)
     timebase: Timebase
+    rows: np.ndarray = dataclasses.field(repr=False)
 
     def decode(
-        self, labels: Sequence[str] | None, all: bool, unknown: str | float = "auto"
-    ) -> VideoPrediction:
+        self, labels: Sequence[str] | None, all: bool, unknown: str | float, guess: Guesser
+    ) -> tuple[VideoPrediction, unknowns.Unknowns | None]:
         classes, only = self.model.classes, None
         if labels is not None:
             labels = [labels] if isinstance(labels, str) else labels
@@ -60,18 +88,26 @@ class EncodedVideo:
                     )
             only = sorted(set(map(classes.index, labels)))
         full = self.model.answering(unknown).decode(self.analysis, self.timebase, only)
-        if full.is_new_scene:
+        if full.is_new_scene and len(self.rows) < _FEWEST_ROWS:
+            logger.warning("%s: %.2g s is too short to judge.", self.name, self.timebase.duration_s)
+        elif full.is_new_scene:
             logger.warning(
-                "%s is unlike every training video from start to end, so its results are less "
+                "%s: unlike every training video from start to end, so the results are less "
                 "certain. That is a new scene or camera more often than a new action; label a "
                 "few such videos and train again.",
                 self.name,
             )
-        return full if all else dataclasses.replace(full, detections=shortlist(full.detections))
+        shown = full if all else dataclasses.replace(full, detections=shortlist(full.detections))
+        if isinstance(self.model, ZeroShot):
+            return shown, None
+        own = unknowns.Unknowns.of(
+            self.model, full.detections, self.analysis, self.rows, self.timebase
+        )
+        return unknowns.with_guesses(shown, own, guess), own
 
 
 class Localizer:
-    """Finds known and unknown actions with a trained model.
+    """Finds known and unknown actions with a trained model, or actions by their names.
 
     Example:
         >>> localizer = owtal_jax.Localizer.load("runs/mine")
@@ -79,21 +115,40 @@ class Localizer:
         ...     print(found.label, found.start_s, found.end_s)
     """
 
-    def __init__(self, model: Model) -> None:
-        devices = Devices.first()
-        self._model, self._stages = model, devices.replicate(model.stages)
-        self._analyser = Analyser(model.method, devices)
-        self._has_warned = False
+    def __init__(self, model: Model | ZeroShot) -> None:
+        self._model, self._has_warned = model, False
+        self._guesser = functools.lru_cache(maxsize=4)(
+            functools.partial(Guesser, model.features, model.classes)
+        )
 
     @classmethod
-    def load(cls, directory: files.PathLike, *, trust: Sequence[type | str] = ()) -> "Localizer":
+    def load(
+        cls,
+        directory: files.PathLike,
+        *,
+        trust: Sequence[type | str] = (),
+        classes: Sequence[str] | None = None,
+    ) -> "Localizer":
         """Opens a saved model.
 
         Args:
-            directory: A run directory, or its `model/`.
+            directory: A run directory, or its `model/`. "zero-shot" needs no training, and
+                "zero-shot:ENCODER" takes another encoder than X-CLIP.
             trust: Your own backbone or method classes, or their import paths, if it uses any.
+            classes: For "zero-shot", the names of the actions to find.
         """
-        return cls(Model.load(directory, trust))
+        name, _, encoder = os.fspath(directory).partition(":")
+        is_by_name = isinstance(directory, str) and name == zero_shot.NAME
+        if classes is None and is_by_name and not os.path.isdir(directory):
+            raise InputError(f'{name} needs the names of actions, as in --classes="jump,wave".')
+        if classes is None:
+            return cls(Model.load(directory, trust))
+        if not is_by_name:
+            raise InputError(
+                f"Classes are named for {zero_shot.NAME} alone. Give that as the model, or add "
+                f"classes to {directory} with `python -m owtal_jax.teach`."
+            )
+        return cls(ZeroShot(classes, encoder))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -115,8 +170,8 @@ class Localizer:
             >>> jumps = localizer.predict(video, labels=["jump"])
         """
         clip = clips.one_clip(features, self._model.features, stride_s, duration_s)
-        (analysis,) = self._analyser(self._stages, [len(clip.rows)], lambda _: clip.rows)
-        return EncodedVideo(self._model, clip.name, analysis, clip.timebase)
+        analysis = self._analyse(clip.rows)
+        return EncodedVideo(self._model, clip.name, analysis, clip.timebase, clip.rows)
 
     def predict(
         self,
@@ -127,6 +182,7 @@ class Localizer:
         labels: Sequence[str] | None = None,
         all: bool = False,
         unknown: str | float = "auto",
+        names: Sequence[str] | None = None,
     ) -> list[Detection]:
         """The actions in one video, best first.
 
@@ -136,16 +192,106 @@ class Localizer:
             all: Gives the full ranking in place of a short list without near-duplicates.
             unknown: "off" answers only with known classes. A share, such as 0.1, is how many
                 known segments may be called unknown. "auto" is the model's own threshold.
+            names: What unknown segments may be guessed to be, in place of our list of everyday
+                actions. An empty list turns guessing off.
         """
         self._answering(unknown, is_tagged=labels is not None)
-        if isinstance(video := features, EncodedVideo):
-            clips.check_encoded(video.model is self._model, stride_s, duration_s)
-        else:
-            video = self.encode(video, stride_s=stride_s, duration_s=duration_s)
-        return [Detection(*row) for row in video.decode(labels, all, unknown).rows(self.classes)]
+        guess = self._guessing(names)
+        video = self._encoded(features, stride_s, duration_s)
+        prediction, _ = video.decode(labels, all, unknown, guess)
+        return _detections(prediction, self.classes)
 
-    def _answering(self, unknown: str | float, is_tagged: bool) -> Model:
+    def group_unknown(
+        self,
+        videos: Mapping[str, Features | EncodedVideo],
+        *,
+        unknown: str | float = "auto",
+        names: Sequence[str] | None = None,
+    ) -> list[UnknownGroup]:
+        """Unknown segments that recur across videos, the largest group first.
+
+        Args:
+            videos: What `predict` takes, each under a name of your choice.
+            unknown: As for `predict`.
+            names: As for `predict`.
+        """
+        guess, described, found = self._guessing(names), {}, {}
+        for name, video in videos.items():
+            prediction, own = self._encoded(video).decode(None, False, unknown, guess)
+            if own:
+                described[name] = own
+            for one in _detections(prediction, self.classes):
+                found[name, one.start_s, one.end_s, one.label] = name, one
+        return [
+            UnknownGroup(tuple(found[(*member[:3], UNKNOWN)] for member in members), guesses)
+            for members, guesses in unknowns.group(described, guess)
+        ]
+
+    def teach(
+        self,
+        annotations: files.PathLike | Iterable[Sequence[Any]],
+        inputs: files.PathLike | Sequence[files.PathLike] | Mapping[str, Features] | clips.Inputs,
+        *,
+        output: files.PathLike | None = None,
+    ) -> "Localizer":
+        """A new localizer that also knows the marked classes. This one does not change.
+
+        Args:
+            annotations: A label file with times, or rows of (video, start_s, end_s, label) and
+                of (video, time_s, label). The videos need not be marked throughout.
+            inputs: Those videos: files or folders, or what `encode` takes under each one's name.
+            output: A new folder to save the model in.
+
+        Example:
+            >>> taught = localizer.teach([("gym", 4.0, 9.5, "lunges")], "gym.mp4")
+        """
+        if isinstance(old := self._model, ZeroShot):
+            raise InputError(
+                f"{zero_shot.NAME} is no saved model, so it cannot be taught. Name one more "
+                "class, or train a model with `python -m owtal_jax.train`."
+            )
+        if output is not None:
+            guards.check_new_folder(output)
+        videos = examples.read(annotations)
+        model = teaching.teach(old, videos, examples.clips_of(videos, inputs, old.features))
+        if output is not None:
+            model.save(output)
+        return Localizer(model)
+
+    @functools.cached_property
+    def _analyse(self) -> Callable[[np.ndarray], Any]:
+        if isinstance(model := self._model, ZeroShot):
+            return model.analyse
+        devices = Devices.first()
+        stages, analyser = devices.replicate(model.stages), Analyser(model.method, devices)
+
+        def analyse(rows: np.ndarray) -> Analysis:
+            (analysis,) = analyser(stages, [len(rows)], lambda _: rows)
+            taught = model.lessons.chances(rows, model.features) if model.lessons else None
+            return dataclasses.replace(analysis, taught=taught)
+
+        return analyse
+
+    def _encoded(
+        self,
+        video: Features | EncodedVideo,
+        stride_s: float | None = None,
+        duration_s: float | None = None,
+    ) -> EncodedVideo:
+        if not isinstance(video, EncodedVideo):
+            return self.encode(video, stride_s=stride_s, duration_s=duration_s)
+        clips.check_encoded(video.model is self._model, stride_s, duration_s)
+        return video
+
+    def _guessing(self, names: Sequence[str] | None) -> Guesser:
+        if isinstance(self._model, ZeroShot) and names:
+            raise InputError(f"{zero_shot.NAME} finds nothing unknown, so give it no names.")
+        return self._guesser(names if names is None or isinstance(names, str) else tuple(names))
+
+    def _answering(self, unknown: str | float, is_tagged: bool) -> Model | ZeroShot:
         model = self._model.answering(unknown)
+        if isinstance(model, ZeroShot):
+            return model
         if model.threshold is None and unknown != "off" and not (is_tagged or self._has_warned):
             self._has_warned = True
             logger.warning(
@@ -156,23 +302,41 @@ class Localizer:
         return model
 
 
+def _detections(prediction: VideoPrediction, classes: Sequence[str]) -> list[Detection]:
+    return [
+        Detection(label, start, end, score, novelty, prediction.guessed(label, start, end))
+        for label, start, end, score, novelty in prediction.rows(classes)
+    ]
+
+
 def predict_videos(
-    localizer: Localizer, inputs: clips.Inputs, tags: str | None, all: bool, unknown: str = "auto"
+    localizer: Localizer,
+    inputs: clips.Inputs,
+    tags: str | None,
+    all: bool,
+    unknown: str = "auto",
+    names: Sequence[str] | None = None,
 ) -> tuple[Predictions, dict[str, pathlib.Path], InputError | None]:
     """The `predict` command: its predictions, the files of real videos, and what failed."""
     model, media = localizer._answering(unknown, is_tagged=tags is not None), {}
     tags_of = None if tags is None else _read_tags(tags, model.classes)
-    readers = inputs.readers(model.features)
+    guess, readers, described = localizer._guessing(names), inputs.readers(model.features), {}
 
     def predict(video: str) -> VideoPrediction:
         labels = tags_of(video) if tags_of else None  # First, as reading a video takes long.
         if (clip := readers[video]()).media:
             media[video] = clip.media
-        return localizer.encode(clip).decode(labels, all, unknown)
+        prediction, own = localizer.encode(clip).decode(labels, all, unknown, guess)
+        if own:
+            described[video] = own
+        return prediction
 
     videos, failures = cli.each({video: video for video in readers}, predict)
     stride_s = None if inputs.duration_s or inputs.durations else model.features.stride_s
-    predictions = Predictions(model.classes, videos, model.threshold, inputs.stride_s or stride_s)
+    groups = unknowns.group(described, guess)
+    predictions = Predictions(
+        model.classes, videos, model.threshold, inputs.stride_s or stride_s, groups=groups
+    )
     return predictions, media, failures
 
 

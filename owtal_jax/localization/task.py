@@ -19,7 +19,7 @@ from owtal_jax.core.timebase import Timebase
 from owtal_jax.core.training.driver import Metrics, Task, drive
 from owtal_jax.core.training.run import Run, fingerprint, holds_weights
 from owtal_jax.core.training.step import Stage
-from owtal_jax.localization import demo
+from owtal_jax.localization import demo, unknowns
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.data import Split, load_dataset
 from owtal_jax.localization.decoding.suppression import shortlist
@@ -27,8 +27,9 @@ from owtal_jax.localization.metrics import describe_intervals, score, summary_ta
 from owtal_jax.localization.metrics.precision import mean_tag_ap
 from owtal_jax.localization.model import Analyser, Model, Network, build_method
 from owtal_jax.localization.models.base import Analysis, Method, TrainingSet
+from owtal_jax.localization.models.words.guessing import Guesser
 from owtal_jax.localization.predictions_file import write_predictions
-from owtal_jax.localization.reporting.report import Member, group_alike, write_report
+from owtal_jax.localization.reporting.report import write_report
 from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
 
 _ROWS_PER_DEVICE = 1024
@@ -130,11 +131,10 @@ class Analyses(Sequence[Analysis]):
 
 
 class Results(NamedTuple):
-    """The test predictions, their short lists, and the unknown segments that look alike."""
+    """The test predictions and their short lists."""
 
     predictions: Predictions
     short_lists: dict[str, Detections]
-    groups: list[list[Member]]
 
 
 class Localization(Task[Model, Results]):
@@ -210,21 +210,17 @@ class Localization(Task[Model, Results]):
 
     def test(self, model: Model) -> Results:
         test, devices = self.dataset.test, self.analyser.devices
-        inputs = zip(self._analyse(model.stages, test, False), test.timebases(), strict=True)
+        analyses, rows = self._analyse(model.stages, test, False), test.corpus.read
+        inputs = zip(analyses, map(rows, range(len(analyses))), test.timebases(), strict=True)
         decoded = devices.share_out(lambda video: _decode(model, *video), inputs)
-        videos, short_lists = {}, {}
-        members: list[Member] = []
-        vectors: list[np.ndarray] = []
+        videos, short_lists, unknown = {}, {}, {}
         for video, (fields, described) in zip(test.videos, decoded, strict=True):
             found, chosen = Detections(**fields.pop("detections")), fields.pop("chosen")
             chosen = None if chosen is None else tuple(chosen)
             videos[video.id] = VideoPrediction(found, chosen, **fields)
-            short_lists[video.id] = listed = shortlist(found)
-            if described is not None:
-                unknown = listed[listed.label == len(model.classes)]
-                table = np.column_stack([unknown.bounds, unknown.score]).tolist()
-                members += [(video.id, start, end, score) for start, end, score in table]
-                vectors.extend(described)
+            short_lists[video.id] = shortlist(found)
+            unknown[video.id] = unknowns.Unknowns(*described)
+        groups = unknowns.group(unknown, Guesser(model.features, model.classes))
         scoring = dataclasses.asdict(self.settings.scoring()) | {
             "subsets": self.settings.data.test_subsets,
             "skipped": self.dataset.skipped_tests,
@@ -234,9 +230,15 @@ class Localization(Task[Model, Results]):
         }
         stride_s = model.features.stride_s
         predictions = Predictions(
-            model.classes, videos, model.threshold, stride_s, scoring, has_short_list=True
+            model.classes,
+            videos,
+            model.threshold,
+            stride_s,
+            scoring,
+            has_short_list=True,
+            groups=groups,
         )
-        return Results(predictions, short_lists, group_alike(members, np.array(vectors)))
+        return Results(predictions, short_lists)
 
     def score(self, results: Results, folder: epath.Path) -> Metrics:
         write_predictions(folder / "predictions.json", results.predictions)
@@ -247,8 +249,7 @@ class Localization(Task[Model, Results]):
         page["tables"] = summary_tables(metrics) if metrics else []
         page["notes"] = (*page["notes"], *metrics.get("cautions", ()))
         page["caption"] = describe_intervals(metrics)
-        predictions, short_lists, groups = results
-        write_report(path, predictions, short_lists, self.dataset.test.videos, groups, **page)
+        write_report(path, *results, self.dataset.test.videos, **page)
 
     def _analyse(self, stages: Sequence[Variables], split: Split, calibrating: bool) -> Analyses:
         replicated = list(map(self.analyser.devices.replicate, stages))
@@ -263,11 +264,10 @@ class Localization(Task[Model, Results]):
         return Analyses(analyse, self.train_corpus, proposals)
 
 
-def _decode(model: Model, analysis: Analysis, timebase: Timebase) -> list[Any]:
-    """A video's prediction, and vectors for its listed unknown segments, as plain values."""
+def _decode(model: Model, analysis: Analysis, rows: np.ndarray, timebase: Timebase) -> list[Any]:
+    """A video's prediction and its listed unknown segments, as plain values."""
     prediction = model.decode(analysis, timebase)
-    listed = shortlist(prediction.detections)
-    rows = listed[listed.label == len(model.classes)].bounds / timebase.stride_s
     chosen = None if prediction.chosen is None else list(prediction.chosen)
     fields = dataclasses.asdict(prediction) | {"chosen": chosen}
-    return [fields, model.method.describe(analysis, rows, model.calibration)]
+    unknown = unknowns.Unknowns.of(model, prediction.detections, analysis, rows, timebase)
+    return [fields, list(unknown)]

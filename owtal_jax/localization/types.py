@@ -8,6 +8,17 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from owtal_jax.core.annotations.records import UNKNOWN
+from owtal_jax.core.timebase import Timebase
+
+# A video's id, the start and end in seconds, and the score.
+Member = tuple[str, float, float, float]
+
+
+class Group(NamedTuple):
+    """Unknown segments that look alike, the most typical first, and names that might fit."""
+
+    members: list[Member]
+    guesses: tuple[str, ...] = ()
 
 
 class Times(NamedTuple):
@@ -79,6 +90,7 @@ class VideoPrediction:
         class_scores: P, the video-level score of each known class.
         novelty: The video's u; above the threshold, the video is flagged as holding an unknown.
         is_new_scene: Whether the whole video is unlike those that the model was trained on.
+        guesses: Names that might fit each listed unknown segment, by its start and end.
     """
 
     detections: Detections
@@ -87,6 +99,16 @@ class VideoPrediction:
     novelty: float | None = None
     duration_s: float | None = None
     is_new_scene: bool = False
+    guesses: Mapping[tuple[float, ...], tuple[str, ...]] = dataclasses.field(default_factory=dict)
+
+    def in_seconds(self, timebase: Timebase) -> "VideoPrediction":
+        """From detections in rows, which it ranks too."""
+        bounds = timebase.seconds(self.detections.bounds)
+        found = dataclasses.replace(self.detections, bounds=bounds)[bounds[:, 1] > bounds[:, 0]]
+        return dataclasses.replace(self, detections=found.ranked(), duration_s=timebase.duration_s)
+
+    def guessed(self, label: str, start_s: float, end_s: float) -> tuple[str, ...]:
+        return self.guesses.get((start_s, end_s), ()) if label == UNKNOWN else ()
 
     def rows(self, classes: Sequence[str]) -> Iterator[tuple[Any, ...]]:
         """Each detection's class name, start, end, score and novelty, as Python's own values."""
@@ -108,6 +130,7 @@ class Predictions:
         scoring: How the run that made these was scored, as `metrics.Scoring`'s fields.
         has_short_list: Whether `shortlist` gives what `predict` would show, so that it is scored.
             Files of other programs and of earlier releases do not say what is listed.
+        groups: Unknown segments that look alike, the largest group first.
     """
 
     classes: tuple[str, ...]
@@ -116,3 +139,9 @@ class Predictions:
     stride_s: float | None = None
     scoring: Mapping[str, object] | None = None
     has_short_list: bool = False
+    groups: Sequence[Group] = ()
+
+    def group_numbers(self) -> dict[tuple[str, float, float], int]:
+        """Counted from 1, by an unknown segment's video, start and end."""
+        numbered = enumerate(self.groups, 1)
+        return {member[:3]: number for number, group in numbered for member in group.members}

@@ -7,7 +7,7 @@ import numpy as np
 
 from owtal_jax.core.annotations.records import Segment, Video
 from owtal_jax.localization.reporting.report import write_report
-from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
+from owtal_jax.localization.types import Detections, Group, Predictions, VideoPrediction
 
 
 def report(folder, name="jump", count=4, detections=2, novelty=True, tags=False, groups=()):
@@ -29,10 +29,11 @@ def report(folder, name="jump", count=4, detections=2, novelty=True, tags=False,
         settings={f"{name}.{name}": name},
         tables=[(name, [name], [[name]])],
         curves={name: [(step, 1 / (1 + step)) for step in range(count)], "empty": []},
-        predictions=Predictions((name,), predicted, threshold=0.5),
+        predictions=Predictions(
+            (name,), predicted, 0.5, groups=[Group(g, (name,)) for g in groups]
+        ),
         shown=dict.fromkeys(predicted, found),
         videos=videos,
-        groups=groups,
     )
     return (folder / "report.html").read_text("utf-8")
 
@@ -68,11 +69,15 @@ def test_tags_alone_give_timelines_but_no_truth(tmp_path):
 
 def test_groups_of_unknown_segments_are_described(tmp_path):
     first = [("jump0", 1, 2, 0.9), ("jump4", 0, 3, 0.8), ("jump4", 5, 7, 0.7), ("jump0", 1, 9, 0.6)]
-    page = report(tmp_path, count=5, groups=[first, [("jump1", 1.5, 2, 0.25)], []])
+    page = report(tmp_path, count=5, groups=[first, [("jump1", 1.5, 2, 0.25)]])
     text = cells(page, "Unknown segments that look alike")
-    assert "|4 segments in 2 videos, median 2.5 s|Annotated as: other 75%, background 25%|" in text
+    assert "|4 segments in 2 videos, median 2.5 s|Guessed names: jump|" in text
+    assert "|Annotated as: other 75%, background 25%|" in text
     assert "|jump0|1.0–2.0 s|0.9|jump4|0.0–3.0 s|0.8|" in text
-    assert "|Group 2|1 segment in 1 video, median 0.5 s|Annotated as: jump 100%|" in text
+    assert (
+        "|Group 2|1 segment in 1 video, median 0.5 s|Guessed names: jump|Annotated as: jump 100%|"
+        in text
+    )
     assert "look alike" not in report(tmp_path)
 
 

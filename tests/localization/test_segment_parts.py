@@ -15,7 +15,7 @@ from owtal_jax.localization.models.segment import novelty
 from owtal_jax.localization.models.segment.backbone import snippet_loss
 from owtal_jax.localization.models.segment.candidates import curve_proposals
 from owtal_jax.localization.models.segment.method import CellSegment, presence
-from owtal_jax.localization.reporting.report import group_alike
+from owtal_jax.localization.unknowns import group_alike
 from tests.helpers import batch_of, softmax
 
 RNG = np.random.default_rng(0)

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
-from grounding_jax.grounding.models.zero_shot import unit
 from owtal_jax.core import intervals
+from owtal_jax.core.encoders.phrases import unit
 from owtal_jax.core.storage import files
 from owtal_jax.core.timebase import Timebase
 

@@ -19,6 +19,7 @@ from owtal_jax.core import intervals, progress
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.encoders import pretrained
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S
+from owtal_jax.core.encoders.phrases import unit
 from owtal_jax.core.errors import InputError, suggest
 from owtal_jax.core.features import clips
 from owtal_jax.core.features.sources import FeatureSource
@@ -166,7 +167,7 @@ class Library:
         return _Video(stamp, clip.media, entry, encoded)
 
     def _vectors(self, clip: clips.Clip) -> index.Rows:
-        return self._grounder._encode(clip.rows) if self._reader else zero_shot.unit(clip.rows)
+        return self._grounder._encode(clip.rows) if self._reader else unit(clip.rows)
 
     def _find(self, videos: Mapping[str, _Video], path: str) -> str | None:
         """A video's id; None for a file from elsewhere, even if it shares a name with one."""

@@ -1,8 +1,6 @@
 """A sentence or an example, as a logit for each row that is positive where the row fits well."""
 
-import contextlib
 import importlib.resources
-import io
 import logging
 import tomllib
 
@@ -10,10 +8,8 @@ import numpy as np
 from jaxtyping import Float
 
 from grounding_jax.grounding.library.index import Question, Rows, Values
-from grounding_jax.grounding.models.zero_shot import ZeroShot, unit
-from owtal_jax.core import progress
-from owtal_jax.core.errors import InputError
-from owtal_jax.core.storage import files, pickles
+from grounding_jax.grounding.models.zero_shot import ZeroShot
+from owtal_jax.core.encoders.phrases import remembered, unit
 
 # In cosines. They were chosen on workout's training videos, as docs/search.md tells.
 _SOFTNESS = 0.02
@@ -35,7 +31,8 @@ class SentenceReader:
     def __init__(self, rule: ZeroShot) -> None:
         assert rule.features.extractor
         self._sentences, encoder = rule.sentences, rule.features.extractor.open_encoder()
-        self._everyday = self._read_everyday(encoder.checksum, encoder.width)
+        listed = (importlib.resources.files(__package__) / "everyday.toml").read_text("utf-8")
+        self._everyday = remembered(encoder, tomllib.loads(listed)["sentences"], self._sentences)
         sees_clips = encoder.frames_per_clip > 1
         self._good = _GOOD_MARGIN_OF_CLIPS if sees_clips else _GOOD_MARGIN_OF_FRAMES
 
@@ -69,22 +66,6 @@ class SentenceReader:
         if not all(words):
             return [text]
         return self._parts(words[: len(words) // 2]) + self._parts(words[len(words) // 2 :])
-
-    def _read_everyday(self, checksum: str, width: int) -> Float[np.ndarray, "N D"]:
-        """Kept in the cache, as a CPU takes many seconds to read them."""
-        listed = (importlib.resources.files(__package__) / "everyday.toml").read_text("utf-8")
-        texts = tomllib.loads(listed)["sentences"]
-        name = f"{checksum}-{files.digest(repr(texts).encode())}.npy"
-        path = files.cache_dir() / "sentences" / name
-        with contextlib.suppress(InputError), pickles.reading(path):  # Absent or damaged.
-            kept = np.load(path, allow_pickle=False)
-            if kept.shape == (len(texts), width) and np.isfinite(kept).all():
-                return kept
-        shown = progress.bar(texts, "Preparing the encoder", "sentence")
-        vectors = unit(np.concatenate([self._sentences([text]) for text in shown]))
-        np.save(buffer := io.BytesIO(), vectors)
-        files.write_bytes(path, buffer.getvalue())
-        return vectors
 
 
 def likeness(example: Rows, mean: Float[np.ndarray, " D"]) -> Question:

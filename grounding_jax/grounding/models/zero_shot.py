@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core.encoders import batching
 from owtal_jax.core.encoders.extractor import VERSIONS, Extractor
+from owtal_jax.core.encoders.phrases import unit
 from owtal_jax.core.encoders.pretrained import SIGLIP
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureSpec
@@ -90,7 +91,3 @@ def _answer(similarity: Float[np.ndarray, " T"], timebase: Timebase) -> Answer:
     scores = [round(float(similarity[start:end].mean()), 6) for start, end in spans]
     ranked = np.column_stack([timebase.seconds(spans.astype(float)), scores])
     return Answer(ranked, duration_s=timebase.duration_s)
-
-
-def unit(vectors: Float[np.ndarray, "... D"]) -> Float[np.ndarray, "... D"]:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -19,6 +19,7 @@ from owtal_jax.core.encoders.pretrained import Encoder, EncoderWithText, Params
 from owtal_jax.core.errors import InputError
 
 _LARGER_ON_ACCELERATORS = 8
+_SHORT_TOKENS = 16
 
 _chosen = contextvars.ContextVar[tuple[Any, ...]]("devices", default=())
 
@@ -79,14 +80,19 @@ def _frames(encoder: Encoder, dtype: Any, devices: tuple[Any, ...]) -> Compiled:
     return Compiled(network, params, devices, encoder.clips_per_batch * larger)
 
 
+def with_text(encoder: Encoder) -> EncoderWithText:
+    if not isinstance(encoder, EncoderWithText):
+        raise InputError(f"{encoder.name} cannot read sentences. Use X-CLIP or SigLIP.")
+    return encoder
+
+
 class Sentences:
     """An encoder's text tower, whose vectors can be compared with those of its frames."""
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: Encoder, batch_size: int = 1) -> None:
         import tokenizers
 
-        if not isinstance(encoder, EncoderWithText):
-            raise InputError(f"{encoder.name} cannot read sentences. Use X-CLIP or SigLIP.")
+        encoder = with_text(encoder)
         path = encoder.file("tokenizer.json")
         try:
             tokenizer = tokenizers.Tokenizer.from_file(str(path))
@@ -100,14 +106,17 @@ class Sentences:
         with encoder.weights(jnp.float32) as weights:
             network, params, length = encoder.text_network(weights)
         self.max_tokens = length - 1
-        self._network = Compiled(network, params, _devices()[:1], per_device=1)
+        self._short = length if encoder.reads_padding else min(length, _SHORT_TOKENS)
+        self._network = Compiled(network, params, _devices()[:1], batch_size)
 
     def tokens(self, text: str) -> list[int]:
         """Without the mark that ends a sentence."""
         return self._with_end(text)[:-1]
 
     def __call__(self, texts: Sequence[str]) -> Float[np.ndarray, "N D"]:
-        return self._network([self._padded(text) for text in texts])
+        is_short = all(len(self._with_end(text)) <= self._short for text in texts)
+        length = self._short if is_short else None
+        return self._network([self._padded(text)[:length] for text in texts])
 
     def _with_end(self, text: str) -> list[int]:
         # Every model here was trained on lower case, but SigLIP 2's tokenizer keeps capitals.

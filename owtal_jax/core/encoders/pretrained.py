@@ -178,7 +178,13 @@ class Encoder(abc.ABC):
 
 
 class EncoderWithText(Encoder):
-    """An encoder that has a text tower."""
+    """An encoder that has a text tower.
+
+    Attributes:
+        reads_padding: Whether a sentence's vector depends on the padding after it.
+    """
+
+    reads_padding: bool = True
 
     @abc.abstractmethod
     def text_network(self, weights: Weights) -> tuple["nn.Module", Params, int]:

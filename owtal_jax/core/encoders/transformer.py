@@ -114,7 +114,7 @@ class Transformer(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
-        x += self.param("positions", nn.initializers.zeros, x.shape[1:])
+        x += self.get_variable("params", "positions")[: x.shape[1]]
         x, _ = scanned(Block, self.tower.layers)(self.tower, name="blocks")(x, None)
         return layer_norm(self.tower, "norm")(x)
 

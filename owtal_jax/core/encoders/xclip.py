@@ -75,6 +75,7 @@ class TextNetwork(nn.Module):
 
 class XClip(EncoderWithText):
     clips_per_batch = 2
+    reads_padding = False
 
     def __init__(self, name: str, config: dict[str, Any]) -> None:
         super().__init__(name, config)

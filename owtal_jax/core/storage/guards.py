@@ -87,6 +87,15 @@ def check_output(
     _check_not_in_a_run(target, flag)
 
 
+def check_new_folder(output: files.PathLike) -> None:
+    """Refuses a folder for a model that holds anything, or lies within another model or a run."""
+    if _holds_a_file(target := _resolved(output)):
+        raise InputError(f"--output={output} is taken. Give a new folder.")
+    if (target.parent / "model.json").exists():
+        raise InputError(f"--output={output} is inside a saved model. Give another folder.")
+    _check_not_in_a_run(target, "--output")
+
+
 def _read_by_run(folder: epath.Path) -> list[str]:
     if (record := run_record(folder)) is None:
         return []

@@ -14,7 +14,8 @@ from flax import traverse_util
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
 
-FORMAT_VERSION = 1
+# Version 2 adds taught classes. Only a model with those has it, so earlier releases read the rest.
+FORMAT_VERSION = 2
 
 
 class _Header(TypedDict):
@@ -29,6 +30,7 @@ class SavedModel:
     task: str
     description: Mapping[str, Any]
     arrays: Mapping[str, Any]
+    version: int = 1
 
     def save(self, path: files.PathLike) -> None:
         """Writes the model. One that is already there stays whole until the new one is."""
@@ -39,7 +41,7 @@ class SavedModel:
             data = safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in leaves.items()})
             names[name] = f"{name}-{files.digest(data, 12)}.safetensors"
             files.write_bytes(folder / names[name], data)
-        header = {"format_version": FORMAT_VERSION, "task": self.task, "files": names}
+        header = {"format_version": self.version, "task": self.task, "files": names}
         files.write_json(folder / "model.json", header | dict(self.description))
         for file in folder.glob("*.safetensors"):
             earlier = re.fullmatch(r"(\w+)-[0-9a-f]{12}", file.stem)
@@ -76,7 +78,7 @@ class SavedModel:
             name: path.parent / epath.Path(file).name for name, file in header["files"].items()
         }
         arrays = Arrays({name: _read_arrays(file) for name, file in paths.items()})
-        return cls(task, _checked(stored, schema, path), arrays)
+        return cls(task, _checked(stored, schema, path), arrays, stored["format_version"])
 
 
 def _checked(stored: Any, schema: Any, path: epath.Path) -> Any:

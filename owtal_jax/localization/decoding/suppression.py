@@ -3,7 +3,7 @@
 import heapq
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from owtal_jax.core import intervals
 from owtal_jax.localization.types import Detections
@@ -116,14 +116,18 @@ _SHARE_OF_BEST = 0.4
 
 
 def shortlist(detections: Detections) -> Detections:
+    return detections[is_listed(detections)].ranked()
+
+
+def is_listed(detections: Detections) -> Bool[np.ndarray, " N"]:
     """The method's own choice, or else each label's detections that score near its best."""
     if detections.listed is not None:
-        return detections[detections.listed].ranked()
+        return detections.listed
     best = np.full(detections.label.max(initial=0) + 1, -np.inf)
     np.maximum.at(best, detections.label, detections.score)
     least = np.minimum(best, _SHARE_OF_BEST * best)
-    strong = detections[detections.score >= least[detections.label]]
-    return strong[apart(strong)].ranked()
+    strong = np.flatnonzero(detections.score >= least[detections.label])
+    return np.isin(range(len(detections)), strong[apart(detections[strong])])
 
 
 def apart(detections: Detections) -> Int[np.ndarray, " M"]:

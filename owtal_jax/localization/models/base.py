@@ -77,6 +77,7 @@ class Analysis:
         rows: The video's own length. A backbone that resamples has another length T.
         proposals: The previous stage's proposals for this video.
         head: The outputs of the method's head. Any with a time axis are still padded.
+        taught: For each of the video's own rows, the chance of each class that was taught later.
     """
 
     rows: int
@@ -85,6 +86,7 @@ class Analysis:
     video_logits: Float[np.ndarray, " C+1"]
     head: Mapping[str, np.ndarray]
     proposals: Any = None
+    taught: Float[np.ndarray, "rows L"] | None = None
 
     @property
     def class_scores(self) -> Float[np.ndarray, " C"]:

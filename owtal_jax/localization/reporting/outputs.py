@@ -1,7 +1,7 @@
 """Detections as `predict` prints and writes them."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.presentation import outputs
@@ -13,11 +13,15 @@ from owtal_jax.localization.types import Predictions
 def _by_video(
     predictions: Predictions, media: outputs.Media | None = None
 ) -> list[outputs.VideoSpans]:
-    videos, media = [], media or {}
+    videos, media, groups = [], media or {}, predictions.group_numbers()
     for video, prediction in predictions.videos.items():
         spans = []
         for label, start, end, score, novelty in prediction.rows(predictions.classes):
-            details = {} if novelty is None else {"novelty": novelty}
+            details: dict[str, float | str] = {} if novelty is None else {"novelty": novelty}
+            if label == UNKNOWN and (video, start, end) in groups:
+                details["unknown_group"] = groups[video, start, end]
+            if guesses := prediction.guessed(label, start, end):
+                details[outputs.GUESSES] = "; ".join(guesses)
             spans.append(outputs.Span(start, end, label, score, details, label == UNKNOWN))
         videos.append(outputs.VideoSpans(video, spans, prediction.duration_s, media.get(video)))
     return videos
@@ -48,4 +52,12 @@ def format_detections(predictions: Predictions) -> str:
         lines.append(video if len(prediction.detections) else f"{video}: nothing found")
         for label, start, end, score, _ in prediction.rows(predictions.classes):
             lines.append(f"  {start:9.2f} s to {end:9.2f} s  score {score:6.3f}  {label}")
+            lines[-1] += _guessed(prediction.guessed(label, start, end))
+    for number, (members, guesses) in enumerate(predictions.groups, 1):
+        lines.append(f"Unknown group {number}: {len(members)} alike{_guessed(guesses)}")
+        lines += [f"  {start:9.2f} s to {end:9.2f} s  {video}" for video, start, end, _ in members]
     return "\n".join(lines)
+
+
+def _guessed(names: Sequence[str]) -> str:
+    return f" (guesses: {', '.join(names)})" if names else ""

@@ -5,48 +5,17 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from jaxtyping import Float
-from scipy.cluster import hierarchy
-
 from owtal_jax.core.annotations.records import UNKNOWN, Segment, Video
 from owtal_jax.core.errors import some
 from owtal_jax.core.presentation.charts import Bar, sample_evenly
 from owtal_jax.core.presentation.html import write_page
 from owtal_jax.core.storage import files
 from owtal_jax.localization.metrics.errors import AMBIGUOUS, KINDS, count_kinds, diagnose, timed
-from owtal_jax.localization.types import Detections, Predictions
+from owtal_jax.localization.types import Detections, Group, Predictions
 
 MAX_GROUPS = 12
-MAX_MEMBERS = 2000
 TIOU = 0.5
 TIOUS = (0.1, 0.3, TIOU, 0.7)
-
-# The video's id, the start and end in seconds, and the score.
-Member = tuple[str, float, float, float]
-
-_MAX_COSINE_DISTANCE = 0.7
-
-
-def group_alike(
-    members: Sequence[Member], embeddings: Float[np.ndarray, "N E"]
-) -> list[list[Member]]:
-    """Groups of unknown segments from two videos or more: largest first, most typical leading."""
-    best = np.argsort([-score for *_, score in members], kind="stable")[:MAX_MEMBERS]
-    if len(best) < 2:
-        return []
-    norms = np.linalg.norm(embeddings[best], axis=1, keepdims=True)
-    directions = embeddings[best] / np.maximum(norms, 1e-12)
-    distances = np.maximum(1 - directions @ directions.T, 0).astype(np.float64)
-    tree = hierarchy.linkage(distances[np.triu_indices(len(best), 1)], "average")
-    numbers = hierarchy.fcluster(tree, _MAX_COSINE_DISTANCE, "distance")
-    groups = []
-    for number in np.unique(numbers):
-        own = np.flatnonzero(numbers == number)
-        own = own[np.argsort(distances[np.ix_(own, own)].sum(axis=1), kind="stable")]
-        groups.append([members[index] for index in best[own]])
-    shared = (group for group in groups if len({video for video, *_ in group}) > 1)
-    return sorted(shared, key=len, reverse=True)
 
 
 def write_report(
@@ -54,7 +23,6 @@ def write_report(
     predictions: Predictions,
     shown: Mapping[str, Detections],
     videos: Sequence[Video],
-    groups: Sequence[Sequence[Member]] = (),
     **page: Any,
 ) -> None:
     """Writes one offline page. A section with nothing to show is left out.
@@ -62,7 +30,6 @@ def write_report(
     Args:
         shown: Each video's short list, in seconds.
         videos: The test videos.
-        groups: Unknown segments that look alike; the largest group and the most typical first.
         page: What every report has: `title`, `notes`, `settings` by dotted key, `tables` of metrics
             with the headline first, and `curves` of each loss term's (step, value) pairs.
     """
@@ -71,7 +38,6 @@ def write_report(
     known = [video for video in videos if _labels(video) <= classes]
     unknown = [video for video in videos if not _labels(video) <= classes]
     unknown_drawn, known_drawn = sample_evenly(unknown, known)
-    groups = [group for group in groups if group]
     write_page(
         path,
         "report.html.jinja",
@@ -80,8 +46,8 @@ def write_report(
         threshold=predictions.threshold,
         known_novelties=_novelties(known, predictions),
         unknown_novelties=_novelties(unknown, predictions),
-        num_groups=len(groups),
-        groups=[_group(members, truth) for members in groups[:MAX_GROUPS]],
+        num_groups=len(predictions.groups),
+        groups=[_group(group, truth) for group in predictions.groups[:MAX_GROUPS]],
         num_videos=len(videos),
         num_unknown_drawn=len(unknown_drawn),
         timelines=[
@@ -114,10 +80,12 @@ def _novelties(videos: Sequence[Video], predictions: Predictions) -> list[float]
     return [one.novelty for one in predicted if one and one.novelty is not None]
 
 
-def _group(members: Sequence[Member], truth: Mapping[str, Sequence[Segment]]) -> dict[str, Any]:
+def _group(group: Group, truth: Mapping[str, Sequence[Segment]]) -> dict[str, Any]:
+    members = group.members
     annotated = [(start, end, truth[video]) for video, start, end, _ in members if video in truth]
     return {
         "members": members,
+        "guesses": group.guesses,
         "num_videos": len({video for video, *_ in members}),
         "median_s": statistics.median(end - start for _, start, end, _ in members),
         "labels": collections.Counter(_covering_label(*member) for member in annotated),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from owtal_jax.core.presentation.outputs import label_studio, player, table, webvtt
-from owtal_jax.core.presentation.outputs.spans import Media, Span, VideoSpans
+from owtal_jax.core.presentation.outputs.spans import GUESSES, Media, Span, VideoSpans
 from owtal_jax.core.storage.files import PathLike
 
 FORMATS: dict[str, Callable[[PathLike, Sequence[VideoSpans]], None]] = {

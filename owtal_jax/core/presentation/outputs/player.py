@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from owtal_jax.core.presentation import html
-from owtal_jax.core.presentation.outputs.spans import VideoSpans
+from owtal_jax.core.presentation.outputs.spans import GUESSES, VideoSpans
 from owtal_jax.core.storage import files
 
 
@@ -28,6 +28,7 @@ def _video(video: VideoSpans, page: files.PathLike) -> dict[str, Any]:
                 "end": round(span.end_s, 3),
                 "label": span.label,
                 "score": span.score,
+                "guesses": span.details.get(GUESSES),
                 "color": "accent" if span.unknown else "primary",
             }
             for span in video.spans

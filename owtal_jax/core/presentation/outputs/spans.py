@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 # The file of each video that has one, by id.
 Media = Mapping[str, pathlib.Path]
 
+GUESSES = "guessed_names"
+
 
 @dataclasses.dataclass(frozen=True)
 class Span:
@@ -14,7 +16,7 @@ class Span:
 
     Attributes:
         label: The class, or the query.
-        details: The task's own numbers by name, such as novelty or rank.
+        details: The task's own numbers and texts by name, such as novelty or rank.
         unknown: Whether it is an action of no known class.
     """
 
@@ -22,7 +24,7 @@ class Span:
     end_s: float
     label: str
     score: float
-    details: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    details: Mapping[str, float | str] = dataclasses.field(default_factory=dict)
     unknown: bool = False
 
 

@@ -54,5 +54,5 @@ def _rows(video: VideoSpans, details: Sequence[str]) -> Iterator[list[object]]:
         yield [video.id, *times, span.label, *numbers]
 
 
-def _short(number: float | None) -> float | None:
+def _short(number: float | str | None) -> float | str | None:
     return float(f"{number:.6g}") if isinstance(number, float) else number

@@ -122,7 +122,7 @@ function entry(span) {
     { onclick: () => seek(span.start) },
     element("i", { className: span.color }),
     element("span", {}, times(span)),
-    element("b", {}, span.label),
+    element("b", {}, span.guesses ? `${span.label} (guesses: ${span.guesses})` : span.label),
     element("span", {}, `score ${short(span.score)}`),
   );
 }

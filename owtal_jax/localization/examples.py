@@ -1,0 +1,79 @@
+"""The input of teaching: marks from a file or from Python, and the videos that they are in."""
+
+import collections
+import logging
+import math
+import numbers
+import os
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from owtal_jax.core import annotations
+from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.annotations.records import Point, Segment, Video
+from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.features import clips
+from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.storage import files
+
+logger = logging.getLogger(__name__)
+
+
+def read(marks: files.PathLike | Iterable[Sequence[Any]]) -> list[Video]:
+    if isinstance(marks, str | os.PathLike):
+        return annotations.read_videos([marks])
+    segments, points = collections.defaultdict(list), collections.defaultdict(list)
+    for mark in marks:
+        match mark:
+            case (str() | os.PathLike() as video, *times, str() as label) if _are_times(times):
+                if len(times) == 2:
+                    segments[os.fspath(video)].append(Segment(times[0], times[1], label))
+                else:
+                    points[os.fspath(video)].append(Point(times[0], label))
+            case _:
+                raise InputError(
+                    f"The example {reprlib.repr(mark)} is neither (video, start_s, end_s, label) "
+                    "nor (video, time_s, label)."
+                )
+    return [
+        Video(video, segments=tuple(segments[video]), points=tuple(points[video]))
+        for video in {**segments, **points}
+    ]
+
+
+def clips_of(
+    videos: Sequence[Video],
+    inputs: files.PathLike | Sequence[files.PathLike] | Mapping[str, clips.Features] | clips.Inputs,
+    spec: FeatureSpec,
+) -> Iterator[clips.Clip]:
+    """Each marked video's rows. The other inputs are never read."""
+    readers: Mapping[str, Callable[[], clips.Clip]]
+    if isinstance(inputs, Mapping):
+        ids = _ids_among(videos, inputs)
+        readers = {name: partial(clips.one_clip, inputs[name], spec, None, None) for name in ids}
+    else:
+        given = inputs if isinstance(inputs, clips.Inputs) else clips.Inputs(files.as_paths(inputs))
+        ids = _ids_among(videos, sources := given.sources(spec))
+        readers = given.readers(spec, {name: sources[name] for name in ids})
+    for name in ids:
+        yield readers[name]()
+
+
+def _are_times(values: Sequence[Any]) -> bool:
+    are_finite = all(isinstance(time, numbers.Real) and math.isfinite(time) for time in values)
+    return len(values) in (1, 2) and are_finite
+
+
+def _ids_among(videos: Sequence[Video], given: Mapping[str, Any]) -> list[str]:
+    index = IdIndex(given)
+    found = {video.id: index.find(video.id) for video in videos}
+    if missing := [video for video, name in found.items() if name is None]:
+        raise InputError(
+            f"The examples are in {some(missing)}, but the inputs are {some(given, 3)}. "
+            "Give each marked video once."
+        )
+    if unused := given.keys() - found.values():
+        logger.info("Not read, as they have no marks: %s.", some(sorted(unused), 3))
+    return [name for name in found.values() if name is not None]

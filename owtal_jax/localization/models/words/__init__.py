@@ -1,0 +1,1 @@
+"""What a text tower adds: actions found by their names, and names guessed for unknown ones."""

@@ -1,0 +1,89 @@
+"""Actions by name, with no training: each row chooses between the classes and everyday actions."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+from scipy import special
+
+from owtal_jax.core.encoders import batching, pretrained
+from owtal_jax.core.encoders.extractor import Extractor
+from owtal_jax.core.encoders.phrases import Phrases, unit
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.timebase import Timebase
+from owtal_jax.localization.models.exemplar import curves, decoding
+from owtal_jax.localization.models.words import names, pictures
+from owtal_jax.localization.types import Detections, VideoPrediction
+
+NAME = "zero-shot"
+
+# Chosen for X-CLIP on workout's training videos.
+_LOGITS_PER_COSINE = 45
+_RIVAL_LOGIT = -1.5
+_SYNONYM_COSINE = 0.65
+_LEAST_CHANCE, _LEAST_LISTED_SCORE = 0.002, 0.2
+_ROWS_AT_ONCE = 4096
+
+Chances = Float[np.ndarray, "T C"]
+
+logger = logging.getLogger(__name__)
+
+
+class ZeroShot:
+    """Stands where a trained model does. It never answers unknown."""
+
+    threshold = None
+
+    def __init__(self, classes: Sequence[str], encoder: str | None = None) -> None:
+        self.classes = names.checked(classes, "classes")
+        batching.with_text(found := pretrained.find(encoder or pretrained.XCLIP))
+        extractor = Extractor.of(found.name, None)
+        widths = found.width, extractor.motion.WIDTH
+        self.features = FeatureSpec(widths, stride_s=extractor.stride_s, extractor=extractor)
+        read = Phrases(found)
+        self._vectors = with_rivals(read(names.as_words(self.classes)), read(names.everyday()))
+        logger.info("Zero-shot: the names are compared with pictures by %s.", found.name)
+
+    def answering(self, unknown: str | float) -> "ZeroShot":
+        if unknown not in ("auto", "off"):
+            raise InputError(f"unknown is {unknown!r}, but {NAME} finds only the named classes.")
+        return self
+
+    def analyse(self, rows: Float[np.ndarray, "T D"]) -> Chances:
+        directions = pictures.steadied(pictures.appearance(rows, self.features))
+        parts = np.array_split(directions, len(directions) // _ROWS_AT_ONCE + 1)
+        return np.concatenate([chances(part, self._vectors, len(self.classes)) for part in parts])
+
+    def decode(
+        self, analysis: Chances, timebase: Timebase, only: Sequence[int] | None = None
+    ) -> VideoPrediction:
+        if only is not None:  # Each tag is known to be there.
+            analysis = np.isin(range(len(self.classes)), only) * analysis / analysis.max(axis=0)
+        found = curves.of_classes(analysis, 0, _LEAST_CHANCE)
+        # The classes compete, so a stretch is listed under the best alone.
+        pooled = Detections(np.zeros_like(found.label), found.bounds, found.score)
+        rivals = pooled if only is None else found
+        listed = decoding.listed(rivals, found.score >= _LEAST_LISTED_SCORE).listed
+        chosen = tuple(np.unique(found.label[listed]).tolist())
+        found = dataclasses.replace(found, listed=listed)
+        return VideoPrediction(found, chosen, analysis.max(axis=0)).in_seconds(timebase)
+
+
+def with_rivals(
+    classes: Float[np.ndarray, "C E"], everyday: Float[np.ndarray, "N E"]
+) -> Float[np.ndarray, "C+R E"]:
+    """A rival that only rewords a class would take its rows, so it is left out."""
+    mean = everyday.mean(axis=0)
+    likeness = unit(everyday - mean) @ unit(classes - mean).T
+    return np.vstack([classes, everyday[likeness.max(axis=1) < _SYNONYM_COSINE]])
+
+
+def chances(
+    directions: pictures.Directions, vectors: Float[np.ndarray, "C+R E"], classes: int
+) -> Chances:
+    logits = _LOGITS_PER_COSINE * (directions @ vectors.T).astype(np.float64)
+    logits[:, classes:] += _RIVAL_LOGIT
+    return special.softmax(logits, axis=1)[:, :classes].copy()

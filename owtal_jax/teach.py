@@ -1,0 +1,23 @@
+"""Adds classes to a saved model, or improves its own, from a few marked segments or points."""
+
+from owtal_jax.core import cli
+from owtal_jax.core.features.clips import Inputs
+from owtal_jax.localization.predictor import Localizer
+
+
+def main() -> None:
+    parser = cli.parser("owtal_jax.teach", __doc__)
+    cli.add_model_flags(parser)
+    Inputs.add_flags(parser)
+    parser.add_argument(
+        "--annotations", required=True, metavar="FILE", help="the examples, with their times"
+    )
+    parser.add_argument("--output", required=True, metavar="DIR", help="a new folder")
+    flags = parser.parse_intermixed_args()
+    localizer = Localizer.load(flags.model, trust=flags.trust)
+    taught = localizer.teach(flags.annotations, Inputs.from_flags(flags), output=flags.output)
+    print(f"{flags.output} knows {', '.join(taught.classes)}.")
+
+
+if __name__ == "__main__":
+    cli.run(main)
