@@ -1,7 +1,11 @@
 """Adds classes to a saved model, or improves its own, from a few marked segments or points."""
 
+import os
+
 from owtal_jax.core import cli
+from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.clips import Inputs
+from owtal_jax.localization.models.words import zero_shot
 from owtal_jax.localization.predictor import Localizer
 
 
@@ -14,6 +18,8 @@ def main() -> None:
     )
     parser.add_argument("--output", required=True, metavar="DIR", help="a new folder")
     flags = parser.parse_intermixed_args()
+    if flags.model.partition(":")[0] == zero_shot.NAME and not os.path.isdir(flags.model):
+        raise InputError(zero_shot.CANNOT_BE_TAUGHT)
     localizer = Localizer.load(flags.model, trust=flags.trust)
     taught = localizer.teach(flags.annotations, Inputs.from_flags(flags), output=flags.output)
     print(f"{flags.output} knows {', '.join(taught.classes)}.")

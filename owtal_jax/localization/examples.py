@@ -29,9 +29,9 @@ def read(marks: files.PathLike | Iterable[Sequence[Any]]) -> list[Video]:
         match mark:
             case (str() | os.PathLike() as video, *times, str() as label) if _are_times(times):
                 if len(times) == 2:
-                    segments[os.fspath(video)].append(Segment(times[0], times[1], label))
+                    segments[os.fspath(video)].append(Segment(times[0], times[1], label.strip()))
                 else:
-                    points[os.fspath(video)].append(Point(times[0], label))
+                    points[os.fspath(video)].append(Point(times[0], label.strip()))
             case _:
                 raise InputError(
                     f"The example {reprlib.repr(mark)} is neither (video, start_s, end_s, label) "
@@ -54,11 +54,20 @@ def clips_of(
         ids = _ids_among(videos, inputs)
         readers = {name: partial(clips.one_clip, inputs[name], spec, None, None) for name in ids}
     else:
-        given = inputs if isinstance(inputs, clips.Inputs) else clips.Inputs(files.as_paths(inputs))
+        given = inputs if isinstance(inputs, clips.Inputs) else clips.Inputs(_paths(inputs))
         ids = _ids_among(videos, sources := given.sources(spec))
         readers = given.readers(spec, {name: sources[name] for name in ids})
     for name in ids:
         yield readers[name]()
+
+
+def _paths(inputs: files.PathLike | Sequence[files.PathLike]) -> list[str]:
+    try:
+        return files.as_paths(inputs)
+    except TypeError as error:
+        raise InputError(
+            'The inputs are not paths. Give an array under its video\'s name, as in {"gym": rows}.'
+        ) from error
 
 
 def _are_times(values: Sequence[Any]) -> bool:

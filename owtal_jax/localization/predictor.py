@@ -215,6 +215,8 @@ class Localizer:
             unknown: As for `predict`.
             names: As for `predict`.
         """
+        if not isinstance(videos, Mapping):
+            raise InputError('Give each video under a name, as in {"gym": "gym.mp4"}.')
         guess, described, found = self._guessing(names), {}, {}
         for name, video in videos.items():
             prediction, own = self._encoded(video).decode(None, False, unknown, guess)
@@ -246,10 +248,7 @@ class Localizer:
             >>> taught = localizer.teach([("gym", 4.0, 9.5, "lunges")], "gym.mp4")
         """
         if isinstance(old := self._model, ZeroShot):
-            raise InputError(
-                f"{zero_shot.NAME} is no saved model, so it cannot be taught. Name one more "
-                "class, or train a model with `python -m owtal_jax.train`."
-            )
+            raise InputError(zero_shot.CANNOT_BE_TAUGHT)
         if output is not None:
             guards.check_new_folder(output)
         videos = examples.read(annotations)

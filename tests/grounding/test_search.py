@@ -287,3 +287,10 @@ def test_bad_files_of_sentences(tmp_path, name, text, words):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=words):
         read_sentences(tmp_path / name)
+
+
+def test_an_encoder_with_no_text_tower_is_refused_before_its_weights_are_needed(tmp_path):
+    blind = videos.tiny_encoder(tmp_path / "dinov2")
+    (tmp_path / "dinov2/model.safetensors").unlink()
+    with pytest.raises(InputError, match="cannot read sentences"):
+        Library([], f"zero-shot:{blind}")

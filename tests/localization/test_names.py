@@ -108,6 +108,19 @@ def test_bad_classes_are_refused_before_any_download(classes, message):
         Localizer.load("zero-shot", classes=classes)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"), [("jump rope; push ups", "commas between"), ("absent.csv", "as .txt")]
+)
+def test_a_mistaken_flag_is_not_taken_for_one_name(text, message):
+    with pytest.raises(InputError, match=message):
+        names.from_flag(text, "--classes")
+
+
+def test_videos_to_group_need_names():
+    with pytest.raises(InputError, match="under a name"):
+        Localizer.load(RELEASED / "exemplar1/exemplar").group_unknown(["a.mp4", "b.mp4"])
+
+
 def test_names_need_a_text_tower(tmp_path):
     blind = videos.tiny_encoder(tmp_path / "dinov2")
     with pytest.raises(InputError, match="cannot read sentences"):

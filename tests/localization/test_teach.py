@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
-from owtal_jax import InputError, Localizer
+from owtal_jax import InputError, Localizer, teach
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.localization import teaching
 from owtal_jax.localization.export import export
@@ -120,6 +120,23 @@ def test_tags_and_taken_folders_are_refused(old, tmp_path):
     for folder in (tmp_path, EXEMPLAR, EXEMPLAR / "model/more"):
         with pytest.raises(InputError, match=r"is taken|inside a saved model"):
             old.teach([("a", 1, "spin")], {}, output=folder)
+
+
+def test_spaces_around_a_label_are_dropped_as_in_a_file(old):
+    marks = [("a", 10, 16, " spin"), ("a", 20, "jump ")]
+    assert old.teach(marks, {"a": video(EXEMPLAR, 1)}).classes == (*old.classes, "spin")
+
+
+def test_an_array_needs_a_name(old):
+    with pytest.raises(InputError, match="under its video's name"):
+        old.teach([("a", 1, 2, "spin")], video(EXEMPLAR, 1))
+
+
+def test_the_command_says_that_zero_shot_cannot_be_taught(monkeypatch):
+    flags = "--model=zero-shot --annotations=marks.csv videos --output=new"
+    monkeypatch.setattr("sys.argv", ["teach", *flags.split()])
+    with pytest.raises(InputError, match="cannot be taught"):
+        teach.main()
 
 
 def test_the_fit_is_kernel_ridge_regression():

@@ -17,7 +17,7 @@ from grounding_jax.grounding.models import zero_shot
 from grounding_jax.grounding.predictor import EncodedVideo, Grounder, ZeroShotGrounder
 from owtal_jax.core import intervals, progress
 from owtal_jax.core.annotations.ids import IdIndex
-from owtal_jax.core.encoders import pretrained
+from owtal_jax.core.encoders import batching, pretrained
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S
 from owtal_jax.core.encoders.phrases import unit
 from owtal_jax.core.errors import InputError, suggest
@@ -237,8 +237,9 @@ def _load(model: files.PathLike) -> Grounder:
     if not (isinstance(model, str) and name == zero_shot.NAME):
         return Grounder.load(model)
     encoder = encoder or pretrained.SIGLIP2
+    batching.with_text(found := pretrained.find(encoder))  # Before its weights are downloaded.
     # An encoder of clips takes the stride of training, and so shares the cached features.
-    sees_clips = pretrained.find(encoder).frames_per_clip > 1
+    sees_clips = found.frames_per_clip > 1
     stride_s = DEFAULT_STRIDE_S if sees_clips else zero_shot.STRIDE_S
     return ZeroShotGrounder(zero_shot.ZeroShot(encoder, stride_s))
 

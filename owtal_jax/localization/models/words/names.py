@@ -48,8 +48,10 @@ def from_flag(text: str | None, flag: str) -> tuple[str, ...] | None:
         return None
     if text.lower().endswith(".txt"):
         return checked(filter(str.strip, files.read_text(text).split("\n")), text)
-    if os.path.isfile(text):
+    if os.path.isfile(text) or text.lower().endswith((".csv", ".tsv", ".xlsx", ".json")):
         raise InputError(f"{flag}={text} is a file. Save it as .txt, with one name on each line.")
+    if ";" in text:  # As between a video's tags. It would be read as one long name.
+        raise InputError(f"{flag}={text[:60]} has a semicolon. Put commas between the names.")
     return checked(text.split(","), flag)
 
 

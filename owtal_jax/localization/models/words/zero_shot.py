@@ -19,6 +19,10 @@ from owtal_jax.localization.models.words import names, pictures
 from owtal_jax.localization.types import Detections, VideoPrediction
 
 NAME = "zero-shot"
+CANNOT_BE_TAUGHT = (
+    f"{NAME} is no saved model, so it cannot be taught. Name one more class, or train a model "
+    "with `python -m owtal_jax.train`."
+)
 
 # Chosen for X-CLIP on workout's training videos.
 _LOGITS_PER_COSINE = 45
