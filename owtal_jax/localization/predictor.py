@@ -41,7 +41,6 @@ class Detection:
         label: A known class, or "unknown".
         score: Ranks detections of the same label. It is not a probability.
         novelty: Larger for what is more likely unknown; None if the method has no such score.
-        guesses: Names that might fit a listed unknown segment, the likeliest first.
     """
 
     label: str
@@ -49,7 +48,16 @@ class Detection:
     end_s: float
     score: float
     novelty: float | None
-    guesses: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+    # It is no field, as programs unpack `astuple` of a detection into five names.
+    guessed: dataclasses.InitVar[tuple[str, ...]] = ()
+
+    def __post_init__(self, guessed: tuple[str, ...]) -> None:
+        vars(self)["guessed"] = guessed
+
+    @property
+    def guesses(self) -> tuple[str, ...]:
+        """Names that might fit a listed unknown segment, the likeliest first."""
+        return vars(self).get("guessed", ())
 
 
 @dataclasses.dataclass(frozen=True)

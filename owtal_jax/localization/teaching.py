@@ -71,6 +71,8 @@ def teach(model: Model, videos: Sequence[Video], clips: Iterable[Clip]) -> Model
     for name, count in sorted(counts.items()):
         kind = "known" if name in model.classes else "new"
         logger.info("%s (%s): %s", name, kind, counted(count, "example"))
+    if idle := [video.id for video in videos if video.is_empty]:
+        logger.warning("Taken to hold no action, as they have no label: %s.", some(idle))
     fitted = Lessons.fit(rows, label, examples, model.features, vectors)
     return dataclasses.replace(model, classes=classes, lessons=fitted)
 

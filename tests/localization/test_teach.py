@@ -1,5 +1,6 @@
 """Teaching, on the models that releases stored and on plain features."""
 
+import dataclasses
 import json
 import pathlib
 import shutil
@@ -7,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 
-from owtal_jax import InputError, Localizer, teach
+from owtal_jax import Detection, InputError, Localizer, teach
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.localization import teaching
 from owtal_jax.localization.export import export
@@ -160,6 +161,13 @@ def test_a_taught_segment_replaces_unknown_and_weaker_ones_on_the_short_list():
     own = listed((2, 0, 4, 0.9), (0, 10, 14, 0.2), (0, 20, 24, 0.8), (2, 30, 34, 0.1))
     both = lessons.merged(own, listed((1, 0, 4, 0.5), (1, 10, 14, 0.5), (1, 20, 24, 0.5)), 2)
     assert both.listed.tolist() == [False, False, True, True, True, True, True]
+    rivals = listed((0, 0, 4, 0.6), (1, 1, 4, 0.2), (2, 0, 4, 0.5), (1, 3, 9, 0.2))
+    assert lessons.without_outshone(rivals).listed.tolist() == [True, False, True, True]
+
+
+def test_a_detection_still_has_five_fields():
+    found = Detection("unknown", 1, 2, 0.5, None, ("jump",))
+    assert dataclasses.astuple(found) == ("unknown", 1, 2, 0.5, None) and found.guesses == ("jump",)
 
 
 def test_many_rows_are_thinned_from_the_commonest_labels():

@@ -27,7 +27,7 @@ Chances = Float[np.ndarray, "T L"]
 _SHARPNESS, _RIDGE = 0.5, 0.15
 _NAME_DEVIATIONS, _NAME_SLOPE = 2.0, 2.0
 _LEAST_CHANCE, _LEAST_LISTED_SCORE = 0.01, 0.12
-_SAME_SEGMENT_IOU = 0.5
+_SAME_SEGMENT_IOU, _LEAST_SHARE_OF_RIVAL = 0.5, 0.75
 _ROWS_AT_ONCE = 2048
 
 
@@ -102,7 +102,8 @@ class Lessons(NamedTuple):
             chances = np.isin(self.taught, only) * chances / np.maximum(chances.max(axis=0), 1e-9)
         found = curves.of_classes(chances, 0, _LEAST_CHANCE)
         found = dataclasses.replace(found, label=self.taught[found.label])
-        return decoding.listed(found, found.score >= _LEAST_LISTED_SCORE)
+        found = decoding.listed(found, found.score >= _LEAST_LISTED_SCORE)
+        return found if only is not None else without_outshone(found)
 
 
 def steadied(rows: Rows) -> Rows:
@@ -114,6 +115,16 @@ def kernel(rows: Rows, others: Float[np.ndarray, "N D"]) -> Float[np.ndarray, "T
     rows, others = rows - centre, others - centre
     squares = np.square(rows).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
     return np.exp(-_SHARPNESS * np.maximum(squares - 2 * rows @ others.T, 0))
+
+
+def without_outshone(found: Detections) -> Detections:
+    """Unlists what lies within clearly stronger segments. Simultaneous actions score alike."""
+    assert found.listed is not None
+    listed, shown = found.listed.copy(), found[found.listed]
+    for one in np.flatnonzero(listed):
+        stronger = shown.bounds[_LEAST_SHARE_OF_RIVAL * shown.score > found.score[one]]
+        listed[one] = decoding.unexplained(found[np.array([one])], stronger)[0]
+    return dataclasses.replace(found, listed=listed)
 
 
 def merged(own: Detections, taught: Detections, unknown: int) -> Detections:
