@@ -16,8 +16,12 @@ from benchmarks import runs, supervision
 from owtal_jax.core import annotations, intervals
 from owtal_jax.core.annotations.ids import letters, without_extension
 from owtal_jax.core.annotations.records import UNKNOWN, Video
+from owtal_jax.core.features import clips
 from owtal_jax.core.presentation.text import csv_text
 from owtal_jax.localization.metrics.precision import match, per_class_ap
+from owtal_jax.localization.model import Model
+from owtal_jax.localization.models.words import pictures
+from owtal_jax.localization.models.words.guessing import Guesser
 
 TIOUS = np.arange(1, 8) / 10
 DRAWS = 5
@@ -92,6 +96,20 @@ def guesses(data: DataSet, model: pathlib.Path, held_out: Sequence[str]) -> dict
     return {"unknown segments": len(is_named), "named": 100 * np.mean(is_named)}
 
 
+def guesses_at_true_bounds(data: DataSet, model: pathlib.Path, held_out: Sequence[str]) -> dict:
+    """The same of every held-out segment, whether or not the model finds it."""
+    loaded, is_named = Model.load(model), []
+    guess = Guesser(loaded.features, loaded.classes)
+    for video in data.test:
+        clip = clips.one_clip(data.file(video.id), loaded.features, None, None)
+        for true in (segment for segment in video.segments if segment.label in held_out):
+            start, end = clip.timebase.rows(np.array([true.start_s, true.end_s])).round()
+            mean = clip.rows[int(start) : int(end)].mean(axis=0, keepdims=True)
+            (names,) = guess(pictures.appearance(mean, loaded.features))
+            is_named.append(letters(true.label) in map(letters, names))
+    return {"unknown segments": len(is_named), "named": 100 * np.mean(is_named)}
+
+
 def lesson(data: DataSet, old: owtal_jax.Localizer, marks: list[tuple], before: float) -> dict:
     taught = old.teach(marks, [data.file(video) for video in {mark[0] for mark in marks}])
     found = [taught.predict(data.file(video.id), all=True) for video in data.test]
@@ -134,6 +152,7 @@ def main() -> None:
             before = mean_ap(found, data.test, old.classes)
             if row == "workout open":
                 rows["workout guesses"].append(guesses(data, model, held_out))
+                rows["at true bounds"].append(guesses_at_true_bounds(data, model, held_out))
             rows[f"{row}, command"].append(command_seconds(data, model, data.draw(held_out, 3, 0)))
             for count in (1, 3):
                 draws = (data.draw(held_out, count, draw) for draw in range(DRAWS))
