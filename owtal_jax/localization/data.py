@@ -12,9 +12,10 @@ import numpy as np
 from jaxtyping import Float
 
 from owtal_jax.core import annotations
+from owtal_jax.core.annotations.formats.label_table import FULLY_CHECKED
 from owtal_jax.core.annotations.groups import guess_groups
 from owtal_jax.core.annotations.records import UNKNOWN, Video
-from owtal_jax.core.errors import InputError, some, suggest
+from owtal_jax.core.errors import InputError, counted, some, suggest
 from owtal_jax.core.features.corpus import Corpus, open_corpora
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.features.splits import (
@@ -65,7 +66,12 @@ class Split:
         self, classes: Sequence[str], proposals: Sequence[Any], guessed: Mapping[str, str] = {}
     ) -> TrainingSet:
         labels, times = self.labels(classes), self.times(classes)
-        return TrainingSet(self.corpus.lengths, labels, proposals, times, self.groups(guessed))
+        lengths, groups = self.corpus.lengths, self.groups(guessed)
+        return TrainingSet(lengths, labels, proposals, times, groups, self.partial())
+
+    def partial(self) -> list[int]:
+        """The positions of the partly checked videos."""
+        return [at for at, video in enumerate(self.videos) if video.is_partial]
 
     def groups(self, guessed: Mapping[str, str] = {}) -> list[int]:
         """A number for each video's group, from 0. Without data.group_by, each has its own."""
@@ -127,6 +133,8 @@ class Dataset:
             digest.update(repr([[c.round(4).tolist() for c in own] for own in times]).encode())
         if groups_of(self.train.videos):
             digest.update(repr(self.train.groups()).encode())
+        if partial := self.train.partial():
+            digest.update(f"partly checked: {partial}".encode())
         return {
             "the known classes": list(self.classes),
             "the training features": self.train.corpus.fingerprint(),
@@ -144,6 +152,11 @@ class Dataset:
         videos = [*self.train.videos, *self.held_out.videos]
         unused = supervision.describe_unused(videos, self.why_tags_only)
         sentences = [f"Training uses {fitted}{calibration}.", *unused]
+        if partial := self.train.partial():
+            sentences.append(
+                f"Background is learnt only from the {len(self.train.videos) - len(partial)} of "
+                f"the {len(self.train.videos)} training videos that are fully checked."
+            )
         if names := sorted(set(self.guessed_groups.values())):
             sentences.append(
                 f"By their names, the videos form {len(names)} groups ({some(names, 3)}), which "
@@ -164,6 +177,10 @@ def read_labels(settings: Settings) -> Labelled[Video]:
         timed_share if data.test_prefers_segments else None,
     )
     train, test = (sorted(part, key=lambda v: v.id) for part in (labelled.train, labelled.test))
+    for sentence in annotations.describe_unscored_videos(test):
+        logger.warning("Test annotations: %s", sentence)
+    unused = [*labelled.unused, *(video for video in test if video.is_partial)]
+    test = [video for video in test if not video.is_partial]
     for defect in (
         *annotations.describe_defects(test),
         *annotations.describe_unscored_points(test),
@@ -179,7 +196,7 @@ def read_labels(settings: Settings) -> Labelled[Video]:
             f"None of the {len(test)} test videos has a label, so nothing can be scored. Add "
             "some that do to data.test_subsets, or leave it empty."
         )
-    return dataclasses.replace(labelled, train=train, test=test)
+    return dataclasses.replace(labelled, train=train, test=test, unused=unused)
 
 
 def load_dataset(
@@ -192,6 +209,8 @@ def load_dataset(
     why_tags_only = supervision.why_tags_only(settings)
     uses_times = why_tags_only is None
     tagged = list(map(supervision.with_all_tags, train)) if uses_times else train
+    if why_not := supervision.why_no_partial(settings):
+        tagged = _fully_checked(tagged, why_not)
     usable = _usable_for_training(tagged, data, method.learns_from_empty)
     # Every training video is sharded, so that all choices of unknown classes share the shards.
     ids = [[video.id for video in videos] for videos in (train, test)]
@@ -201,7 +220,13 @@ def load_dataset(
     usable = [video for video in usable if video.id in train_corpus.keys]
     labels = {video.id: labels_to_keep(video) if uses_times else video.labels for video in usable}
     share = method.held_out if (given := settings.calibration.held_out) is None else given
-    held = hold_out(labels, share, settings.seed, groups_of(usable))
+    partial = {video.id for video in usable if video.is_partial}
+    if partial and len(partial) == len(usable):
+        raise InputError(
+            "Every training video is partly checked, so nothing shows what is not an action. "
+            f"Mark all the actions of a few, and set their {FULLY_CHECKED} to yes."
+        )
+    held = hold_out(labels, share, settings.seed, groups_of(usable), partial)
     fitted = [video for video in usable if video.id not in held]
     classes = _known_classes(fitted, data.unknown)
     spec = _with_streams(train_corpus.spec, settings)
@@ -231,6 +256,21 @@ def _check_class_names(videos: Sequence[Video], given: Sequence[str], key: str) 
     for name in given:
         if name not in names:
             raise InputError(f"{key}: no video has the class {name!r}. {suggest(name, names)}")
+
+
+def _fully_checked(videos: Sequence[Video], why: str) -> list[Video]:
+    checked = [video for video in videos if not video.is_partial]
+    if partial := [video.id for video in videos if video.is_partial]:
+        if not any(video.labels for video in checked):
+            raise InputError(
+                f"Every training video with a label is partly checked, and none can be used, as "
+                f"{why}. Train with --config=custom, or check some videos fully."
+            )
+        logger.warning(
+            "Left out %s, as %s: %s.",
+            *(counted(len(partial), "partly checked video"), why, some(partial)),
+        )
+    return checked
 
 
 def _usable_for_training(

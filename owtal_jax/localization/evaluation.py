@@ -7,6 +7,7 @@ from typing import Any
 
 from owtal_jax.core.annotations import (
     describe_unscored_points,
+    describe_unscored_videos,
     read_videos,
     select,
     without_classes,
@@ -80,6 +81,14 @@ def evaluate(
                 "Scoring the %d of %d videos that the run tested.", len(tested), len(videos)
             )
             videos = tested
+    for sentence in describe_unscored_videos(videos):
+        if all(video.is_partial for video in videos):
+            raise InputError(f"{where}: {sentence} Give some that are fully checked.")
+        logger.warning("%s: %s", where, sentence)
+    partial = {video.id for video in videos if video.is_partial}
+    videos = [video for video in videos if video.id not in partial]
+    scored = {name: one for name, one in found.videos.items() if name not in partial}
+    found = dataclasses.replace(found, videos=scored)
     for sentence in describe_unscored_points(videos):
         logger.warning("%s: %s", where, sentence)
     try:

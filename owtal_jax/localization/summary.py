@@ -26,6 +26,10 @@ def summarise(settings: Settings, table_splits: int | None = None) -> Iterator[s
     yield from summary.describe_near_duplicates(_videos_by_tag(videos))
     if empty := sum(video.is_empty for video in videos):
         yield f"Videos with no action: {empty}"
+    if partial := sum(video.is_partial for video in labelled.train):
+        why_not = supervision.why_no_partial(settings)
+        use = f"left out, as {why_not}" if why_not else "only their marks are used"
+        yield f"Partly checked videos: {partial} ({use})"
     if pending := summary.pending_extraction(settings.data, labelled.videos()):
         known = sorted(_videos_by_tag(labelled.train).keys() - set(settings.data.unknown))
         yield from pending

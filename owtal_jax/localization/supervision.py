@@ -29,6 +29,14 @@ def why_tags_only(settings: Settings) -> str | None:
     return None
 
 
+def why_no_partial(settings: Settings) -> str | None:
+    """None if training uses partly checked videos."""
+    method = settings.method[0]
+    if models.METHODS.configured(method).learns_from_partial:
+        return why_tags_only(settings)
+    return why_tags_only(settings) or f"the method {method} takes unmarked rows for background"
+
+
 def has_times(video: Video) -> bool:
     return bool(video.segments or video.points or video.ambiguous)
 

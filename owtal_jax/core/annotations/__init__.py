@@ -5,6 +5,7 @@ from owtal_jax.core.annotations.reading import read_durations, read_queries, rea
 from owtal_jax.core.annotations.records import (
     describe_defects,
     describe_unscored_points,
+    describe_unscored_videos,
     select,
     without_classes,
 )

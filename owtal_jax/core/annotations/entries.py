@@ -22,6 +22,7 @@ class Entry:
     duration_s: float | None = None
     time_s: float | None = None
     group: str | None = None
+    is_partial: bool = False
 
     @property
     def video(self) -> str:
@@ -66,4 +67,5 @@ def _video(video_id: str, entries: Sequence[Entry]) -> Video:
         ambiguous=tuple(bounds for label, bounds in pairs if bounds and fields.is_ambiguous(label)),
         points=tuple(dict.fromkeys(points)),
         group=agreed("group", [entry.group for entry in entries]),
+        is_partial=any(entry.is_partial for entry in entries),
     )

@@ -18,7 +18,7 @@ from owtal_jax.core.annotations.formats import (
 )
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Query, Record, Video, canonical_subset
-from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.errors import InputError, counted, some
 from owtal_jax.core.storage.files import PathLike, as_paths, open_path
 
 Durations = PathLike | Sequence[PathLike] | None
@@ -34,7 +34,8 @@ def read_videos(
     """The videos of all the paths, in order. `durations` fills in the lengths that they lack.
 
     A video may have its tags in one file, its points in another and its segments in a third.
-    Where `group_by` is a table's column, it gives the groups.
+    Where `group_by` is a table's column, it gives the groups. A partly checked video with no label
+    says nothing, so it is left out.
     """
     found: dict[str, list[tuple[Video, PathLike]]] = {}
     for path in paths:
@@ -43,7 +44,7 @@ def read_videos(
                 _check_repeat(earlier, video, f"{earlier_path} and {path}")
             found[video.id].append((video, path))
     videos = [functools.reduce(_merged, (video for video, _ in own)) for own in found.values()]
-    return _with_durations(videos, durations)
+    return _with_durations(_without_silent(videos, paths), durations)
 
 
 def read_queries(
@@ -85,6 +86,20 @@ def _read(
     return records
 
 
+def _without_silent(videos: list[Video], paths: Sequence[PathLike]) -> list[Video]:
+    silent = [video.id for video in videos if video.is_partial and not video.labels]
+    if silent and len(silent) == len(videos):
+        raise InputError(
+            f"{some(paths)}: every video is partly checked and has no label. Mark some actions."
+        )
+    if silent:
+        _log.info(
+            "Left out %s with no label: %s.",
+            *(counted(len(silent), "partly checked video"), some(silent)),
+        )
+    return [video for video in videos if video.labels or not video.is_partial]
+
+
 def _check_repeat(first: Video, again: Video, where: str) -> None:
     """Two entries of one video may add to each other, but not disagree."""
     for what, one, other in (
@@ -96,7 +111,7 @@ def _check_repeat(first: Video, again: Video, where: str) -> None:
             raise InputError(f"{where}: video {first.id!r} {what}, {one} and {other}. Give it one.")
     marks, others = _marks(first), _marks(again)
     differing = [kind for kind in marks if marks[kind] != others.get(kind, marks[kind])]
-    if differing or first.is_empty != again.is_empty:
+    if differing or (first.is_empty and others) or (again.is_empty and marks):
         how = f"with different {differing[0]}" if differing else "once as holding no action"
         raise InputError(
             f"{where}: video {first.id!r} is annotated in two ways, {how}. Keep one entry."

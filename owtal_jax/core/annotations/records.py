@@ -39,6 +39,7 @@ class Video:
         labels: Sorted video-level labels: the file's own, or else those of the segments and points.
         ambiguous: Intervals that are neither ground truth nor background (THUMOS-14).
         group: Its person, camera or site, where `data.group_by` names them.
+        is_partial: Partly checked. Its marks are true, but the rest of it may hold any action.
     """
 
     id: str
@@ -49,6 +50,7 @@ class Video:
     ambiguous: tuple[Interval, ...] = ()
     points: tuple[Point, ...] = ()
     group: str | None = None
+    is_partial: bool = False
 
     @property
     def video(self) -> str:
@@ -58,7 +60,7 @@ class Video:
     @property
     def is_empty(self) -> bool:
         """Whether the video is annotated as holding no action at all."""
-        return not (self.labels or self.segments or self.ambiguous)
+        return not (self.labels or self.segments or self.ambiguous or self.is_partial)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,6 +107,16 @@ def describe_unscored_points(videos: Sequence[Video]) -> list[str]:
     return [
         f"{counted(len(ids), 'point')} cannot be scored in time, which takes a start and an end, "
         f"so only the labels count, as tags (in {some(dict.fromkeys(ids), 3)})."
+    ]
+
+
+def describe_unscored_videos(videos: Sequence[Video]) -> list[str]:
+    """A sentence on the partly checked videos among those to be scored, if there are any."""
+    if not (ids := [video.id for video in videos if video.is_partial]):
+        return []
+    return [
+        f"{counted(len(ids), 'partly checked video')} cannot be scored, as a detection outside "
+        f"the marks may be right: {some(ids)}."
     ]
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Generic
 
 from owtal_jax.core import annotations
@@ -17,6 +17,8 @@ from owtal_jax.core.features.sources import FeatureSource
 
 TEST_SHARE = 0.2
 
+_MOST_OF_THE_CHECKED = 0.4  # Beside partly checked videos, only these teach background.
+_FULLY_CHECKED = "\0"  # As a label, it keeps one such video in training.
 _EMPTY, _TAGS, _POINTS, _SEGMENTS = range(4)
 _Group = tuple[str, ...]
 
@@ -114,8 +116,9 @@ def _with_drawn_test_set(
     labels = {r.video: r.labels if isinstance(r, Video) else () for r in present}
     videos = [record for record in present if isinstance(record, Video)]
     strengths = {_strength(video) for video in videos if video.labels}
-    if timed_share and len(strengths) > 1:
-        held = _hold_out_by_strength(videos, timed_share, seed)
+    has_partial = any(video.is_partial for video in videos)
+    if has_partial or (timed_share and len(strengths) > 1):
+        held = _hold_out_by_strength(videos, timed_share or 1, seed)
     else:
         held = hold_out(labels, TEST_SHARE, seed, groups_of(present))
     if any(labels.values()) and not any(labels[video] for video in held):
@@ -129,6 +132,7 @@ def _with_drawn_test_set(
         )
     elif labels:
         units = "groups" if data.group_by else "videos"
+        units = f"fully checked {units} with an action" if has_partial else units
         logger.warning("There are too few %s to hold any out, so nothing is tested.", units)
     train = [record for record in records if record.video not in held]
     test = [record for record in records if record.video in held]
@@ -140,12 +144,14 @@ def hold_out(
     share: float,
     seed: int,
     groups: Mapping[str, str] | None = None,
+    partial: Collection[str] = (),
 ) -> set[str]:
     """About `share` of the videos, spread over the labels, and never a label's last video.
 
-    With each video's group it takes whole groups, and at least one if any can be spared.
+    With each video's group it takes whole groups, and at least one if any can be spared. It never
+    takes one of the `partial` videos, which are partly checked, nor the last of the others.
     """
-    draw = _Draw(labels, seed, groups or {})
+    draw = _Draw(labels, seed, groups or {}, partial)
     if share:
         draw.take(draw.groups, share, at_least_one=bool(groups))
     if share and groups and not draw.held:
@@ -170,7 +176,8 @@ def _strength(video: Video) -> int:
 def _hold_out_by_strength(videos: Sequence[Video], timed_share: float, seed: int) -> set[str]:
     """Segments first, as only they can be scored in time, and points last, as they only train."""
     labels = {v.id: labels_to_keep(v) if timed_share < 1 else v.labels for v in videos}
-    draw = _Draw(labels, seed, named := groups_of(videos))
+    partial = {video.id for video in videos if video.is_partial}
+    draw = _Draw(labels, seed, named := groups_of(videos), partial)
     strengths = {video.id: _strength(video) for video in videos}
     for strength, most in (
         (_EMPTY, TEST_SHARE),
@@ -181,8 +188,9 @@ def _hold_out_by_strength(videos: Sequence[Video], timed_share: float, seed: int
         if own := [g for g in draw.groups if max(strengths[video] for video in g) == strength]:
             wanted = (TEST_SHARE * len(videos) - len(draw.held)) / sum(map(len, own))
             has_actions = any(labels[video] for video in draw.held)
-            needs_one = bool(named) and strength != _EMPTY and not has_actions
-            draw.take(own, min(wanted, most), at_least_one=needs_one)
+            needs_one = bool(named or partial) and strength != _EMPTY and not has_actions
+            share = min(wanted, most, _MOST_OF_THE_CHECKED if partial else 1)
+            draw.take(own, share, at_least_one=needs_one)
     return draw.held
 
 
@@ -190,8 +198,14 @@ class _Draw:
     """Takes whole groups of videos, leaving some of each label. A video alone is its own group."""
 
     def __init__(
-        self, labels: Mapping[str, Sequence[str]], seed: int, groups: Mapping[str, str]
+        self,
+        labels: Mapping[str, Sequence[str]],
+        seed: int,
+        groups: Mapping[str, str],
+        partial: Collection[str],
     ) -> None:
+        if partial:
+            labels = {v: n if v in partial else (*n, _FULLY_CHECKED) for v, n in labels.items()}
         members = collections.defaultdict(list)
         for video in labels:
             members[groups.get(video, video)].append(video)
@@ -207,7 +221,8 @@ class _Draw:
         self._videos = len(labels)
         # Groups differ in their labels nearly always, so sorting by those would overrule the seed.
         self.groups = sorted(
-            self._lots, key=lambda own: (() if groups else self._labels[own], self._lots[own])
+            (own for own in self._lots if not any(video in partial for video in own)),
+            key=lambda own: (() if groups else self._labels[own], self._lots[own]),
         )
         self.held: set[str] = set()
 

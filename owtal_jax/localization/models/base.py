@@ -42,6 +42,7 @@ class TrainingSet:
         proposals: Each video's from the last stage.
         times: Each video's segments and points; all empty where times are not used.
         groups: A number for each video, shared by those of one person, camera or site.
+        partial: The positions of the partly checked videos, whose unmarked rows may show anything.
     """
 
     lengths: Int[np.ndarray, " N"]
@@ -49,6 +50,11 @@ class TrainingSet:
     proposals: Sequence[Any]
     times: Sequence[Times] = ()
     groups: Sequence[int] = ()
+    partial: Sequence[int] = ()
+
+    @property
+    def is_partial(self) -> Bool[np.ndarray, " N"]:
+        return np.isin(np.arange(len(self.lengths)), self.partial)
 
 
 class Snippets(NamedTuple):
@@ -204,6 +210,7 @@ class Method:
     trains_as: ClassVar[str | None] = None  # Methods with the same name here train alike.
     learns_from_empty: ClassVar[bool] = False  # Whether it trains on videos with no action.
     learns_from_times: ClassVar[bool] = False  # Whether it uses segments and points.
+    learns_from_partial: ClassVar[bool] = False  # Whether it trains on partly checked videos.
     guesses_groups: ClassVar[bool] = False  # Whether names stand in for data.group_by.
     default_backbone: ClassVar[str] = "co2net"
     held_out: ClassVar[float] = 0.0  # The default of calibration.held_out.

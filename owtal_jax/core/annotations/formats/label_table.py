@@ -14,11 +14,14 @@ from owtal_jax.core.errors import InputError, some
 
 NAME = "a table of labels (CSV, TSV, xlsx or BORIS)"
 
-_LABEL = (
+LABEL = (
     *("label", "labels", "label(s)", "tag", "tags", "class", "classes", "class_name", "label_name"),
     *("action", "actions", "activity", "activities", "behavior", "behaviour", "behaviors"),
     *("behaviours", "event", "events", "category", "categories", "annotation"),
 )
+FULLY_CHECKED = "fully_checked"
+REJECTED = "rejected"
+
 _NOT_TAGS = frozenset(
     map(letters, (*tables.VIDEO, "", "index", "note", "notes", "comment", "comments", "unnamed 0"))
 )
@@ -40,7 +43,7 @@ def read(path: epath.Path, group_by: str | None = None) -> list[Video]:
     source = tables.Source(path)
     if source.has(boris.COLUMNS):
         return boris.read(source, group_by)
-    columns: tables.Columns = {"video": tables.VIDEO, "label": _LABEL}
+    columns: tables.Columns = {"video": tables.VIDEO, "label": LABEL}
     table = source.table(columns if source.has(columns) else {"video": tables.VIDEO})
     if not table.rows:
         return []
@@ -50,16 +53,32 @@ def read(path: epath.Path, group_by: str | None = None) -> list[Video]:
     # Among columns of ticks, one such as "point" may be a tag's.
     if time is not None and (named or any(fields.tick(row[time]) is None for row in table.rows)):
         rows, others = table_rows.with_points(table, rows), others | {time}
-    if named:
-        _report_unread(table, others | {*named})
     labels = _named(table, named) if named else _ticked(table, others)
-    rows = [dataclasses.replace(row, labels=names) for row, names in zip(rows, labels, strict=True)]
-    if bare := [row for row in rows if (row.bounds or row.time_s is not None) and not row.labels]:
+    rows = [
+        dataclasses.replace(row, labels=names, is_partial=_is_partial(cell, row.where))
+        for row, names, cell in zip(rows, labels, table.column([FULLY_CHECKED]), strict=True)
+    ]
+    # Among columns of ticks, "rejected" is a tag.
+    rejected = table.column([REJECTED] if named else [])
+    kept = [row for row, cell in zip(rows, rejected, strict=True) if row.labels or not cell]
+    if named:
+        is_read = not any(row.labels and cell for row, cell in zip(rows, rejected, strict=True))
+        _report_unread(table, others | {*named, table.position([REJECTED]) if is_read else None})
+    if bare := [row for row in kept if (row.bounds or row.time_s is not None) and not row.labels]:
         _log.warning(
             "%d rows have times but no label, so mark no action. The first is %s.",
             *(len(bare), bare[0].where),
         )
     return entries.join(rows)
+
+
+def _is_partial(cell: str, where: str) -> bool:
+    if (is_checked := fields.is_blank(cell) or fields.tick(cell)) is None:
+        raise InputError(
+            f"{where}: {cell[:40]!r} under {FULLY_CHECKED} is neither yes nor no. Write no if the "
+            "video may hold actions that are not marked."
+        )
+    return not is_checked
 
 
 def _label_columns(table: tables.Table) -> list[int]:
@@ -68,15 +87,16 @@ def _label_columns(table: tables.Table) -> list[int]:
         at
         for at, heading in enumerate(map(letters, table.header))
         if heading[-1:].isdigit()
-        and heading.rstrip("0123456789") in _LABEL
+        and heading.rstrip("0123456789") in LABEL
         and any(fields.tick(row[at]) is None for row in table.rows)
     ]
-    return numbered if (main := table.position(_LABEL)) is None else [main, *numbered]
+    return numbered if (main := table.position(LABEL)) is None else [main, *numbered]
 
 
 def _other_columns(table: tables.Table, group_by: str | None) -> set[int | None]:
-    """Those that `read_entries` has used."""
-    kinds = (tables.VIDEO, table_rows.SUBSET, tables.DURATION, groups.headings(group_by))
+    """Those that hold neither labels nor points."""
+    kinds = [tables.VIDEO, table_rows.SUBSET, tables.DURATION, groups.headings(group_by)]
+    kinds.append((FULLY_CHECKED,))
     bounds = {table.position(table_rows.START), table.position(table_rows.END)}
     return set(map(table.position, kinds)) | (set() if None in bounds else bounds)
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from owtal_jax.core.errors import some
 from owtal_jax.core.layers.batch import Batch, Term, Terms
@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 _GUESSING_RATE = 4
 _MOST_GUESSING_STEPS = 750
 _AIMED_SHARE = 0.5
+_LEAST_CHECKED_SHARE = 0.5
 
 
 class ContextBackbone(SnippetBackbone):
@@ -54,13 +55,13 @@ class ContextBackbone(SnippetBackbone):
     ) -> Callable[[int], Sequence[Example]]:
         labels, length, classes = training.labels, self.options.length, len(self.shape.classes)
         trains = folds.assign(training)[:, None] != np.arange(MEMBERS)
-        shares = video_shares(labels)
-        ratios = (labels / (shares @ labels)).astype(np.float32)
+        is_partial, shares = training.is_partial, _shares(training)
+        ratios = _ratios(labels, shares, is_partial)
         if stage:
             marks = targets.of_all(training)
         else:
             _warn_of_gaps(training, self.shape.classes)
-            marks = list(map(targets.given, labels, training.times, training.lengths))
+            marks = list(map(targets.given, labels, training.times, training.lengths, is_partial))
 
         def example(video: int, rng: np.random.Generator) -> Example:
             own, times = marks[video], training.times[video]
@@ -73,9 +74,14 @@ class ContextBackbone(SnippetBackbone):
                 )
                 by_row = {"points": _points(times, rows, classes)}
                 has_segments = np.isin(range(classes), times.segment_labels)
-                has_segments[times.point_labels] = False
+                # Where only marked rows count, a point is a segment of one row.
+                has_segments[times.point_labels] = is_partial[video]
                 whole |= {"ratios": ratios[video], "has_segments": has_segments}
             by_row |= {"shares": own.dense(rows, classes), "weights": own.weights[rows]}
+            if training.partial:
+                unmarked = np.zeros(len(rows)) if own.unmarked is None else own.unmarked[rows]
+                by_row["unmarked"] = unmarked.astype(np.float32)
+                whole["is_partial"] = is_partial[video]
             return Example(video, rows, whole, row_targets=by_row)
 
         def examples(step: int) -> list[Example]:
@@ -108,6 +114,27 @@ class ContextBackbone(SnippetBackbone):
         return np.zeros((rows, MEMBERS, int(labels.sum())))
 
 
+def _shares(training: TrainingSet) -> Float[np.ndarray, " N"]:
+    """Only fully checked videos show background, so they fill half of the batches or more."""
+    shares, is_partial = video_shares(training.labels), training.is_partial
+    if (partial := shares[is_partial].sum()) > 1 - _LEAST_CHECKED_SHARE:
+        shares[is_partial] *= (1 - _LEAST_CHECKED_SHARE) / partial
+        shares[~is_partial] *= _LEAST_CHECKED_SHARE / (1 - partial)
+    return shares
+
+
+def _ratios(
+    labels: Float[np.ndarray, "N C"],
+    shares: Float[np.ndarray, " N"],
+    is_partial: Bool[np.ndarray, " N"],
+) -> Float[np.ndarray, "N C"]:
+    """Each tag over its chance. A partly checked video does not show how rare a tag is."""
+    if is_partial.any():
+        shares = np.where(is_partial, 0, shares) / shares[~is_partial].sum()
+    chances = shares @ labels
+    return (labels / np.where(chances > 0, chances, 1)).astype(np.float32)
+
+
 def _warn_of_gaps(training: TrainingSet, classes: Sequence[str]) -> None:
     """Says what these labels cannot teach."""
     is_vague = training.labels.all(axis=0)
@@ -132,7 +159,7 @@ def _window(marks: targets.Marks, length: int, rng: np.random.Generator) -> Int[
     if rows <= length:
         return np.arange(rows)
     centre = rng.integers(rows)
-    if len(marks.tags) and rng.random() < _AIMED_SHARE:
+    if len(marks.tags) and (marks.unmarked is not None or rng.random() < _AIMED_SHARE):
         totals = np.cumsum(marks.shares[:, rng.integers(len(marks.tags))])
         centre = np.searchsorted(totals, rng.random() * totals[-1])
     return np.clip(centre - rng.integers(length), 0, rows - length) + np.arange(length)

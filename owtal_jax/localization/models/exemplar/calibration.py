@@ -28,6 +28,8 @@ _LEAST_CHANCE = 0.1  # Fainter curves decide nothing here, and take long.
 
 def for_bounds(videos: Sequence[Video]) -> Arrays:
     """The smoothing with the best AP, and then the least score with the best F1."""
+    # In a partly checked video, a detection that matches no mark may still be right.
+    videos = [video for video in videos if not video.is_partial]
     instances = sum(len(video.marked) for video in videos)
     tried = []
     for smoothing in SMOOTHINGS:

@@ -18,11 +18,13 @@ def groups_of(training: TrainingSet) -> Int[np.ndarray, " N"]:
 def assign(training: TrainingSet) -> Int[np.ndarray, " N"]:
     """Deals out whole groups, rare classes first, so that each class is spread over the members.
 
-    No member can spare a group that alone shows some class.
+    No member can spare a group that alone shows some class, or that alone is fully checked.
     """
     labels, groups = training.labels, groups_of(training)
-    tags = np.zeros((groups.max() + 1, labels.shape[1] + 1))
-    np.maximum.at(tags, groups, np.column_stack([labels, ~labels.any(axis=1)]))
+    checked = [~training.is_partial] if training.partial else []
+    kinds = np.column_stack([labels, *checked, ~labels.any(axis=1)])
+    tags = np.zeros((groups.max() + 1, kinds.shape[1]))
+    np.maximum.at(tags, groups, kinds)
     rarest = np.where(tags > 0, tags.sum(axis=0), np.inf)
     folds, dealt = np.full(len(tags), EVERYONE_TRAINS), np.zeros((MEMBERS, tags.shape[1]))
     for group in np.argsort(rarest.min(axis=1), kind="stable"):

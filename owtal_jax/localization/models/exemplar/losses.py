@@ -30,12 +30,20 @@ def guessing_loss(
     clicks = jnp.maximum(points.sum(axis=(1, 2)), 1)
     outside = jnp.log(1 + 1e-6 - beliefs[..., :-1])
     marked = -(targets["shares"] * logs + (1 - targets["shares"]) * outside)
-    return {
+    losses = {
         "rows": row_loss(beliefs, targets["ratios"], counted),
         "tags": tag_loss(beliefs[..., :-1], targets["labels"], counted),
         "points": -(points * logs).sum(axis=(1, 2)) / clicks,
         "places": -(points * (logs - total)).sum(axis=(1, 2)) / clicks,
         "segments": _row_mean(marked * targets["has_segments"][:, None], targets),
+    }
+    if "unmarked" not in targets:
+        return losses
+    # These three lower the belief in unmarked rows, which a partly checked video must not do.
+    instead = {"rows": 0.0, "places": 0.0, "tags": _somewhere(outputs["members"], targets, valid)}
+    is_partial = targets["is_partial"]
+    return losses | {
+        name: jnp.where(is_partial, one, losses[name]) for name, one in instead.items()
     }
 
 
@@ -45,11 +53,20 @@ def copying_loss(
     """A row must also be told without its context, which is easier to memorise."""
 
     def loss(name: str) -> Float[Array, " B"]:
-        return _row_mean(
-            optax.sigmoid_binary_cross_entropy(outputs[name], targets["shares"]), targets
-        )
+        losses = optax.sigmoid_binary_cross_entropy(outputs[name], targets["shares"])
+        if "unmarked" in targets:  # A guess says what is there, and not what is absent.
+            losses *= jnp.where(targets["unmarked"][..., None] > 0, targets["shares"], 1)
+        return _row_mean(losses, targets)
 
     return {"context": loss("members"), "alone": loss("alone")}
+
+
+def _somewhere(logits: Logits, targets: Targets, valid: Bool[Array, "B T"]) -> Float[Array, " B"]:
+    """Each class with no time must be found in some unmarked row."""
+    may_show = (valid & (targets["unmarked"] > 0))[..., None]
+    best = jnp.where(may_show, smooth(logits, valid), -jnp.inf).max(axis=1)
+    is_sought = (targets["labels"] > 0) & ~targets["has_segments"] & may_show.any(axis=1)
+    return -jax.nn.log_sigmoid(jnp.where(is_sought, best, 0)).sum(axis=1, where=is_sought)
 
 
 def _row_mean(losses: Logits, targets: Targets) -> Float[Array, " B"]:

@@ -31,7 +31,7 @@ class _Rows(nn.Module):
 
 class Exemplar(Method):
     default_backbone = "context"
-    learns_from_empty = learns_from_times = guesses_groups = True
+    learns_from_empty = learns_from_times = learns_from_partial = guesses_groups = True
 
     def __init__(self, options: object, backbone: base.Backbone) -> None:
         if not isinstance(backbone, ContextBackbone):

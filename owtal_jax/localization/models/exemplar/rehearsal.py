@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import ndimage, special
 
 from owtal_jax.localization.models.base import Analysis, Shape, TrainingSet
@@ -24,6 +24,7 @@ class Video(NamedTuple):
     label: Int[np.ndarray, " T"]
     marked: Detections
     group: int
+    is_partial: bool = False
 
 
 def rehearse(
@@ -37,9 +38,8 @@ def rehearse(
     is_kept = bank.sample(label, classes)
     kept_by_video = np.split(is_kept, np.cumsum(training.lengths)[:-1])
     is_unseen = left_out_by != folds.EVERYONE_TRAINS
-    order = np.random.default_rng(0).permutation(np.flatnonzero(is_unseen | ~is_unseen.any()))
-    totals = np.cumsum(np.minimum(training.lengths[order], _MOST_ROWS_OF_A_VIDEO))
-    chosen, videos, rows = set(order[totals <= _MOST_ROWS].tolist()), [], []
+    is_partial, videos, rows = training.is_partial, [], []
+    chosen = {v for kind in (~is_partial, is_partial) for v in _sample(training, kind, is_unseen)}
     for video, analysis in enumerate(trained):
         rows.append(steadied(analysis)[kept_by_video[video]])
         if video in chosen:
@@ -66,6 +66,16 @@ def steadied(analysis: Analysis) -> bank.Rows:
     return ndimage.gaussian_filter1d(rows, 1.0, axis=0, mode="nearest").astype(np.float16)
 
 
+def _sample(
+    training: TrainingSet, among: Bool[np.ndarray, " N"], is_unseen: Bool[np.ndarray, " N"]
+) -> list[int]:
+    """Of these videos, some that a member never saw, if there are any."""
+    candidates = np.flatnonzero(among & (is_unseen | ~is_unseen[among].any()))
+    order = np.random.default_rng(0).permutation(candidates)
+    totals = np.cumsum(np.minimum(training.lengths[order], _MOST_ROWS_OF_A_VIDEO))
+    return order[totals <= _MOST_ROWS].tolist()
+
+
 def _video(
     analysis: Analysis, marks: targets.Marks, members: list[int] | slice, group: int
 ) -> Video:
@@ -76,7 +86,10 @@ def _video(
     )
     rows = slice(first, min(first + _MOST_ROWS_OF_A_VIDEO, analysis.rows))
     chances = special.expit(analysis.head["members"][rows][:, members]).mean(axis=1)
-    chances *= marks.weights[rows, None]
+    if is_partial := marks.unmarked is not None:  # There, the weights hold the bounds.
+        marks = marks._replace(shares=marks.shares * marks.weights[:, None])
+    else:
+        chances *= marks.weights[rows, None]
     runs = [curves.crossings(shares, np.array([0.5])) for shares in _relative(marks)[rows].T]
     marked = Detections.join(
         [
@@ -85,7 +98,7 @@ def _video(
         ]
     )
     inputs = steadied(analysis)[rows].copy()
-    return Video(chances, inputs, _row_labels(marks, classes)[rows], marked, group)
+    return Video(chances, inputs, _row_labels(marks, classes)[rows], marked, group, is_partial)
 
 
 def _relative(marks: targets.Marks) -> Float[np.ndarray, "T L"]:
@@ -97,5 +110,6 @@ def _row_labels(marks: targets.Marks, classes: int) -> Int[np.ndarray, " T"]:
     shares = _relative(marks)
     with_doubt = np.column_stack([shares, np.full(len(shares), 0.5)])
     label = np.append(marks.tags, bank.NOTHING)[with_doubt.argmax(axis=1)]
-    label[shares.max(axis=1, initial=0) < _IDLE_SHARE] = classes
+    if marks.unmarked is None:
+        label[shares.max(axis=1, initial=0) < _IDLE_SHARE] = classes
     return np.where(marks.weights > 0.5, label, bank.NOTHING)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import ndimage, special
 
 from owtal_jax.localization.models.base import TrainingSet
@@ -24,11 +24,13 @@ class Marks(NamedTuple):
     Attributes:
         shares: How much of each row shows each tagged class.
         weights: 0 where a row is ignored.
+        unmarked: Only for a partly checked video: the rows that may show any class.
     """
 
     tags: Int[np.ndarray, " L"]
     shares: Float[np.ndarray, "T L"]
     weights: Float[np.ndarray, " T"]
+    unmarked: Bool[np.ndarray, " T"] | None = None
 
     def dense(self, rows: Int[np.ndarray, " R"] | slice, classes: int) -> Float[np.ndarray, "R C"]:
         shares = self.shares[rows]
@@ -46,21 +48,28 @@ def coverage(bounds: Float[np.ndarray, "N 2"], rows: int) -> Float[np.ndarray, "
     return np.minimum(shares, 1)
 
 
-def given(labels: Float[np.ndarray, " C"], times: Times, rows: int) -> Marks:
+def given(
+    labels: Float[np.ndarray, " C"], times: Times, rows: int, is_partial: bool = False
+) -> Marks:
     """The segments alone. A class without any has shares of 0."""
     tags = np.flatnonzero(labels)
     shares = [coverage(times.segments[times.segment_labels == tag], rows) for tag in tags]
-    return Marks(tags, np.reshape(shares, (-1, rows)).T, 1 - coverage(times.ignored, rows))
+    marks = Marks(tags, np.reshape(shares, (-1, rows)).T, 1 - coverage(times.ignored, rows))
+    return _where_marked(marks, times) if is_partial else marks
 
 
 def completed(
-    labels: Float[np.ndarray, " C"], times: Times, logits: Float[np.ndarray, "T K L"], fold: int
+    labels: Float[np.ndarray, " C"],
+    times: Times,
+    logits: Float[np.ndarray, "T K L"],
+    fold: int,
+    is_partial: bool = False,
 ) -> Marks:
     """The segments, with the first stage's guesses for points and for classes with no time.
 
     The member that never saw the video counts most, as the others may have memorised it.
     """
-    marks = given(labels, times, len(logits))
+    marks = given(labels, times, len(logits), is_partial)
     mixed = logits.mean(axis=1, dtype=np.float64)
     if fold != EVERYONE_TRAINS:
         seen = np.delete(logits, fold, axis=1).mean(axis=1)
@@ -77,14 +86,27 @@ def completed(
             guess = _sharpened(belief, _TAG_CUT)
         else:
             continue
-        marks.shares[:, column] = np.maximum(marks.shares[:, column], guess)
+        if marks.unmarked is None:
+            marks.shares[:, column] = np.maximum(marks.shares[:, column], guess)
+        else:
+            is_found = marks.unmarked & (guess > 0.5)
+            marks.shares[is_found, column] = marks.weights[is_found] = 1
     return marks
 
 
 def of_all(training: TrainingSet) -> list[Marks]:
     """What the second stage learns."""
-    left_out_by = assign(training)
-    return list(map(completed, training.labels, training.times, training.proposals, left_out_by))
+    columns = training.labels, training.times, training.proposals
+    return list(map(completed, *columns, assign(training), training.is_partial))
+
+
+def _where_marked(marks: Marks, times: Times) -> Marks:
+    """A row counts as far as a segment or point marks it, and none of that part is background."""
+    shares = marks.shares / np.maximum(marks.shares.max(axis=0), 1e-6)
+    shares[times.points.astype(int), np.searchsorted(marks.tags, times.point_labels)] = 1
+    marked = np.minimum(shares.sum(axis=1), 1)
+    shares /= np.maximum(marked, 1e-6)[:, None]
+    return Marks(marks.tags, shares, marks.weights * marked, (marked == 0) & (marks.weights > 0.5))
 
 
 def _around(belief: Float[np.ndarray, " T"], point: int) -> Float[np.ndarray, " T"]:
