@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import flax.linen as nn
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from owtal_jax.core.layers.batch import Batch, Terms, Variables
 from owtal_jax.core.layers.noise import Noise
