@@ -99,6 +99,7 @@ def _shown(
 
     Those are the rows beside a segment, and all of a video that is marked as holding no action.
     The rest may hold unmarked examples, so they serve only where a model has nothing else.
+    A partly checked video gives none.
     """
     rows, centres = lessons.steadied(clip.rows), np.arange(len(clip.rows)) + 0.5
     is_contrast = np.full(len(rows), is_rest_contrast or video.is_empty)
@@ -113,6 +114,7 @@ def _shown(
         yield Shown(rows[own], np.full(len(own), classes.index(label)))
     for start, end in clip.timebase.rows(np.reshape(video.ambiguous, (-1, 2))):
         is_marked |= (centres > start) & (centres < end)
+    is_contrast &= not video.is_partial
     rest = _spread(np.flatnonzero(is_contrast & ~is_marked), _MOST_CONTRAST_ROWS // 4)
     yield Shown(rows[rest], np.full(len(rest), CONTRAST))
 

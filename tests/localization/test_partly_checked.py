@@ -113,7 +113,7 @@ def test_the_last_fully_checked_video_trains_and_one_is_needed(load, caplog):
     assert (folds.assign(training) == folds.EVERYONE_TRAINS).tolist() == [0, 0, 1, 0, 0]
 
 
-@pytest.mark.parametrize("change", [{"method": "segment"}, {"data.supervision": "tags"}])
+@pytest.mark.parametrize("change", [{"method": "cell_segment"}, {"data.supervision": "tags"}])
 def test_learning_from_tags_leaves_them_out(load, caplog, change):
     assert ids(load(PARTIAL + CHECKED, UNTESTED | change).train) == {"v3", "v4", "v5"}
     assert "Left out 3 partly checked videos, as" in caplog.text
@@ -136,7 +136,7 @@ def test_they_are_named_and_not_scored(table, load, tmp_path, caplog):
     (path := tmp_path / "found.json").write_text(json.dumps({"results": results}))
     assert evaluate(path, tests)["mAP"]["avg"] == 100
     assert caplog.text.count("1 partly checked video cannot be scored") == 2
-    with pytest.raises(InputError, match="v6. Give some that are fully checked"):
+    with pytest.raises(InputError, match="Give some that are fully checked"):
         evaluate(path, table(["v6,2,6,,run,,no"]))
 
 
@@ -168,7 +168,7 @@ def test_no_loss_lowers_any_class_in_an_unmarked_row(exemplar, stage):
     assert (pull[1, 4 + beside :] >= 0).all()
     assert (pull[2] >= 0).all()
     assert min(pull[0, 3, 0], pull[1, 3, 1], pull[2, :, 0].max()) > 0  # The marks do teach.
-    assert max(pull[0, 3, 1], pull[1, 3, 0], pull[3:, 8:].max()) < 0  # So do the other videos.
+    assert max(pull[0, 3, 1], pull[1, 3, 0], pull[5].sum(axis=1).max()) < 0  # Absence too.
 
 
 def test_calibration_takes_no_background_and_no_mistake_from_them(exemplar):

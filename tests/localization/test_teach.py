@@ -46,6 +46,18 @@ def old():
     return Localizer.load(EXEMPLAR)
 
 
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[-1]], ids=lambda path: path.name)
+def test_a_partly_checked_video_gives_examples_and_no_contrast(model, tmp_path):
+    (table := tmp_path / "t.csv").write_text("video,start,end,label,fully_checked\na,10,16,spin,no")
+    rows = video(model, 1, spin=(10, 16))
+    taught = Localizer.load(model).teach(table, {"a": rows})
+    stored = taught._model
+    banked = len(stored.calibration["bank"]["rows"]) if "bank" in stored.calibration else 0
+    assert len(stored.lessons.rows) == min(banked, 1200) + 12
+    found = spans(taught.predict(video(model, 2, spin=(20, 27))), "spin")
+    np.testing.assert_allclose(found, [(20, 27)], atol=1)
+
+
 @pytest.mark.parametrize("model", MODELS, ids=lambda path: path.name)
 def test_every_released_model_learns_a_class_and_keeps_its_own(model):
     before = Localizer.load(model)

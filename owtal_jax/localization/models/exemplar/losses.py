@@ -40,7 +40,8 @@ def guessing_loss(
     if "unmarked" not in targets:
         return losses
     # These three lower the belief in unmarked rows, which a partly checked video must not do.
-    instead = {"rows": 0.0, "places": 0.0, "tags": _somewhere(outputs["members"], targets, valid)}
+    instead = dict.fromkeys(("rows", "places"), jnp.zeros(()))
+    instead["tags"] = _somewhere(outputs["members"], targets, valid)
     is_partial = targets["is_partial"]
     return losses | {
         name: jnp.where(is_partial, one, losses[name]) for name, one in instead.items()
