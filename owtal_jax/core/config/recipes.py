@@ -105,6 +105,11 @@ def override(config: ConfigDict, key: str, text: str) -> None:
 def parse_flags(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, Recipe]:
     """Parses a command line that has --config and any number of overrides, in any order."""
     parser.add_argument("--config", required=True, metavar="RECIPE[:VARIANT]", help="path or name")
+    flags, overrides = parse_overrides(parser)
+    return flags, Recipe.parse(flags.config, overrides)
+
+
+def parse_overrides(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, dict[str, str]]:
     parser.epilog = "Change any setting with --config.KEY=VALUE; docs/settings.md lists them."
     flags, rest = parser.parse_known_args()
     overrides = {}
@@ -116,4 +121,4 @@ def parse_flags(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, Re
         if not equals:
             text = rest.pop(0) if rest and not rest[0].startswith("--") else "true"
         overrides[key] = text
-    return flags, Recipe.parse(flags.config, overrides)
+    return flags, overrides

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 # The title, header and rows. The first column names the rows.
 Table = tuple[str, list[str], list[list[str]]]
@@ -39,10 +40,10 @@ def align(rows: Sequence[Sequence[str]], style: str = "plain", header: Sequence[
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     buffer = io.StringIO()
-    csv.writer(buffer).writerows([header, *(map(_escape_formula, row) for row in rows)])
+    csv.writer(buffer).writerows([header, *(map(escape_formula, row) for row in rows)])
     return buffer.getvalue()
 
 
-def _escape_formula(cell: object) -> object:
+def escape_formula(cell: Any) -> Any:
     is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell

@@ -1,0 +1,212 @@
+"""The background work on a folder: features, the index for search, and a model's proposals."""
+
+import contextlib
+import dataclasses
+import logging
+import pathlib
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import grounding_jax
+import owtal_jax
+from owtal_jax.app import media
+from owtal_jax.core.annotations.records import UNKNOWN
+from owtal_jax.core.encoders.decoding import UnreadableVideoError
+from owtal_jax.core.encoders.pretrained import XCLIP
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.features.formats import video_files
+
+Told = Callable[[Mapping[str, pathlib.Path]], None]
+
+_LOOK_AGAIN_S = 5.0
+_REFRESH_S = 5.0
+
+logger = logging.getLogger(__name__)
+
+
+class NotReadyError(InputError):
+    """It can be asked again later."""
+
+
+class Progress(NamedTuple):
+    message: str
+    done: int
+    total: int
+
+
+class Proposed(NamedTuple):
+    """A model's answer for one video.
+
+    Attributes:
+        best_score: Of anything in the video, listed or not.
+        encoded: Kept only where there are unknown segments to group.
+    """
+
+    listed: Sequence["owtal_jax.Detection"]
+    best_score: float
+    encoded: Any
+
+
+@dataclasses.dataclass
+class Video:
+    file: pathlib.Path
+    stamp: tuple[int, int]
+    link: pathlib.Path | None = None  # In the library's folder, once it has features.
+    error: str | None = None
+    proposed: Proposed | None = None
+    asked: "owtal_jax.Localizer | None" = None
+
+
+class Analysis:
+    """One thread works through the videos; any other may read what is known so far.
+
+    Args:
+        scratch: An empty folder. The library searches links there, and so grows video by video.
+        on_new_files: Told whenever the folder's videos are others.
+    """
+
+    def __init__(self, folder: pathlib.Path, scratch: pathlib.Path, on_new_files: Told) -> None:
+        self.folder, self._scratch, self._on_new_files = folder, scratch, on_new_files
+        self.videos: dict[str, Video] = {}
+        self.localizer: owtal_jax.Localizer | None = None
+        self.progress: Progress | None = None
+        self.error: str | None = None
+        self.model_error: str | None = None
+        self.version, self._links_made, self._refreshed_at = 0, 0, -_REFRESH_S
+        self._library: grounding_jax.Library | None = None
+        self._searched: dict[str, str] = {}  # A video's id, by its link's.
+        self._woken = threading.Event()
+        self._look()
+
+    def start(self) -> None:
+        self.progress = Progress("Loading the encoder", 0, len(self.videos))
+        threading.Thread(target=self._keep_working, daemon=True).start()
+
+    def use(self, localizer: "owtal_jax.Localizer") -> None:
+        self.localizer, self.model_error = localizer, None
+        self._woken.set()
+
+    @property
+    def searchable(self) -> int:
+        return len(self._searched)
+
+    def search(self, text: str, top: int) -> list[tuple[str, "grounding_jax.Match"]]:
+        return self._named(self._ready().search(text, top))
+
+    def like(
+        self, video: str, start_s: float, end_s: float, top: int
+    ) -> list[tuple[str, "grounding_jax.Match"]]:
+        library, link = self._ready(), self.videos[video].link
+        if link is None or link.stem not in self._searched:
+            raise NotReadyError(f"{video} has not been read yet. Try again when it has.")
+        try:
+            return self._named(library.like(link.stem, start_s, end_s, top))
+        except InputError as error:
+            raise InputError(str(error).replace(link.stem, video)) from error
+
+    def groups(self) -> list["owtal_jax.UnknownGroup"]:
+        localizer = self.localizer
+        encoded = {
+            name: proposed.encoded
+            for name, video in self.videos.items()
+            if video.asked is localizer and (proposed := video.proposed) and proposed.encoded
+        }
+        return localizer.group_unknown(encoded) if localizer else []
+
+    def _ready(self) -> "grounding_jax.Library":
+        if not (self._library and self._searched):
+            raise NotReadyError("No video has been read yet. Search again in a moment.")
+        return self._library
+
+    def _named(self, matches: Sequence["grounding_jax.Match"]) -> list[Any]:
+        searched = self._searched
+        return [(searched[match.video], match) for match in matches if match.video in searched]
+
+    def _keep_working(self) -> None:
+        while True:
+            try:
+                self._work()
+                self.error = None
+            except (InputError, OSError) as error:  # Such as a download, which may succeed later.
+                self.error = str(error)
+            except Exception as error:
+                logger.exception("The background work stopped.")
+                self.error, self.progress = f"The background work stopped: {error!r}", None
+                return
+            self.progress = None
+            self._woken.wait(_LOOK_AGAIN_S)
+            self._woken.clear()
+
+    def _work(self) -> None:
+        self._look()
+        while waiting := [n for n, video in self.videos.items() if self._needs_work(video)]:
+            for left, name in zip(range(len(waiting), 0, -1), waiting, strict=True):
+                video, total = self.videos[name], len(self.videos)
+                message = "Making proposals" if video.link else "Reading videos"
+                self.progress = Progress(message, total - left, total)
+                self._analyse(name, video)
+                self.version += 1
+                if time.monotonic() > self._refreshed_at + _REFRESH_S:
+                    self._refresh()
+                if self._woken.is_set():  # A new model starts again from the first video.
+                    self._woken.clear()
+                    break
+        self._refresh()
+
+    def _needs_work(self, video: Video) -> bool:
+        return not video.error and (video.link is None or video.asked is not self.localizer)
+
+    def _analyse(self, name: str, video: Video) -> None:
+        if video.link is None:
+            try:
+                video_files.VideoFiles({name: video.file}).extract(name)
+            except UnreadableVideoError as error:
+                video.error = str(error)
+                logger.warning("%s", error)
+                return
+            self._links_made += 1
+            link = self._scratch / f"video{self._links_made:08}{video.file.suffix}"
+            link.symlink_to(video.file.absolute())
+            video.link = link
+        if localizer := self.localizer:
+            try:
+                encoded = localizer.encode(video.file)
+            except UnreadableVideoError as error:
+                video.error = str(error)
+                return
+            except InputError as error:  # The model is at fault, and the rest works without it.
+                self.localizer, self.model_error = None, f"The model is not used. {error}"
+                return
+            listed, ranked = localizer.predict(encoded), localizer.predict(encoded, all=True)
+            has_unknown = any(found.label == UNKNOWN for found in listed)
+            best_score = ranked[0].score if ranked else 0.0
+            video.proposed = Proposed(listed, best_score, encoded if has_unknown else None)
+        video.asked = localizer
+
+    def _look(self) -> None:
+        """Notices new, changed and removed files."""
+        videos = {}
+        for name, file in media.find(self.folder).items():
+            stamp = (0, 0)
+            with contextlib.suppress(OSError):  # Reading the video will name the cause.
+                stamp = file.stat().st_size, file.stat().st_mtime_ns
+            known = self.videos.get(name)
+            is_known = known and (known.file, known.stamp) == (file, stamp)
+            videos[name] = known if known and is_known else Video(file, stamp)
+        gone = [old for name, old in self.videos.items() if videos.get(name) is not old]
+        for link in filter(None, (old.link for old in gone)):
+            link.unlink()
+        if gone or videos.keys() != self.videos.keys():
+            self._on_new_files({name: video.file for name, video in videos.items()})
+            self.videos, self.version = videos, self.version + 1
+
+    def _refresh(self) -> None:
+        linked = {video.link.stem: name for name, video in self.videos.items() if video.link}
+        if linked != self._searched:
+            if self._library:
+                self._library.refresh()
+            else:
+                self._library = grounding_jax.Library(self._scratch, f"zero-shot:{XCLIP}")
+            self._searched, self._refreshed_at = linked, time.monotonic()

@@ -1,0 +1,118 @@
+"""`train`, run as a command on a copy of the labels, and followed by what it prints."""
+
+import collections
+import contextlib
+import os
+import pathlib
+import pty
+import re
+import shutil
+import subprocess
+import sys
+import termios
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from owtal_jax.app.marks import ConflictError
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.storage import files
+
+_BAR = re.compile(r"([A-Z][\w ]+):\s+(\d+)%")
+_STAGE = re.compile(r"Stage \d+ of \d+")
+_SHOWN_LINES = 3
+
+
+class Status(NamedTuple):
+    state: str = "idle"
+    message: str = ""
+    share: float | None = None
+
+
+class Training:
+    """Runs are numbered folders beside the label file, each with its labels as `N.csv`.
+
+    Args:
+        on_done: Given the folder of a finished run.
+    """
+
+    def __init__(
+        self,
+        videos: pathlib.Path,
+        labels: pathlib.Path,
+        overrides: Mapping[str, str],
+        on_done: Callable[[pathlib.Path], None],
+    ) -> None:
+        self.status, self._runs = Status(), labels.with_name(f"{labels.stem}_runs")
+        self._settings = {**overrides, "data.features": os.fspath(videos.absolute())}
+        self._suffix, self._on_done = labels.suffix, on_done
+        self._lock, self._is_cancelled = threading.Lock(), False
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def latest(self) -> pathlib.Path | None:
+        runs = (self._runs / str(number) for number in sorted(self._numbers(), reverse=True))
+        return next((run for run in runs if (run / "report.html").exists()), None)
+
+    def start(self, labels: bytes) -> None:
+        with self._lock:
+            if self.status.state == "running":
+                raise ConflictError("Training is already running. Wait for it, or cancel it.")
+            run = self._runs / str(max(self._numbers(), default=0) + 1)
+            files.write_bytes(table := run.with_suffix(self._suffix), labels)
+            settings = self._settings | {"data.annotations": os.fspath(table)}
+            command = [sys.executable, "-m", "owtal_jax.train", "--config=custom"]
+            command += [f"--config.{key}={value}" for key, value in settings.items()]
+            # On a terminal, progress is printed often, and `train` stops once this end is closed.
+            reading, writing = pty.openpty()
+            termios.tcsetwinsize(writing, (24, 120))
+            self._process = subprocess.Popen(
+                [*command, f"--workdir={run}"],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=writing,
+                start_new_session=True,
+            )
+            os.close(writing)
+            self.status, self._is_cancelled = Status("running", "Starting"), False
+            arguments = self._process, reading, run
+            threading.Thread(target=self._follow, args=arguments, daemon=True).start()
+
+    def cancel(self) -> None:
+        with self._lock:
+            if self._process and self._process.poll() is None:
+                self._is_cancelled = True
+                self._process.kill()
+
+    def _numbers(self) -> list[int]:
+        return [int(entry.stem) for entry in self._runs.glob("*") if entry.stem.isdecimal()]
+
+    def _follow(self, process: subprocess.Popen[bytes], terminal: int, run: pathlib.Path) -> None:
+        last, stage = collections.deque[str](maxlen=_SHOWN_LINES), "Training"
+        for line in _lines(terminal):
+            if bar := _BAR.match(line):
+                title = stage if bar[1] == "Training" else bar[1]
+                self.status = Status("running", title, int(bar[2]) / 100)
+            elif _STAGE.fullmatch(line):
+                self.status = Status("running", stage := f"Training: {line.lower()}", 0.0)
+            else:
+                last.append(line)
+        if process.wait() == 0:
+            try:
+                self._on_done(run)
+                self.status = Status("done", f"The model is in {run}.")
+            except InputError as error:
+                self.status = Status("failed", str(error))
+        elif self._is_cancelled:
+            shutil.rmtree(run, ignore_errors=True)
+            run.with_suffix(self._suffix).unlink(missing_ok=True)
+            self.status = Status("cancelled", "Training was cancelled.")
+        else:
+            errors = [line.removeprefix("error: ") for line in last if line.startswith("error: ")]
+            ended = f"Training ended with status {process.returncode}."
+            self.status = Status("failed", " ".join(errors or [ended, *last]))
+
+
+def _lines(terminal: int) -> Iterator[str]:
+    # Linux reports the end of a terminal's output as an error.
+    with contextlib.suppress(OSError), open(terminal, errors="replace") as stream:
+        yield from filter(None, map(str.strip, stream))

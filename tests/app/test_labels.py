@@ -1,0 +1,167 @@
+"""The label file under edits, other writers and the user's own columns."""
+
+import concurrent.futures
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from owtal_jax import InputError
+from owtal_jax.app.labels import Labels
+from owtal_jax.app.marks import Change, ConflictError, Mark, is_settled
+from owtal_jax.core import annotations
+from owtal_jax.core.annotations.records import Point, Segment
+
+FILES = {"a": "a.mp4", "b": "deep/b.avi", "=c": "=c.mp4"}
+JUMP = Mark(1.0, 2.5, "jump")
+
+
+def add(labels, video, *mark):
+    return labels.edit([Change(video, after=Mark(*mark))])
+
+
+def test_train_reads_what_was_marked(tmp_path):
+    labels = Labels(path := tmp_path / "labels.csv", FILES)
+    assert not path.exists()
+    add(labels, "a", 1.234, 2.5, " =kick  é ")
+    add(labels, "a", 4, None, "wave")
+    add(labels, "a", 6, 7, "wave", True)
+    labels.edit([Change("=c", checked=True)])
+    assert "\n'=c.mp4" in (text := path.read_text("utf-8-sig")) and ",'=kick é," in text
+    a, c = annotations.read_videos([path])
+    assert (a.segments, a.points) == ((Segment(1.23, 2.5, "=kick é"),), (Point(4, "wave"),))
+    assert a.is_partial and c.is_empty and c.id == "=c"
+    assert Labels(path, FILES).current().videos == labels.current().videos
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_users_rows_and_columns_are_kept(tmp_path, encoding):
+    lines = ["Notes;File;Start (s);Stop;Behaviour;Duration", '"x; ""y""";a.mp4;1;2,5;jump;1,5']
+    lines += ["elsewhere;gone.mp4;3;4;run;1", "ü;b;;;sit;"]
+    (path := tmp_path / "labels.csv").write_text("\r\n".join(lines), encoding)
+    path.chmod(0o640)
+    labels = Labels(path, FILES)
+    assert labels.current().videos["b"] == ([Mark(None, None, "sit", extra={0: "ü"})], True)
+    labels.edit([Change("a", JUMP, Mark(1, 4.25, "hop")), Change("a", after=Mark(7, 8, "jump"))])
+    assert list(csv.reader(io.StringIO(path.read_text("utf-8-sig")), delimiter=";")) == [
+        [*lines[0].split(";"), "time", "rejected", "fully_checked"],
+        ['x; "y"', "a.mp4", "1,00", "4,25", "hop", "3,25", "", "", "yes"],
+        ["", "a.mp4", "7,00", "8,00", "jump", "", "", "", "yes"],
+        [*lines[2].split(";"), "", "", ""],
+        [*lines[3].split(";"), "", "", ""],
+    ]
+    assert path.stat().st_mode & 0o777 == 0o640
+    assert len(annotations.read_videos([path])) == 3
+
+
+def test_a_removed_mark_leaves_its_note_to_no_other_mark(tmp_path):
+    (path := tmp_path / "l.csv").write_text("video,start,end,label,note\na,1,2.5,jump,high\n")
+    labels = Labels(path, FILES)
+    undo = labels.edit([Change("a", JUMP)])
+    assert "high" in path.read_text() and annotations.read_videos([path])[0].is_empty
+    add(labels, "a", 5, 6, "run")
+    labels.edit(undo)
+    marks = labels.current().videos["a"].marks
+    assert {m.label: m.extra for m in marks} == {"jump": {4: "high"}, "run": {}}
+    assert path.read_text().count("high") == 1
+
+
+def test_a_spreadsheets_change_is_noticed_and_never_overwritten(tmp_path):
+    labels = Labels(path := tmp_path / "labels.csv", FILES)
+    labels.edit([Change("a", after=JUMP)])
+    seen = labels.current().version
+    path.write_text(theirs := path.read_text().replace("jump", "leap"))
+    with pytest.raises(ConflictError, match="changed in another tab or program"):
+        labels.edit([Change("b", after=JUMP), Change("a", JUMP)])
+    assert path.read_text() == theirs and labels.current().version > seen
+    add(labels, "a", 5, 6, "run")
+    assert annotations.read_videos([path])[0].labels == ("leap", "run")
+
+    path.write_text(broken := theirs.replace("2.50", "soon"))
+    with pytest.raises(ConflictError, match="line 2: 'soon' is not a time"):
+        add(labels, "a", 8, 9, "run")
+    assert path.read_text() == broken and len(labels.current().videos["a"].marks) == 2
+    path.write_text(theirs)
+    assert labels.current().error is None
+
+
+def test_two_servers_lose_no_edit(tmp_path):
+    servers = [Labels(tmp_path / "labels.csv", FILES) for _ in range(2)]
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: add(servers[n % 2], "a", n, n + 1, "jump"), range(40)))
+    assert len(annotations.read_videos([tmp_path / "labels.csv"])[0].segments) == 40
+
+
+MARKS = st.builds(
+    lambda start, length, label, rejected: Mark(start, length and start + length, label, rejected),
+    st.integers(0, 3).map(float),
+    st.sampled_from([None, 0.5]),
+    st.sampled_from(["jump", "-x", 'a "b"']),
+    st.booleans(),
+)
+
+
+@given(st.lists(st.tuples(st.sampled_from(list(FILES)), st.integers(0, 4), MARKS), max_size=8))
+def test_the_file_holds_every_edit_and_undo_takes_each_back(tmp_path_factory, steps):
+    def state(labels):
+        videos = labels.current().videos.items()
+        return {v: (sorted(map(repr, own.marks)), own.checked) for v, own in videos if any(own)}
+
+    labels, history = Labels(path := tmp_path_factory.mktemp("l") / "labels.csv", FILES), []
+    for video, kind, mark in steps:
+        before = state(labels)
+        own = labels.current().videos.get(video)
+        old = own.marks[0] if own and own.marks and kind >= 3 else None
+        edit = Change(video, old, None if kind == 4 else mark)
+        history.append(
+            (before, labels.edit([edit if kind else Change(video, checked=mark.rejected)]))
+        )
+        assert state(Labels(path, FILES)) == state(labels)
+    for before, undo in reversed(history):
+        labels.edit(undo)
+        assert state(labels) == before
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [(1, 2, name) for name in ("", "none", "Unknown", "a,b", "['a']", "a\0", "x" * 201)]
+    + [(2, 1, "a"), (1, 1.001, "a"), (-1, 2, "a"), (None, 2, "a")],
+)
+def test_what_the_file_cannot_hold_is_refused(tmp_path, mark):
+    with pytest.raises(InputError):
+        add(Labels(tmp_path / "labels.csv", FILES), "a", *mark)
+    assert not (tmp_path / "labels.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("ticks.csv", "video,jump\na,1\n", "columns called video and label"),
+        ("labels.xlsx", "", "must be a .csv"),
+        ("wide.csv", "video,label\na,jump,high\n", "has 3 cells"),
+    ],
+)
+def test_a_table_that_cannot_be_edited_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        Labels(tmp_path / name, FILES)
+
+
+@pytest.mark.parametrize(
+    ("mark", "label", "wanted"),
+    [
+        (Mark(11, 13, "jump"), "jump", True),
+        (Mark(12, None, "jump"), "jump", True),
+        (Mark(19, 30, "jump"), "jump", False),
+        (Mark(10, 19, "run"), "jump", True),
+        (Mark(12, None, "run"), "jump", False),
+        (Mark(10, 20, "jump", True), "jump", True),
+        (Mark(10, 20, "run", True), "jump", False),
+        (Mark(11, 13, "run"), "unknown", True),
+        (Mark(None, None, "jump"), "jump", False),
+    ],
+)
+def test_which_marks_settle_a_proposal(mark, label, wanted):
+    assert is_settled([mark], label, 10, 20) == wanted
