@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import pathlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.corpus import Corpus
+from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.splits import groups_of
 from owtal_jax.core.layers.batch import Variables
 from owtal_jax.core.storage import files
@@ -249,7 +252,20 @@ class Localization(Task[Model, Results]):
         page["tables"] = summary_tables(metrics) if metrics else []
         page["notes"] = (*page["notes"], *metrics.get("cautions", ()))
         page["caption"] = describe_intervals(metrics)
-        write_report(path, *results, self.dataset.test.videos, **page)
+        write_report(path, *results, self.dataset.test.videos, self._test_media(), **page)
+
+    def _test_media(self) -> dict[str, pathlib.Path]:
+        """The test videos' files, if the run was given video files and they are still there."""
+        data = self.settings.data
+        if not (self.test_corpus and self.test_corpus.spec.extractor):
+            return {}
+        try:
+            videos = FeatureSource(data.test_features or data.features).videos
+        except InputError as error:
+            logger.warning("The report has no pictures. %s", error)
+            return {}
+        keys, found = self.test_corpus.keys, videos.files if videos else {}
+        return {video: found[key] for video, key in keys.items() if key in found}
 
     def _analyse(self, stages: Sequence[Variables], split: Split, calibrating: bool) -> Analyses:
         replicated = list(map(self.analyser.devices.replicate, stages))

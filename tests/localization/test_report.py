@@ -1,16 +1,24 @@
+import base64
 import html
+import io
 import re
 import subprocess
 import sys
 
 import numpy as np
+import pytest
+from PIL import Image
 
 from owtal_jax.core.annotations.records import Segment, Video
+from owtal_jax.localization.reporting import gallery
 from owtal_jax.localization.reporting.report import write_report
 from owtal_jax.localization.types import Detections, Group, Predictions, VideoPrediction
+from tests.videos import write_video
 
 
-def report(folder, name="jump", count=4, detections=2, novelty=True, tags=False, groups=()):
+def report(
+    folder, name="jump", count=4, detections=2, novelty=True, tags=False, groups=(), media=()
+):
     """Every fourth video holds an unknown class, and has a high novelty."""
     bounds = np.arange(detections)[:, None] + np.array([0.0, 1.5])
     found = Detections(np.arange(detections) % 2, bounds, np.linspace(1, 0, detections))
@@ -34,6 +42,7 @@ def report(folder, name="jump", count=4, detections=2, novelty=True, tags=False,
         ),
         shown=dict.fromkeys(predicted, found),
         videos=videos,
+        media=dict(zip(predicted, media, strict=False)),
     )
     return (folder / "report.html").read_text("utf-8")
 
@@ -65,6 +74,58 @@ def test_tags_alone_give_timelines_but_no_truth(tmp_path):
     assert page.count("<span>Predicted</span>") == 4
     assert "Group 1" in page
     assert not re.search("Truth|Kinds of error|Annotated as|wrong class", page)
+
+
+def test_only_a_report_without_segments_asks_for_some(tmp_path):
+    assert "need some segments" in report(tmp_path, tags=True)
+    assert "need some segments" not in report(tmp_path)
+    assert "need some segments" not in report(tmp_path, count=0)
+
+
+@pytest.fixture
+def clock(tmp_path):
+    """Its grey level is 30 times the second."""
+    return write_video(
+        tmp_path / "clock.mp4", lambda t: np.full((48, 64, 3), round(30 * t), np.uint8), 8, fps=2
+    )
+
+
+def test_the_best_worst_and_unknown_segments_show_their_middle_frames(clock):
+    truth = Segment(0, 2, "run"), Segment(2, 4, "run"), Segment(4, 6, "sit"), Segment(6, 7, "sit")
+    bounds = np.array([[0.0, 2], [2, 4], [4, 6], [6, 8], [7, 8]])
+    found = Detections(np.array([0, 0, 1, 0, 2]), bounds, np.array([0.8, 0.9, 0.3, 0.7, 0.5]))
+    videos, media = [Video("a", labels=("run", "sit"), segments=truth)], {"a": clock}
+    shelves = gallery.shelves({"a": found}, videos, ("run", "sit"), media, 0.5)
+    assert {name: [(c.start_s, c.kind) for c in own] for name, own in shelves.items()} == {
+        "best": [(2, "correct"), (4, "correct"), (0, "correct")],
+        "worst": [(6, "wrong class"), (6, "missed")],
+        "unknown": [(7, "background")],
+    }
+    for card in (card for own in shelves.values() for card in own):
+        picture = Image.open(io.BytesIO(base64.b64decode(card.picture.split(",")[1])))
+        assert np.mean(picture) == pytest.approx(15 * (card.start_s + card.end_s), abs=4)
+    tagged = gallery.shelves(
+        {"a": found}, [Video("a", labels=("run",))], ("run", "sit"), media, 0.5
+    )
+    scores = [[card.score for card in own] for own in tagged.values()]
+    assert scores == [[0.9, 0.8], [0.3, 0.7], [0.5]]
+
+
+def test_pictures_are_few_and_inside_the_page(tmp_path, clock):
+    page = report(tmp_path, name="<i>", count=100, media=[clock] * 100)
+    assert page.count('src="data:image/jpeg') == page.count("src=") == 2 * gallery.MAX_PER_SHELF
+    assert "<b><i>" not in page
+    assert "Surest segments" in report(tmp_path, tags=True, media=[clock] * 4)
+
+
+def test_a_lost_video_loses_only_its_picture(tmp_path, clock, caplog):
+    (tmp_path / "bad.mp4").write_text("no video")
+    page = report(tmp_path, media=[clock, tmp_path / "bad.mp4", tmp_path / "moved.mp4"])
+    text = cells(page, "Segments called unknown")
+    assert text.count("The video cannot be read") == 3
+    assert "jump1, 1.0–2.5 s" in text
+    assert "<img" in page
+    assert "lacks pictures of jump1, jump2, jump3" in caplog.text
 
 
 def test_groups_of_unknown_segments_are_described(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Int
 
 from owtal_jax.core import intervals
-from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.annotations.records import Segment, Video
 from owtal_jax.localization.metrics.precision import UNMATCHED, match
 from owtal_jax.localization.types import Detections
 
@@ -63,6 +63,13 @@ def diagnose(
         (AMBIGUOUS, intervals.iou(bounds, np.reshape(video.ambiguous, (-1, 2))).any(axis=-1)),
     ]
     return np.select([holds for _, holds in rules], [kind for kind, _ in rules], BACKGROUND)
+
+
+def missed(ranked: Detections, video: Video, classes: Sequence[str], tiou: float) -> list[Segment]:
+    """The annotated segments that no correct detection took."""
+    truth = np.reshape([(s.start_s, s.end_s) for s in video.segments], (-1, 2))
+    taken = set(match(ranked.label, ranked.bounds, _labels(video, classes), truth, [tiou])[0])
+    return [segment for at, segment in enumerate(video.segments) if at not in taken]
 
 
 def _labels(video: Video, classes: Sequence[str]) -> Int[np.ndarray, " M"]:

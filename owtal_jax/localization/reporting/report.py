@@ -1,6 +1,7 @@
 """A localization run's report.html: the figures that templates/report.html.jinja shows."""
 
 import collections
+import pathlib
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,11 +12,18 @@ from owtal_jax.core.presentation.charts import Bar, sample_evenly
 from owtal_jax.core.presentation.html import write_page
 from owtal_jax.core.storage import files
 from owtal_jax.localization.metrics.errors import AMBIGUOUS, KINDS, count_kinds, diagnose, timed
+from owtal_jax.localization.reporting import gallery
 from owtal_jax.localization.types import Detections, Group, Predictions
 
 MAX_GROUPS = 12
 TIOU = 0.5
 TIOUS = (0.1, 0.3, TIOU, 0.7)
+
+_NEEDS_SEGMENTS = (
+    "The test videos have only points or tags, so the scores say what was found in a video, but "
+    "not when. Scores in time, such as mAP, need some segments: give the start and end of every "
+    "action in a few videos."
+)
 
 
 def write_report(
@@ -23,6 +31,7 @@ def write_report(
     predictions: Predictions,
     shown: Mapping[str, Detections],
     videos: Sequence[Video],
+    media: Mapping[str, pathlib.Path] = {},
     **page: Any,
 ) -> None:
     """Writes one offline page. A section with nothing to show is left out.
@@ -30,6 +39,7 @@ def write_report(
     Args:
         shown: Each video's short list, in seconds.
         videos: The test videos.
+        media: Their video files, if the run read any.
         page: What every report has: `title`, `notes`, `settings` by dotted key, `tables` of metrics
             with the headline first, and `curves` of each loss term's (step, value) pairs.
     """
@@ -38,11 +48,14 @@ def write_report(
     known = [video for video in videos if _labels(video) <= classes]
     unknown = [video for video in videos if not _labels(video) <= classes]
     unknown_drawn, known_drawn = sample_evenly(unknown, known)
+    if videos and not truth:
+        page["notes"] = (*page["notes"], _NEEDS_SEGMENTS)
     write_page(
         path,
         "report.html.jinja",
         __package__,
         errors=_errors(shown, videos, predictions.classes) if truth else None,
+        shelves=gallery.shelves(shown, videos, predictions.classes, media, TIOU) if media else {},
         threshold=predictions.threshold,
         known_novelties=_novelties(known, predictions),
         unknown_novelties=_novelties(unknown, predictions),
