@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import logging
-import pathlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,9 +10,7 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.corpus import Corpus
-from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.splits import groups_of
 from owtal_jax.core.layers.batch import Variables
 from owtal_jax.core.storage import files
@@ -32,6 +29,7 @@ from owtal_jax.localization.model import Analyser, Model, Network, build_method
 from owtal_jax.localization.models.base import Analysis, Method, TrainingSet
 from owtal_jax.localization.models.words.guessing import Guesser
 from owtal_jax.localization.predictions_file import write_predictions
+from owtal_jax.localization.reporting.gallery import video_files
 from owtal_jax.localization.reporting.report import write_report
 from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
 
@@ -252,20 +250,10 @@ class Localization(Task[Model, Results]):
         page["tables"] = summary_tables(metrics) if metrics else []
         page["notes"] = (*page["notes"], *metrics.get("cautions", ()))
         page["caption"] = describe_intervals(metrics)
-        write_report(path, *results, self.dataset.test.videos, self._test_media(), **page)
-
-    def _test_media(self) -> dict[str, pathlib.Path]:
-        """The test videos' files, if the run was given video files and they are still there."""
-        data = self.settings.data
-        if not (self.test_corpus and self.test_corpus.spec.extractor):
-            return {}
-        try:
-            videos = FeatureSource(data.test_features or data.features).videos
-        except InputError as error:
-            logger.warning("The report has no pictures. %s", error)
-            return {}
-        keys, found = self.test_corpus.keys, videos.files if videos else {}
-        return {video: found[key] for video, key in keys.items() if key in found}
+        test, data = self.dataset.test, self.settings.data
+        paths, is_extracted = data.test_features or data.features, test.corpus.spec.extractor
+        media = video_files(paths, test.corpus.keys) if is_extracted and test.videos else {}
+        write_report(path, *results, test.videos, media, **page)
 
     def _analyse(self, stages: Sequence[Variables], split: Split, calibrating: bool) -> Analyses:
         replicated = list(map(self.analyser.devices.replicate, stages))

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from owtal_jax import InputError, evaluate
+from owtal_jax import InputError, Localizer, evaluate, train_and_evaluate
 from owtal_jax.core.annotations import read_videos
 from owtal_jax.core.annotations.records import Segment, Video
 from owtal_jax.core.runtime.plan import Plan
@@ -18,6 +18,7 @@ from owtal_jax.localization.models.base import Analysis, TrainingSet
 from owtal_jax.localization.models.exemplar import calibration, folds, losses, rehearsal
 from owtal_jax.localization.summary import summarise
 from tests.helpers import recipe
+from tests.localization.test_exemplar_method import STRIDE_S, assert_finds, draw, rows_of
 
 HEADER = "video,start,end,time,label,rejected,fully_checked"
 ROWS = 24  # Of one second each.
@@ -190,3 +191,24 @@ def test_calibration_takes_no_background_and_no_mistake_from_them(exemplar):
     assert set(index.bank.group[index.bank.label == index.background]) == {3, 4, 5}
     assert set(index.bank.group) == set(range(6))
     assert [index.background in video.label for video in videos] == [0, 0, 0, 1, 1, 1]
+
+
+@pytest.mark.slow
+def test_each_kind_of_mark_teaches_though_as_many_actions_are_unmarked(
+    tmp_path, tmp_path_factory, table
+):
+    """Only two videos are fully checked, and neither holds an action."""
+    rng, names, rows = np.random.default_rng(0), ("brief", "click", "tag"), []
+    for at in range(20):
+        segments = draw([names[at % 3], names[at // 3 % 3]] if at < 18 else [], rng)
+        np.save(tmp_path / f"v{at}", rows_of(segments, rng))
+        name, start_s, end_s = segments[0] if segments else ("", 0, 0)
+        times = {"brief": f"{start_s},{end_s},", "click": f",,{start_s + 2}"}.get(name, ",,")
+        rows.append(f"v{at},{times},{name},,{'no' if segments else 'yes'}")
+    data = {"data.features": tmp_path, "data.annotations": table(rows), "data.stride_s": STRIDE_S}
+    run = tmp_path_factory.mktemp("run")
+    sizes = {"train.steps": 200, "train.batch_size": 8, "snippet.width": 64}
+    train_and_evaluate(recipe("custom", data | sizes), run)
+    localizer = Localizer.load(run)
+    for truth in (draw(pair, rng) for pair in (names[:2], names[1:], [])):
+        assert_finds(localizer.predict(rows_of(truth, rng), unknown="off"), truth, least_iou=0.5)

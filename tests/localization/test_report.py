@@ -118,6 +118,15 @@ def test_pictures_are_few_and_inside_the_page(tmp_path, clock):
     assert "Surest segments" in report(tmp_path, tags=True, media=[clock] * 4)
 
 
+def test_only_video_files_that_are_still_there_are_found(tmp_path, clock, caplog):
+    keys = {"day1/clock": "clock", "moved": "moved"}
+    assert gallery.video_files([str(tmp_path)], keys) == {"day1/clock": clock}
+    np.save(tmp_path / "clock.npy", np.ones((4, 2)))
+    assert gallery.video_files([str(tmp_path / "clock.npy")], keys) == {}
+    assert gallery.video_files([str(tmp_path / "gone")], keys) == {}
+    assert caplog.text.count("The report has no pictures") == 1
+
+
 def test_a_lost_video_loses_only_its_picture(tmp_path, clock, caplog):
     (tmp_path / "bad.mp4").write_text("no video")
     page = report(tmp_path, media=[clock, tmp_path / "bad.mp4", tmp_path / "moved.mp4"])
