@@ -193,7 +193,16 @@ def test_calibration_takes_no_background_and_no_mistake_from_them(exemplar):
     assert [index.background in video.label for video in videos] == [0, 0, 0, 1, 1, 1]
 
 
+@pytest.fixture
+def quick_compilation():
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("quick_compilation")
 def test_each_kind_of_mark_teaches_though_as_many_actions_are_unmarked(
     tmp_path, tmp_path_factory, table
 ):

@@ -59,7 +59,8 @@ def shelves(
 
     Where the test videos have no segments to judge by, the scores alone tell best from worst.
     """
-    timed, listed, missed = {video.id for video in errors.timed(videos)}, [], []
+    timed, missed = {video.id for video in errors.timed(videos)}, []
+    listed: list[Card] = []
     for video in videos:
         ranked = shown.get(video.id, Detections.join([])).ranked()
         listed += _listed(ranked, video, classes, tiou if video.id in timed else None)
