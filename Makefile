@@ -23,11 +23,14 @@ demo: setup
 		--query="someone kicks a ball" runs/demo_grounding/data/features/test_000.npy
 	@echo; echo "Reports: runs/demo/report.html and runs/demo_grounding/report.html"
 
+lint: export DENO_NO_UPDATE_CHECK = 1
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deno lint --quiet
+	$(BIN)/deno fmt --check --quiet
 
 test: lint
 	$(PYTEST) -m 'not slow'

@@ -1,11 +1,12 @@
+import { clamp, clock, element, Timeline } from "./timeline.js";
+
 const MAX_DRAWN = 1000;
-const MAX_ROWS = 5;
-const TICK_STEPS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 
 const $ = (id) => document.getElementById(id);
 const videos = JSON.parse($("data").textContent);
 const scores = videos.flatMap((each) => each.spans.map((span) => span.score)).sort((a, b) => a - b);
 const player = $("player");
+const timeline = new Timeline($("timeline"), seek);
 
 let video;
 let time = 0;
@@ -14,23 +15,9 @@ let seeking = false; // Whether the player has yet to reach `time`.
 let asked = null; // Where the player was last sent.
 let listed = []; // Each drawn span with its button.
 
-function element(name, properties, ...children) {
-  const made = Object.assign(document.createElement(name), properties);
-  made.append(...children);
-  return made;
-}
-
-const percent = (seconds) => `${(100 * seconds) / video.duration}%`;
 const short = (score) => String(Number(score.toPrecision(3)));
-const times = (span) => `${clock(span.start)} – ${clock(span.end)}`;
-
-function clock(seconds, digits = 1) {
-  const rounded = Number(seconds.toFixed(digits));
-  const minutes = Math.floor(rounded / 60);
-  const rest = (rounded % 60).toFixed(digits).padStart(digits ? digits + 3 : 2, "0");
-  if (video.duration < 3600) return `${minutes}:${rest}`;
-  return `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
-}
+const stamp = (seconds) => clock(seconds, video.duration);
+const times = (span) => `${stamp(span.start)} – ${stamp(span.end)}`;
 
 function show(index) {
   video = videos[index];
@@ -38,11 +25,10 @@ function show(index) {
   time = 0;
   seeking = false;
   $("name").textContent = video.id;
-  $("timeline").ariaValueMax = video.duration;
   if (video.url) player.src = video.url;
   else player.pause();
   explain(video.url ? "" : "These segments came from features, so there is no video to play.");
-  drawRuler();
+  timeline.reset(video.duration);
   drawSpans();
 }
 
@@ -61,15 +47,6 @@ function cannotPlay() {
   );
 }
 
-function drawRuler() {
-  const least = (video.duration * 70) / Math.max($("ruler").clientWidth, 140);
-  const step = TICK_STEPS.find((each) => each >= least) ?? 3600 * Math.ceil(least / 3600);
-  const ticks = Array.from({ length: Math.floor(video.duration / step) + 1 }, (_, at) =>
-    element("span", { style: `left:${percent(at * step)}` }, clock(at * step, step < 1 ? 1 : 0)),
-  );
-  $("ruler").replaceChildren($("playhead"), ...ticks);
-}
-
 function drawSpans() {
   const share = $("filter").value / 100;
   const [low = 0, high = 0] = [scores[0], scores.at(-1)];
@@ -77,19 +54,16 @@ function drawSpans() {
   const passing = video.spans.filter((span) => span.score >= lowest);
   const drawn = passing.slice(0, MAX_DRAWN);
   $("lowest").textContent = $("filter").ariaValueText = short(lowest);
-  $("count").textContent =
-    `${passing.length} of ${video.spans.length} segments` +
+  $("count").textContent = `${passing.length} of ${video.spans.length} segments` +
     (drawn.length < passing.length ? `, the first ${drawn.length} drawn` : "");
 
   // A lane stays when the filter empties it, so that the others keep their places.
   const labels = [...new Set(video.spans.map((span) => span.label))];
-  const lanes = labels.flatMap((label) => [
-    element("span", { title: label }, label),
-    lane(drawn.filter((span) => span.label === label)),
-  ]);
-  if (!labels.length) lanes.push(element("span"), lane([], element("em", {}, "Nothing found")));
-  $("lanes").replaceChildren(...lanes);
-  $("ruler").style.setProperty("--lanes", `${$("lanes").offsetHeight}px`);
+  const lanes = labels.map((label) => ({
+    label,
+    spans: drawn.filter((span) => span.label === label).map(bar),
+  }));
+  timeline.setLanes(lanes.length ? lanes : [{ label: "", spans: [], hint: "Nothing found" }]);
 
   listed = drawn.sort((a, b) => a.start - b.start).map((span) => [span, entry(span)]);
   $("list").replaceChildren(...listed.map(([, button]) => element("li", {}, button)));
@@ -97,23 +71,9 @@ function drawSpans() {
   drawTime();
 }
 
-// Each bar takes the first row where it touches no other. In the last row, the better is on top.
-function lane(spans, ...others) {
-  const rows = [[]];
-  const bars = spans.map((span) => {
-    let row = rows.findIndex((held) => held.every((o) => o.end <= span.start || span.end <= o.start));
-    if (row < 0) row = Math.min(rows.length, MAX_ROWS - 1);
-    (rows[row] ??= []).push(span);
-    const properties = {
-      className: `bar ${span.color}`,
-      style: `left:${percent(span.start)};width:${percent(span.end - span.start)};--row:${row}`,
-      title: `${span.label}, ${times(span)}, score ${short(span.score)}`,
-      onclick: () => seek(span.start),
-    };
-    return element("div", properties, short(span.score));
-  });
-  const properties = { className: "lane", style: `--rows:${rows.length}`, onclick: seekToPointer };
-  return element("div", properties, ...bars.reverse(), ...others);
+function bar(span) {
+  const title = `${span.label}, ${times(span)}, score ${short(span.score)}`;
+  return { ...span, className: span.color, text: short(span.score), title };
 }
 
 function entry(span) {
@@ -128,15 +88,14 @@ function entry(span) {
 }
 
 function drawTime() {
-  $("playhead").style.left = percent(time);
-  $("clock").textContent = `${clock(time)} / ${clock(video.duration)}`;
-  Object.assign($("timeline"), { ariaValueNow: time, ariaValueText: clock(time) });
+  timeline.setTime(time, seeking);
+  $("clock").textContent = `${stamp(time)} / ${stamp(video.duration)}`;
   for (const [span, button] of listed) {
     button.classList.toggle("now", span.start <= time + 1e-3 && time + 1e-3 < span.end);
   }
 }
 
-const within = (seconds) => Math.min(Math.max(seconds, 0), video.duration);
+const within = (seconds) => clamp(seconds, 0, video.duration);
 
 function seek(seconds) {
   time = within(seconds);
@@ -154,10 +113,8 @@ function sendPlayer() {
   else player.currentTime = asked = target;
 }
 
-function seekToPointer(event) {
-  if (event.target.matches(".bar")) return;
-  const { left, width } = $("ruler").getBoundingClientRect();
-  seek((video.duration * (event.clientX - left)) / width);
+function seekToPointer({ target, clientX }) {
+  if (target.closest(".lane")) seek(target.span?.start ?? timeline.timeAt(clientX));
 }
 
 function followPlayer() {
@@ -172,10 +129,19 @@ function followEachFrame() {
 }
 
 function press(event) {
-  const tenth = video.duration / 10;
-  const moves = { ArrowLeft: -1, ArrowRight: 1, PageDown: -tenth, PageUp: tenth, Home: -Infinity, End: Infinity };
+  const tenth = timeline.shown / 10;
+  const moves = {
+    ArrowLeft: -1,
+    ArrowRight: 1,
+    PageDown: -tenth,
+    PageUp: tenth,
+    Home: -Infinity,
+    End: Infinity,
+  };
+  const zooms = { "+": 2, "=": 2, "-": 0.5 };
   if (event.altKey || event.ctrlKey || event.metaKey) return;
   if (event.key in moves) seek(time + moves[event.key]);
+  else if (event.key in zooms) timeline.zoom(zooms[event.key]);
   else if (event.key !== " ") return;
   else if (origin !== null && player.paused) player.play();
   else player.pause();
@@ -192,11 +158,10 @@ player.onerror = cannotPlay;
 player.onseeked = sendPlayer;
 player.ontimeupdate = followPlayer;
 player.onplay = followEachFrame;
-$("ruler").onclick = seekToPointer;
+timeline.lanes.onclick = seekToPointer;
 $("timeline").onkeydown = press;
 $("filter").oninput = drawSpans;
 $("videos").onchange = () => show($("videos").selectedIndex);
-window.onresize = drawRuler;
 
 for (const each of videos) $("videos").add(new Option(`${each.id} (${each.spans.length})`));
 $("videos").hidden = videos.length < 2;

@@ -1,0 +1,39 @@
+// Small helpers for drawing. Names reach the page only as text.
+
+export { clamp, clock, element } from "../shared/timeline.js";
+import { clock, element } from "../shared/timeline.js";
+
+export const $ = (id) => document.getElementById(id);
+
+export function count(number, noun, plural = `${noun}s`) {
+  return `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
+}
+
+export function times({ start, end }, duration = end ?? start) {
+  if (start === null) return "whole video";
+  return [start, end].filter((time) => time !== null).map((t) => clock(t, duration)).join(" – ");
+}
+
+/** Leaves unchanged text alone, so that a screen reader does not repeat it and it can be copied. */
+export function setText(id, text) {
+  if ($(id).textContent !== text) $(id).textContent = text;
+}
+
+/** Hides the element while there is nothing to say. */
+export function setNote(id, text) {
+  setText(id, text ?? "");
+  $(id).hidden = !text;
+}
+
+/** A null share shows that work goes on, with no end known. */
+export function setProgress(id, share) {
+  if (share === null) $(id).removeAttribute("value");
+  else $(id).value = share;
+}
+
+export function picture(id, time) {
+  const src = `picture?${new URLSearchParams(time === undefined ? { id } : { id, t: time })}`;
+  const onerror = ({ target }) => target.style.visibility = "hidden";
+  const properties = { loading: "lazy", fetchPriority: "low", alt: "", onerror, src };
+  return element("span", { className: "picture" }, element("img", properties));
+}

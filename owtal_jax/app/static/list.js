@@ -1,0 +1,135 @@
+// The list of videos. Rows change in place, and move only when the user asks.
+
+import { get } from "./api.js";
+import { $, count, element, picture, setText } from "./dom.js";
+import { say } from "./notices.js";
+import { onChange, state } from "./state.js";
+import { onVideo, openId, openVideo } from "./video.js";
+import { onView, remembered, view } from "./views.js";
+
+const STATUSES = { unchecked: "Unchecked", partly: "Partly checked", checked: "✓ Checked" };
+const rows = new Map();
+let ranked = []; // The ids in the server's order.
+let current = null;
+
+const listed = () => [...$("list").children];
+
+/** Opens the next video in the list, or the previous for -1. */
+export function step(by) {
+  const shown = listed().filter((row) => !row.hidden || row === current);
+  const row = shown[shown.indexOf(current) + by];
+  if (row) openVideo(row.entry.id);
+  else say(`This is the ${by > 0 ? "last" : "first"} video in the list.`);
+}
+
+export function openNextUnchecked() {
+  const all = listed();
+  const at = all.indexOf(current);
+  const row = [...all.slice(at + 1), ...all.slice(0, Math.max(at, 0))]
+    .find(({ hidden, entry }) => !hidden && !entry.error && entry.status !== "checked");
+  if (row) openVideo(row.entry.id);
+}
+
+export function sort() {
+  $("list").replaceChildren(...ranked.map((id) => rows.get(id)));
+  $("list").scrollTop = 0;
+  $("sort").disabled = true;
+  filter();
+}
+
+/** Starts again from the video that most needs a look. */
+export async function startOver() {
+  $("filter").value = $("status-filter").value = "";
+  await load();
+  sort();
+  if (ranked.length) openVideo(ranked[0]);
+}
+
+async function load() {
+  const entries = await get("videos");
+  ranked = entries.map((entry) => entry.id);
+  const present = new Set(ranked);
+  for (const [id, row] of rows) {
+    if (present.has(id)) continue;
+    row.remove();
+    rows.delete(id);
+  }
+  for (const entry of entries) {
+    const isNew = !rows.has(entry.id);
+    const row = rows.get(entry.id) ?? addRow(entry.id);
+    if (JSON.stringify(entry) !== JSON.stringify(row.entry)) fill(row, entry);
+    if (isNew) row.hidden = !passes(entry);
+  }
+  $("sort").disabled = listed().every((row, at) => row.entry.id === ranked[at]);
+  drawCount();
+  if (openId === null) begin();
+  markCurrent();
+}
+
+// Until a video is open, the user has no place in the list to lose.
+function begin() {
+  if (!$("sort").disabled) sort();
+  const id = rows.has(remembered("video")) ? remembered("video") : ranked[0];
+  if (view === "videos" && id !== undefined) openVideo(id);
+  else if (state && !state.work) {
+    setText("no-video", `There are no videos in ${state.folder}. Put some there.`);
+  }
+}
+
+function addRow(id) {
+  const properties = { className: "video", tabIndex: -1, title: id, onclick: () => openVideo(id) };
+  const row = element("button", properties, picture(id), element("span"));
+  rows.set(id, row);
+  $("list").append(row);
+  return row;
+}
+
+function fill(row, entry) {
+  const named = (counts) =>
+    Object.entries(counts).map(([name, n]) => n > 1 ? `${name} ×${n}` : name).join(", ");
+  const [labels, proposals] = [named(entry.labels), named(entry.proposals)];
+  const found = [labels, entry.status !== "checked" && proposals && `proposed: ${proposals}`];
+  row.entry = entry;
+  row.lastChild.replaceChildren(
+    element("b", {}, entry.id),
+    element("span", {}, found.filter(Boolean).join(" · ")),
+    entry.error
+      ? element("span", { className: "failed" }, "Cannot be read")
+      : element("span", { className: entry.status }, STATUSES[entry.status]),
+  );
+}
+
+function passes({ id, status, labels, proposals }) {
+  const typed = $("filter").value.trim().toLowerCase();
+  const names = [id, ...Object.keys(labels), ...Object.keys(proposals)];
+  return ["", status].includes($("status-filter").value) &&
+    names.some((name) => name.toLowerCase().includes(typed));
+}
+
+function filter() {
+  for (const row of rows.values()) row.hidden = !passes(row.entry);
+  drawCount();
+}
+
+function drawCount() {
+  const shown = listed().filter((row) => !row.hidden).length;
+  setText("listed", `${shown < rows.size ? `${shown} of ` : ""}${count(rows.size, "video")}`);
+}
+
+function markCurrent() {
+  const row = rows.get(openId) ?? null;
+  if (row === current) return;
+  if (current) Object.assign(current, { ariaCurrent: null, tabIndex: -1 });
+  if (row) Object.assign(row, { ariaCurrent: "true", tabIndex: 0 });
+  row?.scrollIntoView({ block: "nearest" });
+  current = row;
+}
+
+$("filter").oninput = $("status-filter").onchange = filter;
+$("filter").onkeydown = ({ key }) => {
+  const first = key === "Enter" && listed().find((row) => !row.hidden);
+  if (first) openVideo(first.entry.id).then(() => $("timeline").focus());
+};
+onChange(load);
+onVideo(markCurrent);
+onView((name) => name === "videos" && openId === null && begin());

@@ -1,0 +1,52 @@
+// Starts the page, and binds the keys that work in every view.
+
+import "./controls.js";
+import "./downloads.js";
+import "./editor.js";
+import "./groups.js";
+import "./status.js";
+import "./training.js";
+import { $ } from "./dom.js";
+import { redo, undo } from "./edits.js";
+import { bind } from "./keys.js";
+import { dismiss } from "./notices.js";
+import { onState, poll } from "./state.js";
+import { openId, openVideo } from "./video.js";
+import { remembered, showView, view, VIEWS } from "./views.js";
+
+// The focus leaves the view's button, where Space would press it again.
+function enter(name) {
+  showView(name);
+  if (name === "search") $("query").select();
+  else $(`${name}-view`).focus();
+}
+
+// What was undone in another video should be seen.
+async function reverse(run) {
+  const videos = new Set((await run() || []).map((change) => change.video));
+  if (view === "videos" && videos.size === 1 && !videos.has(openId)) openVideo(...videos);
+}
+
+bind("Everywhere", null, [
+  [
+    "Videos, Search, Unknown, Train, Export",
+    ...VIEWS.map((name, at) => ({
+      key: `${at + 1}`,
+      button: `to-${name}`,
+      run: () => enter(name),
+    })),
+  ],
+  ["Search by words", { key: "/", run: () => enter("search") }],
+  ["Undo", { key: "Ctrl+Z", button: "undo", run: () => reverse(undo) }],
+  ["Redo", { key: "Ctrl+Shift+Z", also: "Ctrl+Y", button: "redo", run: () => reverse(redo) }],
+  ["Leave a text field, or dismiss a message", { key: "Escape", run: dismiss }],
+  ["This list", { key: "?", button: "help", run: () => $("keys").showModal() }],
+]);
+
+for (const name of VIEWS) $(`${name}-view`).tabIndex = -1;
+onState(({ counts, model }) => {
+  if (view) return;
+  const first = counts.marks || counts.checked || model ? "videos" : "search";
+  enter(VIEWS.includes(remembered("view")) ? remembered("view") : first);
+});
+poll();

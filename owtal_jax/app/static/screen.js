@@ -1,0 +1,104 @@
+// A video element that waits for a playable copy where one is needed, and says why it is blank.
+
+import { get } from "./api.js";
+
+const RETRY_MS = 1000;
+
+export class Screen {
+  #message;
+  #shown = null; // {id, copy}. An answer about any other object comes too late.
+  #wanted = null; // {time, plays}, until the video can seek.
+  #stop = null;
+
+  /** `onTime` is called on each frame. */
+  constructor(root, onTime = () => {}) {
+    const player = this.player = root.querySelector("video");
+    this.#message = root.querySelector("p");
+    const tick = () => {
+      if (this.#wanted) return;
+      if (this.#stop !== null && player.currentTime >= this.#stop) {
+        const stop = this.#stop;
+        this.pause();
+        player.currentTime = stop;
+      }
+      onTime(player.currentTime);
+    };
+    const eachFrame = () => {
+      tick();
+      if (!player.paused) requestAnimationFrame(eachFrame);
+    };
+    player.onplay = eachFrame;
+    player.ontimeupdate = tick;
+    player.onerror = () => this.#cannotPlay();
+    // With no width, only the sound could be decoded.
+    player.onloadeddata = () => player.videoWidth ? this.#begin() : this.#cannotPlay();
+  }
+
+  /** `media` is the server's, if the caller has it already. */
+  open(id, media) {
+    if (id === this.#shown?.id && !this.#shown.hasFailed) return;
+    this.close("Loading…");
+    this.#load(this.#shown = { id }, media);
+  }
+
+  close(message) {
+    this.#shown = this.#stop = null;
+    this.#wanted = { time: 0, plays: false };
+    this.player.removeAttribute("src");
+    this.player.load();
+    this.#message.textContent = message;
+  }
+
+  seek(time) {
+    this.#stop = null;
+    if (this.#wanted) this.#wanted.time = time;
+    else this.player.currentTime = time;
+  }
+
+  play(stop = null) {
+    this.#stop = stop;
+    if (this.#wanted) this.#wanted.plays = true;
+    else this.player.play().catch(() => {}); // A pause before the first frame rejects it.
+  }
+
+  pause() {
+    this.#stop = null;
+    if (this.#wanted) this.#wanted.plays = false;
+    this.player.pause();
+  }
+
+  async #load(shown, media) {
+    media ??= await get("video", shown).then(
+      (video) => video.media,
+      ({ message }) => ({ state: "failed", message }),
+    );
+    if (shown !== this.#shown) return;
+    if (media.state === "ready") this.player.src = media.url;
+    else if (media.state === "failed") this.#fail(media.message);
+    else {
+      this.#message.textContent = `${media.message} It will appear here.`;
+      setTimeout(() => shown === this.#shown && this.#load(shown), RETRY_MS);
+    }
+  }
+
+  #begin() {
+    const { time, plays } = this.#wanted ?? {};
+    this.#wanted = null;
+    this.#message.textContent = "";
+    if (time) this.player.currentTime = time;
+    if (plays) this.play(this.#stop);
+  }
+
+  #cannotPlay() {
+    if (!this.#shown) return;
+    const { id, copy } = this.#shown;
+    this.#wanted ??= { time: this.player.currentTime, plays: false };
+    if (copy) this.#fail(`This browser cannot play ${id}. Try another browser.`);
+    else this.#load(this.#shown = { id, copy: 1 });
+  }
+
+  #fail(message) {
+    this.#shown.hasFailed = true;
+    this.#message.textContent = message;
+  }
+}

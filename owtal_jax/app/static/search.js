@@ -1,0 +1,88 @@
+// Search by words, or by an example, across the folder.
+
+import { get, latestOnly } from "./api.js";
+import { $, count, setText, times } from "./dom.js";
+import { Gallery, placeOf } from "./gallery.js";
+import { UNKNOWN } from "./marking.js";
+import { onChange, onState, state } from "./state.js";
+import { showView, view } from "./views.js";
+
+const TOP = 200;
+const PAGE = 24;
+const getMatches = latestOnly();
+let shown = null; // {query, gallery, matches}
+let waiting = null; // A search that was asked for before any video had been read.
+let isNew = true;
+
+export function searchLike(id, item) {
+  const { start, end, label } = item;
+  const stretch = end === null ? { start: Math.max(start - 1, 0), end: start + 1 } : { start, end };
+  $("query").value = "";
+  showView("search");
+  search({ id, ...stretch }, `Like ${id}, ${times(item)}`, label === UNKNOWN ? "" : label);
+}
+
+async function search(asked, title, name) {
+  const query = { ...asked, top: TOP };
+  isNew = false;
+  shown = waiting = null;
+  $("matches").replaceChildren();
+  $("more").hidden = true;
+  setText("search-note", "Searching…");
+  let answer;
+  try {
+    answer = await getMatches("search", query);
+  } catch ({ status, message }) {
+    if (status === 503) waiting = [asked, title, name];
+    return setText("search-note", waiting ? `${message} The search will then run.` : message);
+  }
+  if (!answer) return;
+  const { matches, searched, total } = answer;
+  const reach = searched < total && state.work
+    ? `Only ${searched} of ${
+      count(total, "video")
+    } have been read so far; search again later for more.`
+    : `Searched ${count(searched, "video")}.`;
+  const advice = matches.length
+    ? "The best come first. Select those that are right, and accept them."
+    : "Nothing matches. Try other words.";
+  setText("search-note", `${reach} ${advice}`);
+  if (!matches.length) return;
+  shown = { query, matches, gallery: new Gallery({ title, name }) };
+  $("matches").append(shown.gallery.root);
+  showMore();
+}
+
+function showMore() {
+  const { gallery, matches } = shown;
+  const from = gallery.cards.length;
+  gallery.add(matches.slice(from, from + PAGE));
+  $("more").hidden = gallery.cards.length === matches.length;
+  const isTyping = document.activeElement.matches("input") &&
+    $("query").value.trim() !== shown.query.text;
+  if (view === "search" && !isTyping) gallery.cards[from].focus({ preventScroll: !from });
+}
+
+async function refreshMarks() {
+  const before = shown;
+  if (!before) return;
+  const { matches } = await get("search", before.query);
+  const fresh = new Map(matches.map((match) => [placeOf(match), match]));
+  before.matches = before.matches.map((match) => fresh.get(placeOf(match)) ?? match);
+  before.gallery.update(before.matches);
+}
+
+$("search-form").onsubmit = (event) => {
+  event.preventDefault();
+  const text = $("query").value.trim();
+  if (text) search({ text }, `“${text}”`, text);
+};
+$("more").onclick = showMore;
+onChange(refreshMarks, () => view === "search");
+onState(({ can_search: canSearch, work }) => {
+  if (waiting && canSearch) search(...waiting);
+  if (!isNew) return;
+  const ready = "Matches from all the videos appear here as pictures.";
+  const early = "The videos are being read. You can search as soon as the first is done.";
+  setText("search-note", canSearch || !work ? ready : early);
+});
