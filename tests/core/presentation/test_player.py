@@ -1,14 +1,14 @@
 """The .html output in headless Chromium, on clips whose brightness tells their time."""
 
-import os
 import shutil
 
 import av
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from owtal_jax.core.presentation.outputs import FORMATS, Span, VideoSpans
+from tests import pages
 
 FPS, SECONDS = 10, 8
 SPANS = [
@@ -16,7 +16,6 @@ SPANS = [
     Span(5.0, 7.0, "unknown", 0.6, unknown=True),
     Span(0.5, 1.0, "jump", 0.1),
 ]
-OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
 
 def clip(path, start_s=0, codec="libx264"):
@@ -34,13 +33,9 @@ def clip(path, start_s=0, codec="libx264"):
 
 @pytest.fixture(scope="module")
 def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        # File access lets the test read the video's pixels.
-        flags = [*OFFLINE, "--allow-file-access-from-files"]
-        yield playwright.chromium.launch(executable_path=program, args=flags)
+    # File access lets the test read the video's pixels.
+    with pages.chromium("--allow-file-access-from-files") as launched:
+        yield launched
 
 
 @pytest.fixture
