@@ -24,6 +24,7 @@ def main() -> None:
     add("--strict_iou", action="store_true", help="a hit must exceed the IoU, not just reach it")
     add("--subset", type=cli.names, metavar="A,B", help="subsets (default: those answered)")
     add("--listed", action="store_true", help="score only the queries that the file answers")
+    add("--fps", type=float, metavar="N", help="the rate, if the annotations count frames")
     add("--json", action="store_true", help="print one JSON object, in percent")
     flags = vars(parser.parse_args())
     as_json = flags.pop("json")

@@ -25,6 +25,7 @@ def main() -> None:
     add("--tiou", type=cli.numbers, metavar="0.1,0.2", help="thresholds (default: 0.1 to 0.7)")
     add("--top_k", type=cli.integers, metavar="5,10", help="also score K detections per video")
     add("--top_k_rule", choices=TOP_K_RULES, help="how the K are picked (default: quota)")
+    add("--fps", type=float, metavar="N", help="the rate, if the annotations count frames")
     add("--json", action="store_true", help="print one JSON object, in percent")
     flags = vars(parser.parse_args())
     as_json = flags.pop("json")

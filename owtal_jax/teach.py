@@ -16,12 +16,16 @@ def main() -> None:
     parser.add_argument(
         "--annotations", required=True, metavar="FILE", help="the examples, with their times"
     )
+    parser.add_argument(
+        "--fps", type=float, metavar="N", help="the rate, if the annotations count frames"
+    )
     parser.add_argument("--output", required=True, metavar="DIR", help="a new folder")
     flags = parser.parse_intermixed_args()
     if flags.model.partition(":")[0] == zero_shot.NAME and not os.path.isdir(flags.model):
         raise InputError(zero_shot.CANNOT_BE_TAUGHT)
     localizer = Localizer.load(flags.model, trust=flags.trust)
-    taught = localizer.teach(flags.annotations, Inputs.from_flags(flags), output=flags.output)
+    inputs = Inputs.from_flags(flags)
+    taught = localizer.teach(flags.annotations, inputs, output=flags.output, fps=flags.fps)
     print(f"{flags.output} knows {', '.join(taught.classes)}.")
 
 

@@ -99,7 +99,8 @@ class Dataset:
 
 
 def read_labels(settings: Settings) -> Labelled[Query]:
-    return read_train_and_test(settings.data, annotations.read_queries, settings.seed)
+    read = functools.partial(annotations.read_queries, fps=settings.data.fps)
+    return read_train_and_test(settings.data, read, settings.seed)
 
 
 def load_dataset(

@@ -28,6 +28,7 @@ def evaluate(
     beta: float = 0.5,
     strict_iou: bool = False,
     listed: bool = False,
+    fps: float | None = None,
 ) -> dict[str, Any]:
     """Scores a predictions file.
 
@@ -40,6 +41,7 @@ def evaluate(
         beta: The agreement that an annotation needs to count in R_beta.
         strict_iou: Whether a hit must exceed the IoU, and not just reach it.
         listed: Whether to score only the queries that the file answers.
+        fps: The frame rate, where the annotations count frames and do not state it.
 
     Returns:
         The metrics in percent, as in a run's `metrics.json`.
@@ -49,7 +51,7 @@ def evaluate(
     """
     found, paths = read_predictions(predictions), files.as_paths(annotations)
     subsets = [subsets] if isinstance(subsets, str) else subsets
-    queries = read_queries(paths, durations)
+    queries = read_queries(paths, durations, fps=fps)
     where = ", ".join(paths)
     if subsets:
         queries = select(queries, subsets, where)

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import difflib
+import functools
 import hashlib
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -172,7 +173,7 @@ def read_labels(settings: Settings) -> Labelled[Video]:
     timed_share = 0.5 if data.supervision == "auto" else 1.0
     labelled = read_train_and_test(
         data,
-        annotations.read_videos,
+        functools.partial(annotations.read_videos, fps=data.fps),
         settings.seed,
         timed_share if data.test_prefers_segments else None,
     )

@@ -30,6 +30,7 @@ def evaluate(
     tiou: Sequence[float] | None = None,
     top_k: Sequence[int] | None = None,
     top_k_rule: str | None = None,
+    fps: float | None = None,
 ) -> dict[str, Any]:
     """Scores a predictions file. What is left as None follows the run that wrote the file.
 
@@ -42,6 +43,7 @@ def evaluate(
         tiou: The thresholds at which AP is computed.
         top_k: Limits on the detections of a video, each scored besides the full set.
         top_k_rule: "quota" shares a limit among a video's classes; "score" keeps the best.
+        fps: The frame rate, where the annotations count frames and do not state it.
 
     Returns:
         The metrics in percent, as in a run's `metrics.json`.
@@ -66,7 +68,8 @@ def evaluate(
 
     where = ", ".join(paths)
     group_by = stored["group_by"] if isinstance(stored.get("group_by"), str) else None
-    videos = select(read_videos(paths, group_by=group_by), subsets or run_subsets, where)
+    fps = stored.get("fps") if fps is None else fps
+    videos = select(read_videos(paths, group_by=group_by, fps=fps), subsets or run_subsets, where)
     if isinstance(excluded := stored.get("exclude"), list):
         videos = without_classes(videos, list(map(str, excluded)))
     skipped = stored.get("skipped")

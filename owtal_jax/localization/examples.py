@@ -21,9 +21,11 @@ from owtal_jax.core.storage import files
 logger = logging.getLogger(__name__)
 
 
-def read(marks: files.PathLike | Iterable[Sequence[Any]]) -> list[Video]:
+def read(marks: files.PathLike | Iterable[Sequence[Any]], fps: float | None = None) -> list[Video]:
     if isinstance(marks, str | os.PathLike):
-        return annotations.read_videos([marks])
+        return annotations.read_videos([marks], fps=fps)
+    if fps is not None:
+        raise InputError("fps is for a label file. Give these examples in seconds, without it.")
     segments, points = collections.defaultdict(list), collections.defaultdict(list)
     for mark in marks:
         match mark:

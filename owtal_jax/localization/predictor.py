@@ -243,6 +243,7 @@ class Localizer:
         inputs: files.PathLike | Sequence[files.PathLike] | Mapping[str, Features] | clips.Inputs,
         *,
         output: files.PathLike | None = None,
+        fps: float | None = None,
     ) -> "Localizer":
         """A new localizer that also knows the marked classes. This one does not change.
 
@@ -251,6 +252,7 @@ class Localizer:
                 of (video, time_s, label). The videos need not be marked throughout.
             inputs: Those videos: files or folders, or what `encode` takes under each one's name.
             output: A new folder to save the model in.
+            fps: The frame rate, where the label file counts frames and does not state it.
 
         Example:
             >>> taught = localizer.teach([("gym", 4.0, 9.5, "lunges")], "gym.mp4")
@@ -259,7 +261,7 @@ class Localizer:
             raise InputError(zero_shot.CANNOT_BE_TAUGHT)
         if output is not None:
             guards.check_new_folder(output)
-        videos = examples.read(annotations)
+        videos = examples.read(annotations, fps)
         model = teaching.teach(old, videos, examples.clips_of(videos, inputs, old.features))
         if output is not None:
             model.save(output)

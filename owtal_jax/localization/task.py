@@ -229,6 +229,8 @@ class Localization(Task[Model, Results]):
             "group_by": self.settings.data.group_by,
             "groups": groups_of(test.videos),
         }
+        if fps := self.settings.data.fps:
+            scoring["fps"] = fps
         stride_s = model.features.stride_s
         predictions = Predictions(
             model.classes,

@@ -2,20 +2,16 @@
 
 import dataclasses
 import functools
+import inspect
 import logging
+import numbers
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from etils import epath
 
 from owtal_jax.core.annotations import fields, tables, times
-from owtal_jax.core.annotations.formats import (
-    FORMATS,
-    QUERY_FORMATS,
-    Format,
-    label_table,
-    query_table,
-)
+from owtal_jax.core.annotations.formats import FORMATS, QUERY_FORMATS, Format
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Query, Record, Video, canonical_subset
 from owtal_jax.core.errors import InputError, counted, some
@@ -29,17 +25,20 @@ _log = logging.getLogger(__name__)
 
 
 def read_videos(
-    paths: Sequence[PathLike], durations: Durations = None, group_by: str | None = None
+    paths: Sequence[PathLike],
+    durations: Durations = None,
+    group_by: str | None = None,
+    fps: float | None = None,
 ) -> list[Video]:
     """The videos of all the paths, in order. `durations` fills in the lengths that they lack.
 
     A video may have its tags in one file, its points in another and its segments in a third.
     Where `group_by` is a table's column, it gives the groups. A partly checked video with no label
-    says nothing, so it is left out.
+    says nothing, so it is left out. `fps` is the rate of files that count frames and state none.
     """
     found: dict[str, list[tuple[Video, PathLike]]] = {}
     for path in paths:
-        for video in _read(open_path(path), FORMATS, "videos", group_by):
+        for video in _read(open_path(path), FORMATS, "videos", group_by, fps):
             for earlier, earlier_path in found.setdefault(video.id, []):
                 _check_repeat(earlier, video, f"{earlier_path} and {path}")
             found[video.id].append((video, path))
@@ -48,7 +47,10 @@ def read_videos(
 
 
 def read_queries(
-    paths: Sequence[PathLike], durations: Durations = None, group_by: str | None = None
+    paths: Sequence[PathLike],
+    durations: Durations = None,
+    group_by: str | None = None,
+    fps: float | None = None,
 ) -> list[Query]:
     """The queries of all the paths, in order. `durations` fills in the lengths that they lack.
 
@@ -56,7 +58,7 @@ def read_queries(
     """
     found: dict[str, Query] = {}
     for path in dict.fromkeys(map(open_path, paths)):
-        for query in _read(path, QUERY_FORMATS, "queries", group_by):
+        for query in _read(path, QUERY_FORMATS, "queries", group_by, fps):
             unique = wanted = len(found) if query.id == fields.NO_ID else query.id
             repeat = 1
             while str(unique) in found:
@@ -67,8 +69,14 @@ def read_queries(
 
 
 def _read(
-    path: epath.Path, formats: Sequence[Format[Record]], kind: str, group_by: str | None
+    path: epath.Path,
+    formats: Sequence[Format[Record]],
+    kind: str,
+    group_by: str | None,
+    fps: float | None,
 ) -> list[Record]:
+    if fps is not None and not (isinstance(fps, numbers.Real) and 0.001 <= fps <= 100_000):
+        raise InputError(f"fps is {fps!r}, which is not a frame rate. Give one such as 25.")
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     try:
@@ -79,9 +87,13 @@ def _read(
         names = ", ".join(candidate.NAME for candidate in formats)
         raise InputError(f"{path} holds no annotations of a known format. Give one of: {names}.")
     _log.info("Reading %s as %s.", path, reader.NAME)
-    has_columns = reader in (label_table, query_table)
-    read: Any = reader.read
-    if not (records := read(path, group_by) if has_columns else read(path)):
+    taken = inspect.signature(reader.read).parameters
+    if fps and "fps" not in taken:
+        _log.warning("%s gives its times in seconds, so fps=%g is not used for it.", path, fps)
+    options = {
+        key: value for key, value in {"group_by": group_by, "fps": fps}.items() if key in taken
+    }
+    if not (records := reader.read(path, **options)):
         raise InputError(f"{path} lists no {kind}. Check that it is complete.")
     return records
 

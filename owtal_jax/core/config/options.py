@@ -27,7 +27,9 @@ class DataOptions:
     train_subsets: tuple[str, ...] = ("train",)
     test_subsets: tuple[str, ...] = ("test",)
     group_by: str | None = None
+    fps: float | None = setting(None, above=0)
     stride_s: float | None = setting(None, above=0)
+    offset_s: float = setting(0.0, at_least=0)
     extractor: str | None = None
     extractor_version: int | None = setting(None, at_least=1)
     scale: float | None = setting(None, above=0)

@@ -21,7 +21,10 @@ from owtal_jax.core.annotations.records import Query, Record, Video
 
 
 class Format(Protocol[Record]):
-    """A module that recognises and reads one format."""
+    """A module that recognises and reads one format.
+
+    Its `read` is also given `group_by` and `fps`, if it has keywords of those names.
+    """
 
     NAME: str
 

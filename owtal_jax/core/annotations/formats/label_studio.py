@@ -27,12 +27,12 @@ def matches(path: epath.Path) -> bool:
     return bool(_TASKS.match(fields.text_of(path)))
 
 
-def read(path: epath.Path) -> list[Video]:
+def read(path: epath.Path, fps: float | None = None) -> list[Video]:
     document = fields.read_json(path)
     tasks = {f"{path}, task {number}": task for number, task in enumerate(document, 1)}
     rates = {where: _rate(_data(task, where), where) for where, task in tasks.items()}
     stated = set(filter(None, rates.values()))
-    common_rate = stated.pop() if len(stated) == 1 else None
+    common_rate = stated.pop() if len(stated) == 1 else fps
     videos, notes = [], collections.defaultdict(list)
     for where, task in tasks.items():
         file = _file(task["data"], where)

@@ -39,7 +39,7 @@ def matches(path: epath.Path) -> bool:
     return tables.matches(path, {"video": tables.VIDEO}, boris.COLUMNS)
 
 
-def read(path: epath.Path, group_by: str | None = None) -> list[Video]:
+def read(path: epath.Path, group_by: str | None = None, fps: float | None = None) -> list[Video]:
     source = tables.Source(path)
     if source.has(boris.COLUMNS):
         return boris.read(source, group_by)

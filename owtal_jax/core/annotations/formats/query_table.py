@@ -20,7 +20,7 @@ def matches(path: epath.Path) -> bool:
     )
 
 
-def read(path: epath.Path, group_by: str | None = None) -> list[Query]:
+def read(path: epath.Path, group_by: str | None = None, fps: float | None = None) -> list[Query]:
     """Rows with the same video and sentence are one query with several moments."""
     table = tables.Source(path).table({"video": tables.VIDEO, "query": QUERY})
     rows = table_rows.read_entries(table, group_by)
