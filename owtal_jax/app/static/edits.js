@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { $ } from "./dom.js";
-import { complain, dismiss, say } from "./notices.js";
+import { complain, dismissIfRead, say } from "./notices.js";
 import { poll, state } from "./state.js";
 
 const done = [];
@@ -50,7 +50,7 @@ function reverse(from, to, verb, ifEmpty) {
 
 function enqueue(send) {
   hasFailed = false;
-  dismiss();
+  dismissIfRead();
   waiting++;
   draw();
   queue = queue.then(send).catch(fail).finally(() => {

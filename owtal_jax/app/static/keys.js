@@ -31,7 +31,8 @@ export function bind(title, views, lines) {
     const keys = commands.map(({ key }) => element("kbd", {}, shown(key)));
     return [element("dt", {}, ...keys), element("dd", {}, text)];
   });
-  $("key-list").append(element("div", {}, element("h3", {}, title), element("dl", {}, ...rows)));
+  const part = element("div", {}, element("h3", {}, title), element("dl", {}, ...rows));
+  $("key-list").insertBefore(part, views ? null : $("key-list").firstChild);
 }
 
 // Shift is part of a symbol's own name, on whichever keyboard.

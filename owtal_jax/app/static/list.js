@@ -71,7 +71,7 @@ function begin() {
   if (!$("sort").disabled) sort();
   const id = rows.has(remembered("video")) ? remembered("video") : ranked[0];
   if (view === "videos" && id !== undefined) openVideo(id);
-  else if (state && !state.work) {
+  else if (!state.counts.videos) {
     setText("no-video", `There are no videos in ${state.folder}. Put some there.`);
   }
 }

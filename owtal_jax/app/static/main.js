@@ -46,7 +46,7 @@ bind("Everywhere", null, [
 for (const name of VIEWS) $(`${name}-view`).tabIndex = -1;
 onState(({ counts, model }) => {
   if (view) return;
-  const first = counts.marks || counts.checked || model ? "videos" : "search";
+  const first = counts.marks || counts.checked || model || !counts.videos ? "videos" : "search";
   enter(VIEWS.includes(remembered("view")) ? remembered("view") : first);
 });
 poll();

@@ -12,6 +12,8 @@ const PAGE = 24;
 const getMatches = latestOnly();
 let shown = null; // {query, gallery, matches}
 let waiting = null; // A search that was asked for before any video had been read.
+let partial = null; // One that was made before all had been.
+let isTouched = false; // Whether the user has begun on its matches, which then must not move.
 let isNew = true;
 
 export function searchLike(id, item) {
@@ -24,10 +26,10 @@ export function searchLike(id, item) {
 
 async function search(asked, title, name) {
   const query = { ...asked, top: TOP };
-  isNew = false;
-  shown = waiting = null;
+  isNew = isTouched = false;
+  shown = waiting = partial = null;
   $("matches").replaceChildren();
-  $("more").hidden = true;
+  $("more").hidden = $("again").hidden = true;
   setText("search-note", "Searching…");
   let answer;
   try {
@@ -38,11 +40,11 @@ async function search(asked, title, name) {
   }
   if (!answer) return;
   const { matches, searched, total } = answer;
-  const reach = searched < total && state.work
-    ? `Only ${searched} of ${
-      count(total, "video")
-    } have been read so far; search again later for more.`
+  if (searched < total && state.work) partial = [asked, title, name];
+  const reach = partial
+    ? `Searched only ${searched} of ${total} videos, as the rest had not been read.`
     : `Searched ${count(searched, "video")}.`;
+  $("again").hidden = !partial;
   const advice = matches.length
     ? "The best come first. Select those that are right, and accept them."
     : "Nothing matches. Try other words.";
@@ -78,9 +80,12 @@ $("search-form").onsubmit = (event) => {
   if (text) search({ text }, `“${text}”`, text);
 };
 $("more").onclick = showMore;
+$("again").onclick = () => search(...partial);
+$("matches").onpointerdown = $("matches").onkeydown = () => isTouched = true;
 onChange(refreshMarks, () => view === "search");
 onState(({ can_search: canSearch, work }) => {
   if (waiting && canSearch) search(...waiting);
+  else if (partial && !work && !isTouched) search(...partial);
   if (!isNew) return;
   const ready = "Matches from all the videos appear here as pictures.";
   const early = "The videos are being read. You can search as soon as the first is done.";
