@@ -10,15 +10,15 @@ from playwright.sync_api import expect
 from tests import pages, videos
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=8_000)
 
 SECONDS = 10
 PATIENT = {"timeout": 180_000}
 SETTINGS = {"train.steps": 40, "snippet.width": 8}
 MARKUP = "<x-mark>&amp"
 KNOWN = [("slide", 1, 3), ("drop", 6, 8)]
-SCENES = {f"known{at}.mp4": KNOWN for at in range(6)}
-SCENES |= {"a.mp4": KNOWN, "b.mp4": KNOWN, f"{MARKUP}.avi": KNOWN, "cam.ts": KNOWN}
+SCENES = {f"known{n}.mp4": [("slide", 1, 2 + n / 3), ("drop", 5 + n / 3, 8)] for n in range(6)}
+SCENES |= {"a.mp4": [("slide", 1, 3), ("slide", 6, 8)], "b.mp4": KNOWN, f"{MARKUP}.avi": KNOWN, "cam.ts": KNOWN}
 SCENES |= {f"other{at}.mp4": [("climb", 3, 6)] for at in range(2)}
 HEADER = "video,start,end,label,fully_checked,note\n"
 
@@ -76,21 +76,17 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
-def marks(path, video="a.mp4", rejected=False):
+def marks(path, video="a.mp4", column="label"):
     """Each is (start, end, label), in order of time. A point has no end."""
     return sorted(
-        (float(row["start"] or row["time"]), row["end"] and float(row["end"]), row["label"])
+        (float(row["start"] or row["time"]), row["end"] and float(row["end"]), row[column])
         for row in rows(path)
-        if row["video"] == video and row["label"] and is_yes(row.get("rejected")) == rejected
+        if row["video"] == video and row[column]
     )
 
 
-def is_yes(cell):
-    return (cell or "").lower() in ("yes", "true", "1")
-
-
 def checked(path):
-    return {row["video"] for row in rows(path) if is_yes(row["fully_checked"])}
+    return {row["video"] for row in rows(path) if row["fully_checked"] == "yes"}
 
 
 def about(*mark):
@@ -115,31 +111,32 @@ def give_name(page, name):
     page.keyboard.type(name + "\n")
 
 
-def spot(page, lane, seconds):
-    box = page.locator(".lane").nth(lane).bounding_box()
-    return box["x"] + box["width"] * seconds / SECONDS, box["y"] + 14
+def spot(page, seconds):
+    """In the first lane, where this time is before any zoom."""
+    ruler, lanes = (page.locator(name).bounding_box() for name in ("#ruler", "#lanes"))
+    return ruler["x"] + ruler["width"] * seconds / SECONDS, lanes["y"] + 14
 
 
-def drag(page, lane, from_s, to_s):
-    page.mouse.move(*spot(page, lane, from_s))
+def drag(page, from_s, to_s):
+    page.mouse.move(*spot(page, from_s))
     page.mouse.down()
-    page.mouse.move(*spot(page, lane, to_s), steps=3)
+    page.mouse.move(*spot(page, to_s), steps=3)
     page.mouse.up()
 
 
 def test_the_mouse_adds_moves_resizes_renames_and_undoes(visit, address, labels):
     page = visit(address, "a")
-    drag(page, 0, 1, 3)
+    drag(page, 1, 3)
     give_name(page, "slide")
-    drag(page, 0, 2, 3)
-    drag(page, 0, 3.97, 4.5)
-    drag(page, 0, 6, 8)
-    page.mouse.dblclick(*spot(page, 0, 9))
+    drag(page, 2, 3)
+    drag(page, 3.97, 4.5)
+    drag(page, 6, 8)
+    page.mouse.dblclick(*spot(page, 9))
     saved(page)
     edited = [about(2, 4.5, "slide"), about(6, 8, "slide"), about(9, "", "slide")]
     assert marks(labels) == edited
     click(page, "Remove")
-    page.mouse.click(*spot(page, 0, 7))
+    page.mouse.click(*spot(page, 7))
     click(page, "Rename")
     give_name(page, "drop")
     page.locator("#end").fill("8.5")
@@ -185,7 +182,7 @@ def test_a_zoomed_timeline_is_edited_at_its_own_scale(visit, address, labels):
     page = visit(address, "a")
     press(page, "End + +")
     expect(page.locator("#ruler span").first).to_have_text(re.compile(r"0:07\.[56]"))
-    drag(page, 0, 2, 6)
+    drag(page, 2, 6)
     give_name(page, "late")
     saved(page)
     assert marks(labels) == [about(8, 9, "late")]
@@ -208,7 +205,8 @@ def test_matches_of_words_and_of_an_example_are_played_and_accepted(visit, addre
     press(page, "ArrowRight ArrowRight ArrowRight Space x")
     expect(page.locator(".badge", has_text="✓ slide")).to_have_count(3)
     expect(cards.nth(3)).to_contain_text("not slide")
-    assert sorted(is_yes(row["rejected"]) for row in rows(labels)) == [False, False, False, True]
+    written = sorted((row["label"], row["rejected"]) for row in rows(labels))
+    assert written == [("", "slide")] + [("slide", "")] * 3
     expect(page.locator("#guide")).to_contain_text("Step 2")
     press(page, "ArrowLeft o")
     expect(page.locator(".bar.selected")).to_have_count(1)
@@ -237,7 +235,9 @@ def test_any_video_plays_a_bad_one_is_named_and_names_stay_text(visit, address, 
 
 def test_two_tabs_and_a_spreadsheet_lose_no_edit(visit, address, labels):
     labels.write_text(f"{HEADER}a.mp4,1,3,slide,no,mine\n")
+    import time; T=time.time() #DBG
     first, second = visit(address, "a"), visit(address, "a")
+    print("open",time.time()-T) #DBG
     # The second tab learns of nothing until its own edits are answered.
     second.route("**/api/state*", lambda route: route.abort())
     expect(second.locator("#problem")).to_be_visible()
@@ -247,9 +247,12 @@ def test_two_tabs_and_a_spreadsheet_lose_no_edit(visit, address, labels):
     expect(second.locator("#saved")).to_have_text("Not saved")
     expect(second.locator("#failure")).to_contain_text("another tab")
     expect(second.locator(".item")).to_contain_text("0:02.0 – 0:04.0")
+    print("conf",time.time()-T) #DBG
     for start in (5, 7):
         for page in (first, second):
-            drag(page, 0, start + (page is second), start + (page is second) + 0.5)
+            page.bring_to_front()
+            drag(page, start + (page is second), start + (page is second) + 0.5)
+    print("drags",time.time()-T) #DBG
     saved(first)
     saved(second)
     assert [round(start) for start, _, _ in marks(labels)] == [2, 5, 6, 7, 8]
@@ -282,14 +285,14 @@ def test_a_kill_in_the_middle_of_editing_loses_no_saved_edit(visit, home):
     # One more may have been written and not answered.
     assert round(10 * start) - len(answered) in (0, 1)
     assert 5 <= len(answered) < 80
-    expect(page.locator("#start")).to_have_value(f"{len(answered) / 10:g}")
+    expect(page.locator(".item")).to_contain_text(f"0:0{len(answered) / 10:.1f} –")
     with pages.review(home, labels, {}) as (_, address):
         expect(visit(address, "a").locator(".item")).to_contain_text(f"{start:.1f} – 0:0{end:.1f}")
 
 
 def test_training_proposals_unknown_groups_and_downloads(visit, home):
     known = [name for name in SCENES if name.startswith("known")]
-    lines = [f"{name},{s},{e},{label},yes,\n" for name in known for label, s, e in KNOWN]
+    lines = [f"{name},{s:.2f},{e:.2f},{label},yes,\n" for name in known for label, s, e in SCENES[name]]
     (labels := home / "trained.csv").write_text(HEADER + "".join(lines))
     with pages.review(home, labels, SETTINGS) as (_, address):
         page = visit(address, "a")
@@ -302,15 +305,14 @@ def test_training_proposals_unknown_groups_and_downloads(visit, home):
         expect(page.locator("#score")).to_contain_text("mAP", **PATIENT)
         expect(page.locator(".video", has_text="proposed")).to_have_count(6, **PATIENT)
         expect(page.locator("#work")).to_be_hidden(**PATIENT)
-        page.screenshot(path="/tmp/pg/0.png")
         assert len(rows(labels)) == len(lines)
 
         press(page, "1")
-        expect(page.locator(".item.proposal b")).to_have_text(["slide", "drop"])
+        expect(page.locator(".item.proposal b")).to_have_text(["slide", "slide"])
         press(page, "ArrowDown a x")
         saved(page)
-        assert [label for *_, label in marks(labels)] == ["slide"]
-        assert [label for *_, label in marks(labels, rejected=True)] == ["drop"]
+        assert marks(labels) == [pytest.approx((1, 3, "slide"), abs=1)]
+        assert marks(labels, column="rejected") == [pytest.approx((6, 8, "slide"), abs=1)]
         page.get_by_title("b", exact=True).click()
         click(page, "Accept 2, mark checked, then next")
         saved(page)

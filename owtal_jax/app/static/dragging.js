@@ -52,8 +52,9 @@ lanes.onpointermove = (event) => {
 
 lanes.onpointerup = async () => {
   if (!drag) return;
-  const { item, label, stretch, from } = drag;
+  const { item, label, stretch, from, isDouble } = drag;
   drag = null;
+  if (isDouble && !stretch && !item) return add({ start: from, end: null }, label);
   if (!stretch) {
     select(item);
     return seek(item?.end === null ? item.start : from);
@@ -62,10 +63,9 @@ lanes.onpointerup = async () => {
   timeline.mark(null);
 };
 
-lanes.ondblclick = ({ clientX, clientY }) => {
-  const target = document.elementFromPoint(clientX, clientY);
-  const lane = !target.span && target.closest(".lane");
-  if (lane && video) add({ start: timeline.timeAt(clientX), end: null }, lane.label);
+// A dblclick event is lost if the first click draws the lanes anew.
+lanes.onmousedown = ({ detail }) => {
+  if (drag) drag.isDouble = detail === 2;
 };
 
 lanes.onpointercancel = cancelDrag;

@@ -68,6 +68,7 @@ function applied(before, { id, changes, settles }) {
   if (id !== before.id) return before;
   let { marks, checked } = before;
   for (const each of changes) {
+    if (each.before && !marks.some((mark) => keyOf(mark) === keyOf(each.before))) continue;
     const gone = [each.before, each.after].filter(Boolean).map(keyOf);
     marks = [...marks.filter((mark) => !gone.includes(keyOf(mark))), each.after].filter(Boolean);
     checked = each.checked ?? checked;
