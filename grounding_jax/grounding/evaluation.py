@@ -10,7 +10,7 @@ from grounding_jax.grounding.metrics import score
 from grounding_jax.grounding.predictions_file import Predictions, read_predictions
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core.annotations import read_annotators, read_queries, select
-from owtal_jax.core.annotations.ids import IdIndex, letters
+from owtal_jax.core.annotations.ids import IdIndex, letters, match_predicted
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
@@ -91,13 +91,18 @@ def match(found: Predictions, queries: Sequence[Query]) -> dict[int | str, Answe
     A qid is trusted only if the line's video and sentence agree with it, because ids that are
     positions shift with the annotation files given. Other lines go by video and sentence.
     """
-    videos = IdIndex({query.video for query in queries})
+    annotated = dict.fromkeys(query.video for query in queries)
+    predicted = (video for video, _ in found.asked.values() if video)
+    keys = match_predicted(annotated, predicted, "the predictions")
+    # Both sides go by the predictions' ids, of which the lines may spell one in several ways.
+    index, keys = IdIndex(annotated), {video: keys.get(video, video) for video in annotated}
     by_id = {str(query.id): query for query in queries}
     answers, unplaced = {}, []
     for qid, (video, text) in found.asked.items():
-        video = video and (videos.find(video) or video)
+        if video and (row := index.find(video)) is not None:
+            video = keys[row]
         query = by_id.get(str(qid))
-        if query and video in (None, query.video) and text in (None, query.text):
+        if query and video in (None, keys[query.video]) and text in (None, query.text):
             answers[query.id] = found[qid]
         else:
             unplaced.append((qid, video, text or ""))
@@ -105,7 +110,7 @@ def match(found: Predictions, queries: Sequence[Query]) -> dict[int | str, Answe
     free: dict[tuple[str | None, str], list[Query]] = collections.defaultdict(list)
     for query in queries:
         if query.id not in answers:
-            free[query.video, letters(query.text)].append(query)
+            free[keys[query.video], letters(query.text)].append(query)
     foreign = []
     for qid, video, text in unplaced:
         if fits := free[video, letters(text)]:

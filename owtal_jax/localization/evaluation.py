@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from owtal_jax.core.annotations import (
@@ -12,10 +12,12 @@ from owtal_jax.core.annotations import (
     select,
     without_classes,
 )
+from owtal_jax.core.annotations.ids import match_predicted
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
 from owtal_jax.localization.metrics import Scoring, score
 from owtal_jax.localization.predictions_file import read_predictions
+from owtal_jax.localization.types import Predictions
 
 logger = logging.getLogger(__name__)
 
@@ -69,13 +71,20 @@ def evaluate(
     where = ", ".join(paths)
     group_by = stored["group_by"] if isinstance(stored.get("group_by"), str) else None
     fps = stored.get("fps") if fps is None else fps
-    videos = select(read_videos(paths, group_by=group_by, fps=fps), subsets or run_subsets, where)
+    annotated = read_videos(paths, group_by=group_by, fps=fps)
+    videos = select(annotated, subsets or run_subsets, where)
+    skipped = list(map(str, stored["skipped"])) if isinstance(stored.get("skipped"), list) else []
+    ids, named = [video.id for video in annotated], [*found.videos, *skipped]
+    # A run names its videos as its annotations do, and its other videos may be spelt much alike.
+    is_as_run = "subsets" in stored and set(named) <= set(ids)
+    keys = match_predicted(named if is_as_run else ids, named, str(predictions))
+    found = _renamed(found, keys)
     if isinstance(excluded := stored.get("exclude"), list):
         videos = without_classes(videos, list(map(str, excluded)))
-    skipped = stored.get("skipped")
-    if isinstance(skipped, list) and skipped:
+    if skipped:
         logger.warning("Not scored, as the run had no features for them: %s.", some(skipped))
-        videos = [video for video in videos if video.id not in skipped]
+        left_out = set(skipped)
+        videos = [video for video in videos if keys.get(video.id) not in left_out]
     if "subsets" in stored and not any(video.subset for video in videos):
         # The run may have drawn its test set from these, and it lists every video that it tested.
         tested = [video for video in videos if video.id in found.videos]
@@ -98,3 +107,17 @@ def evaluate(
         return score(found, videos, scoring)
     except InputError as error:
         raise InputError(f"{predictions} against {where}: {error}") from None
+
+
+def _renamed(found: Predictions, keys: Mapping[str, str]) -> Predictions:
+    """The predictions under the annotations' ids. Those that fit none keep their own."""
+    taken = set(keys.values())
+
+    def renamed(by_id: Mapping[str, Any]) -> dict[str, Any]:
+        strays = {key: value for key, value in by_id.items() if key not in taken}
+        return strays | {video: by_id[key] for video, key in keys.items() if key in by_id}
+
+    scoring = found.scoring
+    if scoring and isinstance(scoring.get("groups"), dict):
+        scoring = {**scoring, "groups": renamed(scoring["groups"])}
+    return dataclasses.replace(found, videos=renamed(found.videos), scoring=scoring)

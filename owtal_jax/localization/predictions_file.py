@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from owtal_jax.core.annotations import fields
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.errors import InputError, suggest
 from owtal_jax.core.storage import files
@@ -104,7 +105,7 @@ def read_predictions(path: files.PathLike) -> Predictions:
     else:
         every = [entry for entries in results.values() for entry in entries]
         for entry in every:
-            entry.label = entry.label.strip()
+            entry.label = " ".join(fields.composed(entry.label).split())  # As in annotations.
         classes = sorted({entry.label for entry in every} - {UNKNOWN})
     index = {name: label for label, name in enumerate((*classes, UNKNOWN))}
 

@@ -1,14 +1,22 @@
 """Matches the ways in which different files spell one video's id, or one sentence."""
 
 import collections
+import dataclasses
+import logging
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-_EXTENSION = re.compile(
-    r"(?=\.)(\.(?:3gp|avi|flv|m4v|mkv|mov|mp4|mpe?g|m2?ts|ts|ogv|webm|wmv))?(?:\.np[yz])?$",
-    re.IGNORECASE,
+from owtal_jax.core.errors import some
+
+_VIDEO = (
+    "3g[2p]|asf|avi|dv|f4v|flv|gif|h26[45]|hevc|ivf|m[24]v|mj2|mjpe?g|mkv|mov|mp4|mpe?g|m2?ts|mxf|"
+    "nut|ogv|rmvb|ts|vob|webm|wmv|y4m"
 )
+_FEATURES = "csv|np[yz]|pickle|pkl|pth?"
+_EXTENSION = re.compile(rf"(?=\.)(\.(?:{_VIDEO}))?(?:\.(?:{_FEATURES}))?$", re.IGNORECASE)
+
+logger = logging.getLogger(__name__)
 
 
 def without_extension(name: str) -> str:
@@ -25,34 +33,92 @@ def _parts(video_id: str) -> list[str]:
     return without_extension(unicodedata.normalize("NFC", video_id)).split("/")
 
 
-def _share_folders(one: str, other: str) -> bool:
-    """Whether one path ends in the other."""
-    return all(a == b for a, b in zip(_parts(one)[::-1], _parts(other)[::-1], strict=False))
-
-
 def letters(sentence: str) -> str:
     """The sentence without case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", sentence).casefold())
+
+
+@dataclasses.dataclass(slots=True)
+class _Ending:
+    """The ids whose paths end in the same parts. `whole` have no other parts."""
+
+    ids: list[str] = dataclasses.field(default_factory=list)
+    whole: list[str] = dataclasses.field(default_factory=list)
+    longer: dict[str, "_Ending"] = dataclasses.field(default_factory=dict)
 
 
 class IdIndex:
     """Finds an id exactly, or else despite a folder, a video extension or ActivityNet's `v_`."""
 
     def __init__(self, ids: Iterable[str]) -> None:
+        self._ids = dict.fromkeys(ids)
         self._by_stem = collections.defaultdict(list)
-        for known in ids:
+        for known in self._ids:
             self._by_stem[_parts(known)[-1]].append(known)
+        self._endings = _Ending()
+        for known in (known for own in self._by_stem.values() if len(own) > 1 for known in own):
+            ending = self._endings
+            for part in reversed(_parts(known)):
+                ending = ending.longer.get(part) or ending.longer.setdefault(part, _Ending())
+                ending.ids.append(known)
+            ending.whole.append(known)
 
     def find(self, video_id: str) -> str | None:
         """None where no id fits, or several fit equally well."""
-        stem = _parts(video_id)[-1]
-        fits = self._by_stem.get(stem, [])
-        if video_id in fits:
+        if video_id in self._ids:
             return video_id
-        if len(fits) > 1:
-            fits = [known for known in fits if _share_folders(known, video_id)]
-        elif not fits:
-            # A YouTube id may itself begin with v_, so the prefix is tried both ways.
-            others = (f"v_{stem}", stem.removeprefix("v_"))
-            fits = [known for other in others for known in self._by_stem.get(other, [])]
+        *folders, stem = _parts(video_id)
+        # A YouTube id may itself begin with v_, so the prefix is tried both ways.
+        stems = [stem] if stem in self._by_stem else [f"v_{stem}", stem.removeprefix("v_")]
+        fits = [known for own in stems for known in self._fits(folders, own)]
         return fits[0] if len(fits) == 1 else None
+
+    def _fits(self, folders: list[str], stem: str) -> list[str]:
+        """The stem's only id or else, of those that share the folders, enough to tell one."""
+        if (ending := self._endings.longer.get(stem)) is None:
+            return self._by_stem.get(stem, [])
+        fits = []
+        for folder in reversed(folders):
+            fits += ending.whole[:2]
+            if (ending := ending.longer.get(folder)) is None:
+                return fits
+        return fits + ending.ids[:2]
+
+
+def match_predicted(
+    annotated: Iterable[str], predicted: Iterable[str], where: str
+) -> dict[str, str]:
+    """The predicted id of each annotated one that has any, found as training finds its file.
+
+    Predictions may cover only some videos, so `sit/1` does not take those of `run/1` from it.
+    """
+    index = IdIndex(predicted)
+    found = {video: key for video in annotated if (key := index.find(video)) is not None}
+    warn_of_namesakes(found, where)
+    closeness = {video: _closeness(video, key) for video, key in found.items()}
+    best: dict[str, int] = {}
+    for video, key in found.items():
+        best[key] = max(best.get(key, 0), closeness[video])
+    return {video: key for video, key in found.items() if closeness[video] == best[key]}
+
+
+def _closeness(one: str, other: str) -> int:
+    """2 if one path ends in the other, 1 if only the stems agree, and 0 across a `v_`."""
+    same = [a == b for a, b in zip(_parts(one)[::-1], _parts(other)[::-1], strict=False)]
+    return same[0] + all(same)
+
+
+def namesakes(keys: Mapping[str, str]) -> list[str]:
+    """As in "a = videos/a", for each key that several ids resolve to."""
+    rows = collections.defaultdict(list)
+    for video, key in keys.items():
+        rows[key].append(video)
+    return [" = ".join(videos) for videos in rows.values() if len(videos) > 1]
+
+
+def warn_of_namesakes(keys: Mapping[str, str], where: str) -> None:
+    if shared := namesakes(keys):
+        logger.warning(
+            "Several annotated ids name one video of %s: %s. Give each video one id of its own.",
+            *(where, some(shared)),
+        )

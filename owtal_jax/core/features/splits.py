@@ -214,7 +214,7 @@ class _Draw:
             for own in members.values()
         }
         self._lots = {
-            tuple(own): hashlib.sha256(f"{seed}/{name}".encode()).digest()
+            tuple(own): hashlib.sha256(f"{seed}/{name}".encode(errors="surrogatepass")).digest()
             for name, own in members.items()
         }
         self._left = collections.Counter(n for names in self._labels.values() for n in names)

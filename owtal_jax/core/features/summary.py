@@ -2,14 +2,15 @@
 
 import collections
 import difflib
+import itertools
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from owtal_jax.core.annotations.ids import letters
+from owtal_jax.core.annotations.ids import letters, namesakes
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.encoders import decoding
 from owtal_jax.core.errors import some
@@ -114,21 +115,21 @@ def _mismatch(timed: Sequence[_Timed], stride_s: float) -> str | None:
 
 _LISTED = 30
 _SIMILAR = 0.85  # One slip in a word of seven letters.
+_MOST_TAGS_PAIRED = 500  # Among more, comparing every pair would take minutes.
+_MOST_COUNTED = 1000
 
 
 def describe_files(data: DataOptions, labelled: Labelled[Any]) -> list[str]:
     """Lines on files without a row, rows without a file of their own, and groups."""
     lines, placed = [], set()
     for paths in filter(None, dict.fromkeys((data.features, data.test_features))):
-        source, rows = FeatureSource(paths), collections.defaultdict(list)
-        for video in labelled.videos(with_unused=True):
-            if (key := source.find(video)) is not None:
-                rows[key].append(video)
-                placed.add(video)
-        unlabelled = [key for key in source.ids if key not in rows]
+        source, videos = FeatureSource(paths), labelled.videos(with_unused=True)
+        keys = {video: key for video in videos if (key := source.find(video)) is not None}
+        placed.update(keys)
+        taken = set(keys.values())
+        unlabelled = [key for key in source.ids if key not in taken]
         lines += _listed(f"Files without a row, in {source.description}", unlabelled)
-        shared = [" = ".join(videos) for videos in rows.values() if len(videos) > 1]
-        lines += _listed("Rows that name the same file", shared)
+        lines += _listed("Rows that name the same file", namesakes(keys))
     absent = [video for video in labelled.videos() if video not in placed]
     return (
         lines + _listed("Rows without a file, or with several that fit", absent) + _groups(labelled)
@@ -146,14 +147,43 @@ def _groups(labelled: Labelled[Any]) -> list[str]:
 def describe_near_duplicates(videos_by_tag: Mapping[str, int]) -> list[str]:
     """A line on the tags that differ only in case, punctuation, a plural or a slip."""
     tags = sorted(videos_by_tag)
-    plain = {tag: letters(tag) or tag for tag in tags}
+    plain = [letters(tag) or tag for tag in tags]
+    is_few = len(tags) <= _MOST_TAGS_PAIRED
+    candidates = itertools.combinations(range(len(tags)), 2) if is_few else _one_slip_apart(plain)
+    alike = ((tags[a], tags[b]) for a, b in candidates if _alike(plain[a], plain[b]))
     pairs = [
         f"{one!r} ({videos_by_tag[one]}) and {other!r} ({videos_by_tag[other]})"
-        for at, one in enumerate(tags)
-        for other in tags[at + 1 :]
-        if _alike(plain[one], plain[other])
+        for one, other in itertools.islice(alike, _MOST_COUNTED + 1)
     ]
-    return _listed("Near-duplicate tags, each its own class, with their videos", pairs)
+    title = "Near-duplicate tags, each its own class, with their videos"
+    if len(pairs) > _MOST_COUNTED:
+        return [f"{title} (over {_MOST_COUNTED:,}): {', '.join(pairs[:_LISTED])} and more"]
+    return _listed(title, pairs)
+
+
+def _one_slip_apart(words: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """In order, the pairs of positions whose words may differ by an ending, a letter or a swap."""
+    holders = collections.defaultdict(list)
+    for at, word in enumerate(words):
+        for key in _keys(word):
+            holders[key].append(at)
+    for at, word in enumerate(words):
+        others = {other for key in _keys(word) for other in holders[key] if other > at}
+        yield from ((at, other) for other in sorted(others))
+
+
+def _keys(word: str) -> set[int]:
+    """Two words that are one slip apart have one of these in common."""
+    forms = {word, *_inflected(word)}
+    if len(word) > 3:
+        forms |= {word[:at] + word[at + 1 :] for at in range(len(word))} | {"".join(sorted(word))}
+    numbers = tuple(re.findall(r"\d+", word))
+    return {hash((numbers, form)) for form in forms}  # A hash is smaller than a long tag.
+
+
+def _inflected(word: str) -> list[str]:
+    endings = ("s", "es", "ing", f"{word[-1]}ing")
+    return [*(word + ending for ending in endings), f"{word.removesuffix('e')}ing"]
 
 
 def _alike(one: str, other: str) -> bool:
@@ -162,8 +192,7 @@ def _alike(one: str, other: str) -> bool:
     if re.findall(r"\d+", one) != re.findall(r"\d+", other):  # As in step1 and step2.
         return False
     short, long = sorted((one, other), key=len)
-    endings = ("", "s", "es", "ing", f"{short[-1]}ing")
-    if long in (*(short + ending for ending in endings), f"{short.removesuffix('e')}ing"):
+    if long in (short, *_inflected(short)):
         return True
     if len(short) > 3 and sorted(short) == sorted(long):
         return sum(a != b for a, b in zip(short, long, strict=True)) == 2  # Two letters swapped.
