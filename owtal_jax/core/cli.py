@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from signal import SIG_DFL, SIGTERM, signal
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from owtal_jax.core import progress
 from owtal_jax.core.errors import InputError, some
@@ -27,11 +27,31 @@ class _Formatter(logging.Formatter):
         return prefix + record.getMessage()
 
 
+class _Once(argparse.Action):
+    """Stores a flag's value, and refuses a second, which argparse would let replace the first."""
+
+    _stored_in: argparse.Namespace | None = None
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        if option_string and self._stored_in is namespace:
+            parser.error(f"{option_string} is given twice, but takes one value")
+        self._stored_in = namespace
+        setattr(namespace, self.dest, values)
+
+
 def parser(command: str, description: str | None) -> argparse.ArgumentParser:
     """A parser for `python -m <command>`. No abbreviations: a later flag would break them."""
-    return argparse.ArgumentParser(
+    made = argparse.ArgumentParser(
         prog=f"python -m {command}", description=description, allow_abbrev=False
     )
+    made.register("action", None, _Once)
+    return made
 
 
 def names(text: str) -> tuple[str, ...]:
@@ -123,9 +143,20 @@ def run(main: Callable[[], None]) -> NoReturn:
         sys.stdout.flush()
     except BrokenPipeError:  # As in `predict | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+    except InputError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except UnicodeEncodeError as error:  # Libraries in C++ and Rust take only valid text.
+        if error.reason != "surrogates not allowed":
+            raise
+        text = error.object[max(error.start - 100, 0) : error.end + 100]
+        _fail(f"{text!r} is not valid UTF-8. Rename the file or folder, or retype the text.")
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(0)
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import importlib.util
 import json
+import logging
 import os
 import pathlib
 import shutil
@@ -24,6 +25,12 @@ PathLike = str | os.PathLike[str]
 
 PARTIAL_FILES = ".*.????????.partial"  # What `replacing` leaves behind when it is killed.
 MAX_TEXT_BYTES = 1 << 30
+MAX_NAME_BYTES = 255  # Of one file's name, on the usual file systems.
+
+_MAX_PIPED_BYTES = 256 << 20
+_CHUNK_BYTES = 1 << 20
+
+logger = logging.getLogger(__name__)
 
 
 def cache_dir() -> pathlib.Path:
@@ -111,6 +118,36 @@ def locally(folder: epath.Path, download: bool = False) -> Iterator[epath.Path]:
             copy_tree(local, folder)
 
 
+def is_stream(path: PathLike) -> bool:
+    """Whether it is a pipe or a device, which can be read only once and may never end."""
+    try:
+        mode = os.stat(os.path.expanduser(path)).st_mode
+    except (OSError, ValueError):
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def check_stored(path: PathLike) -> None:
+    """Refuses what is missing or is a stream, for a reader that opens its file more than once."""
+    if not open_path(path).exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if is_stream(path):
+        raise InputError(f"{path} is a pipe or a device. Save its contents, and give that file.")
+
+
+def _read_stream(path: PathLike, max_bytes: int) -> bytes:
+    chunks, size = [], 0
+    with open_path(path).open("rb") as stream:
+        while chunk := stream.read(_CHUNK_BYTES):
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > max_bytes:
+                raise InputError(
+                    f"{path} is a pipe or a device that has not ended after {max_bytes >> 20} MiB. "
+                    "Give a file."
+                )
+    return b"".join(chunks)
+
+
 def read_bytes(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
     """The file's contents; a missing, unreadable or oversized file is an InputError."""
     file = open_path(path)
@@ -119,6 +156,8 @@ def read_bytes(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
             raise InputError(f"{path} does not exist. Check the path.")
         if file.is_dir():
             raise InputError(f"{path} is a folder, but a file is needed here.")
+        if is_stream(path):
+            return _read_stream(path, min(max_bytes, _MAX_PIPED_BYTES))
         if (size := file.stat().length) > max_bytes:
             raise InputError(f"{path} has {size >> 20} MiB; the limit is {max_bytes >> 20} MiB.")
         return file.read_bytes()
@@ -144,7 +183,7 @@ def read_text(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_json(text: str, where: str, unique_keys: bool = False) -> Any:
+def parse_json(text: str, where: str, unique_keys: bool = True) -> Any:
     """Parses JSON. `unique_keys` refuses a repeated key, of which the last is otherwise kept."""
 
     def checked(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -169,12 +208,20 @@ def read_json(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> Any:
     return parse_json(read_text(path, max_bytes), str(path))
 
 
+def clipped(name: str, max_bytes: int) -> str:
+    """The whole characters at the start of a file's name that fit into so many bytes."""
+    name = name[: max(max_bytes, 0)]
+    while name and len(name.encode(errors="surrogatepass")) > max_bytes:
+        name = name[:-1]
+    return name
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[epath.Path]:
     """Yields a path to write to, which becomes `path` only if the block succeeds."""
     target = open_path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.parent / f".{target.name}.{uuid.uuid4().hex[:8]}.partial"
+    partial = target.parent / f".{clipped(target.name, 200)}.{uuid.uuid4().hex[:8]}.partial"
     try:
         yield partial
         if not is_remote(partial):
@@ -195,7 +242,8 @@ def write_bytes(path: PathLike, data: bytes) -> None:
 
 
 def write_text(path: PathLike, text: str) -> None:
-    write_bytes(path, text.encode())
+    """A byte of a name that is not UTF-8 is written as an escape, which JSON reads back."""
+    write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 def write_json(path: PathLike, value: Any, indent: int | None = 2) -> None:
@@ -224,6 +272,7 @@ def find_files(path: pathlib.Path) -> Iterator[pathlib.Path]:
         return sorted(name for name in names if not name.startswith(".") and name != "__MACOSX")
 
     if not stat.S_ISDIR(path.stat().st_mode):
+        check_stored(path)
         yield path
         return
     visited = set()
@@ -233,4 +282,8 @@ def find_files(path: pathlib.Path) -> Iterator[pathlib.Path]:
             continue
         visited.add(resolved)
         folders[:] = visible(folders)
-        yield from (pathlib.Path(parent, name) for name in visible(names))
+        for file in (pathlib.Path(parent, name) for name in visible(names)):
+            if is_stream(file):
+                logger.warning("%s is left out, as it is a pipe or a device.", file)
+            else:
+                yield file

@@ -10,7 +10,8 @@ from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.presentation.outputs.spans import Span, VideoSpans
 from owtal_jax.core.storage import files
 
-_UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f%/\\:*?"<>|]')
+# Of the surrogates, only those that stand for a byte of a name that is not UTF-8 can be written.
+_UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f%/\\:*?"<>|\ud800-\udc7f\udd00-\udfff]')
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +43,10 @@ def _heading(video: VideoSpans) -> str:
 def _own_path(path: files.PathLike, video_id: str) -> str:
     stem, _, extension = os.fspath(path).rpartition(".")
     name = _UNFIT_FOR_A_FILE_NAME.sub(lambda unfit: f"%{ord(unfit[0]):02X}", video_id)
+    room = files.MAX_NAME_BYTES - len(os.fsencode(f"{os.path.basename(stem)}..{extension}"))
+    if len(encoded := os.fsencode(name)) > room:  # The digest keeps such names apart.
+        mark = f"~{files.digest(encoded, 8)}"
+        name = files.clipped(name, room - len(mark)) + mark
     return f"{stem}.{name}.{extension}"
 
 
