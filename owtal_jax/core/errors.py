@@ -1,7 +1,8 @@
 """Errors for a user's mistakes, and helpers for wording them."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 
 class InputError(ValueError):
@@ -15,10 +16,10 @@ class EmptyVideoError(InputError):
     """A video with no rows, which a caller may skip and count."""
 
 
-def some(names: Iterable[object], limit: int = 5) -> str:
+def some(names: Iterable[object], limit: int = 5, show: Callable[[Any], str] = str) -> str:
     """Lists the first few names and counts the rest."""
-    listed = [str(name) for name in names]
-    shown = ", ".join(listed[:limit])
+    listed = list(names)
+    shown = ", ".join(map(show, listed[:limit]))
     return shown if len(listed) <= limit else f"{shown} and {len(listed) - limit} more"
 
 

@@ -58,8 +58,9 @@ class Split:
 
     def times(self, classes: Sequence[str]) -> list[Times]:
         """Each video's segments and points; all empty where times are not used."""
+        index = {name: label for label, name in enumerate(classes)}
         return [
-            supervision.in_rows(video, timebase, classes) if timebase else Times()
+            supervision.in_rows(video, timebase, index) if timebase else Times()
             for video, timebase in zip(self.videos, self.timebases_of_marks(), strict=True)
         ]
 
@@ -145,8 +146,12 @@ class Dataset:
 
     def describe_supervision(self) -> str:
         """How many tags, points and segments are used, and why any times are not."""
+        known = set(self.classes)
         fitted, held = (
-            supervision.describe_used(split.labels(self.classes), split.times(self.classes))
+            supervision.describe_used(
+                sum(len(known.intersection(video.labels)) for video in split.videos),
+                split.times(self.classes),
+            )
             for split in (self.train, self.held_out)
         )
         calibration = f"; calibration uses {held}" if self.held_out.videos else ""
@@ -303,7 +308,7 @@ def _warn_of_unplanned_unknowns(
         logger.warning(
             "%d classes are in no usable training video, so count as unknown: %s.",
             len(names),
-            some(map(hinted, names)),
+            some(names, show=hinted),
         )
 
 

@@ -118,6 +118,6 @@ def _renamed(found: Predictions, keys: Mapping[str, str]) -> Predictions:
         return strays | {video: by_id[key] for video, key in keys.items() if key in by_id}
 
     scoring = found.scoring
-    if scoring and isinstance(scoring.get("groups"), dict):
-        scoring = {**scoring, "groups": renamed(scoring["groups"])}
+    if scoring and isinstance(groups := scoring.get("groups"), dict):
+        scoring = {**scoring, "groups": renamed(groups)}
     return dataclasses.replace(found, videos=renamed(found.videos), scoring=scoring)

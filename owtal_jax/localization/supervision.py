@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -47,9 +47,8 @@ def with_all_tags(video: Video) -> Video:
     return dataclasses.replace(video, labels=tuple(sorted(labels)))
 
 
-def in_rows(video: Video, timebase: Timebase, classes: Sequence[str]) -> Times:
-    """The video's times, without those that mark no part of it."""
-    index = {name: label for label, name in enumerate(classes)}
+def in_rows(video: Video, timebase: Timebase, index: Mapping[str, int]) -> Times:
+    """The video's times, without those that mark no part of it. `index` numbers the classes."""
     spans = [(segment.start_s, segment.end_s) for segment in video.segments]
     bounds = timebase.rows(np.reshape([*spans, *video.ambiguous], (-1, 2)))
     names = [segment.label for segment in video.segments] + [""] * len(video.ambiguous)
@@ -94,11 +93,11 @@ def warn_of_flaws(videos: Sequence[Video], timebases: Sequence[Timebase | None])
         logger.warning("Training %s (%d): %s.", flaw, len(places), some(places, 3))
 
 
-def describe_used(labels: np.ndarray, times: Sequence[Times]) -> str:
+def describe_used(labels: int, times: Sequence[Times]) -> str:
     """Counts tags, points and segments. A tag is a class of a video that has no time there."""
     timed = sum(len({*own.segment_labels, *own.point_labels}) for own in times)
     points, segments = (sum(len(getattr(own, n)) for own in times) for n in ("points", "segments"))
-    return _counts(int(labels.sum()) - timed, points, segments)
+    return _counts(labels - timed, points, segments)
 
 
 def describe_given(videos: Sequence[Video]) -> str:

@@ -7,8 +7,11 @@ import threading
 
 import pytest
 
-from owtal_jax.core import cli
+from owtal_jax.core import annotations, cli
+from owtal_jax.core.annotations.sentences import read_sentences
+from owtal_jax.core.config import recipes
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.language.lines import read_lines
 from owtal_jax.core.presentation.outputs import webvtt
 from owtal_jax.core.presentation.outputs.spans import VideoSpans
 from owtal_jax.core.storage import files
@@ -50,6 +53,26 @@ def test_a_pipe_among_features_is_named_and_never_opened(tmp_path, caplog):
         list(files.find_files(pipe))
 
 
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda path: annotations.read_videos([path]),
+        lambda path: annotations.read_queries([path]),
+        lambda path: annotations.read_annotators(path, []),
+        lambda path: list(read_lines(path)),
+        annotations.read_durations,
+        read_sentences,
+    ],
+)
+def test_readers_that_need_a_stored_file_say_so(read, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe.csv")
+    for path in (pipe, "/dev/zero"):
+        with pytest.raises(InputError, match="is a pipe or a device"):
+            read(path)
+    with pytest.raises(InputError, match=r"missing\.txt does not exist"):
+        read(tmp_path / "missing.txt")
+
+
 def test_a_name_that_is_not_utf8_survives_json(tmp_path):
     files.write_json(path := tmp_path / f"{NOT_UTF8}.json", {NOT_UTF8: "é"})
     assert files.read_json(path) == {NOT_UTF8: "é"}
@@ -75,6 +98,12 @@ def test_a_flag_with_one_value_is_taken_once(parse, capsys):
     with pytest.raises(SystemExit, match="2"):
         getattr(parser, parse)(["--top=1", "a", "--top", "2"])
     assert "--top is given twice" in capsys.readouterr().err
+
+
+def test_a_later_setting_wins_and_is_named(monkeypatch, caplog):
+    monkeypatch.setattr(sys, "argv", ["tool", "--config.seed=1", "--config.seed", "2"])
+    assert recipes.parse_overrides(cli.parser("tool", None))[1] == {"seed": "2"}
+    assert "--config.seed is given twice: '2' replaces '1'" in caplog.text
 
 
 DAMAGED = """

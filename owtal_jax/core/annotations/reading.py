@@ -15,7 +15,7 @@ from owtal_jax.core.annotations.formats import FORMATS, QUERY_FORMATS, Format
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Query, Record, Video, canonical_subset
 from owtal_jax.core.errors import InputError, counted, some
-from owtal_jax.core.storage.files import PathLike, as_paths, open_path
+from owtal_jax.core.storage.files import PathLike, as_paths, check_stored, open_path
 
 Durations = PathLike | Sequence[PathLike] | None
 
@@ -77,8 +77,7 @@ def _read(
 ) -> list[Record]:
     if fps is not None and not (isinstance(fps, numbers.Real) and 0.001 <= fps <= 100_000):
         raise InputError(f"fps is {fps!r}, which is not a frame rate. Give one such as 25.")
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path.")
+    check_stored(path)
     try:
         reader = next((candidate for candidate in formats if candidate.matches(path)), None)
     except OSError as error:

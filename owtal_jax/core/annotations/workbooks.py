@@ -23,6 +23,7 @@ _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 def is_workbook(path: epath.Path) -> bool:
+    files.check_stored(path)
     if path.is_dir():
         return False
     with path.open("rb") as file:

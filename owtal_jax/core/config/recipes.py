@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import importlib.util
+import logging
 import pathlib
 import runpy
 import traceback
@@ -16,6 +17,8 @@ from owtal_jax.core.errors import InputError, suggest
 from owtal_jax.core.storage import files
 
 _OVERRIDE = "--config."
+
+logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,7 +115,7 @@ def parse_flags(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, Re
 def parse_overrides(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, dict[str, str]]:
     parser.epilog = "Change any setting with --config.KEY=VALUE; docs/settings.md lists them."
     flags, rest = parser.parse_known_args()
-    overrides = {}
+    overrides: dict[str, str] = {}
     while rest:
         flag = rest.pop(0)
         if not flag.startswith(_OVERRIDE):
@@ -120,5 +123,7 @@ def parse_overrides(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace
         key, equals, text = flag.removeprefix(_OVERRIDE).partition("=")
         if not equals:
             text = rest.pop(0) if rest and not rest[0].startswith("--") else "true"
+        if (earlier := overrides.get(key, text)) != text:  # Scripts append to a shared list.
+            logger.warning("%s%s is given twice: %r replaces %r.", _OVERRIDE, key, text, earlier)
         overrides[key] = text
     return flags, overrides

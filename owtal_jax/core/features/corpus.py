@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
+from owtal_jax.core.annotations.ids import warn_of_namesakes
 from owtal_jax.core.annotations.records import Query, Video
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.encoders.extractor import Extractor
@@ -99,6 +100,7 @@ def open_corpora(
                 f"{source.description} holds none of the annotated videos. It has "
                 f"{some(source.ids, 3)}; the annotations name {some(ids, 3)}."
             )
+        warn_of_namesakes(keys, source.description)
         labels: dict[str, list[Video | Query]] = {key: [] for key in keys.values()}
         for record in records:
             if record.video in keys:

@@ -121,7 +121,8 @@ _MOST_COUNTED = 1000
 
 def describe_files(data: DataOptions, labelled: Labelled[Any]) -> list[str]:
     """Lines on files without a row, rows without a file of their own, and groups."""
-    lines, placed = [], set()
+    lines = []
+    placed: set[str] = set()
     for paths in filter(None, dict.fromkeys((data.features, data.test_features))):
         source, videos = FeatureSource(paths), labelled.videos(with_unused=True)
         keys = {video: key for video in videos if (key := source.find(video)) is not None}

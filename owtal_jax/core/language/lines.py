@@ -12,7 +12,7 @@ from typing import IO
 
 from owtal_jax.core import progress
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.storage.files import PathLike
+from owtal_jax.core.storage.files import PathLike, check_stored
 
 GZIP_MAGIC = b"\x1f\x8b"
 ZIP_MAGIC = b"PK\x03\x04"
@@ -21,6 +21,7 @@ _BLOCK_BYTES = 1 << 20
 
 def read_lines(path: PathLike) -> Iterator[bytes]:
     """Yields undecoded lines. The packing is told from the content, as browsers unpack .gz."""
+    check_stored(path)
     title = f"Reading {os.path.basename(path)}"
     try:
         with (
