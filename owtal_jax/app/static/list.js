@@ -12,6 +12,14 @@ const rows = new Map();
 let ranked = []; // The ids in the server's order.
 let current = null;
 
+// Making a thousand pictures at once would delay the list.
+const nearby = new IntersectionObserver((seen) => {
+  for (const { target } of seen.filter((each) => each.isIntersecting)) {
+    target.firstChild.replaceWith(picture(target.entry.id));
+    nearby.unobserve(target);
+  }
+}, { root: $("list"), rootMargin: "300px" });
+
 const listed = () => [...$("list").children];
 
 /** Opens the next video in the list, or the previous for -1. */
@@ -51,6 +59,7 @@ async function load() {
   const present = new Set(ranked);
   for (const [id, row] of rows) {
     if (present.has(id)) continue;
+    nearby.unobserve(row);
     row.remove();
     rows.delete(id);
   }
@@ -78,7 +87,8 @@ function begin() {
 
 function addRow(id) {
   const properties = { className: "video", tabIndex: -1, title: id, onclick: () => openVideo(id) };
-  const row = element("button", properties, picture(id), element("span"));
+  const row = element("button", properties, element("span"), element("span"));
+  nearby.observe(row);
   rows.set(id, row);
   $("list").append(row);
   return row;
