@@ -7,15 +7,19 @@ from etils import epath
 from owtal_jax.core.annotations.formats import (
     activitynet,
     activitynet_captions,
+    boris_tabular,
     charades_sta,
     class_folders,
+    cvat,
     elan,
+    elan_text,
     label_studio,
     label_table,
     moment_detr,
     query_table,
     thumos_reduced,
     thumos_text,
+    via,
 )
 from owtal_jax.core.annotations.records import Query, Record, Video
 
@@ -35,6 +39,10 @@ class Format(Protocol[Record]):
 
 # The first that matches is read.
 FORMATS: tuple[Format[Video], ...] = (
+    cvat,
+    via,
+    boris_tabular,
+    elan_text,
     thumos_reduced,
     thumos_text,
     activitynet,

@@ -1,8 +1,6 @@
 """ELAN's .eaf files, one for each video: a file, or a folder of them."""
 
-import io
 import logging
-import re
 import urllib.parse
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
@@ -11,13 +9,14 @@ import numpy as np
 from etils import epath
 
 from owtal_jax.core.annotations import entries, fields, workbooks
+from owtal_jax.core.annotations.formats import exports
 from owtal_jax.core.annotations.records import Interval, Video
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
 
 NAME = "ELAN"
 
-MAX_DEPTH = 32  # Of XML elements, and of annotations that refer to others.
+MAX_DEPTH = 32  # Of annotations that refer to others.
 
 _log = logging.getLogger(__name__)
 
@@ -50,21 +49,11 @@ def _documents(folder: epath.Path) -> list[epath.Path]:
 
 
 def _parse(file: epath.Path) -> Element:
-    from defusedxml import DefusedXmlException, ElementTree
-
-    text, depth = files.read_text(file, workbooks.MAX_BYTES).lstrip(), 0
-    try:
-        events = ElementTree.iterparse(io.StringIO(text), ("start", "end"))
-        for event, _ in events:
-            if (depth := depth + (1 if event == "start" else -1)) > MAX_DEPTH:
-                raise InputError(f"{file} nests over {MAX_DEPTH} elements. Save it from ELAN.")
-    except DefusedXmlException as error:
-        raise InputError(f"{file} declares XML entities. Save it from ELAN.") from error
-    except ElementTree.ParseError as error:
-        raise InputError(f"{file} is not valid XML: {error}. Save it from ELAN.") from error
-    if events.root.tag != "ANNOTATION_DOCUMENT":
+    text = files.read_text(file, workbooks.MAX_BYTES)
+    root = exports.parse_xml(text, str(file), "Save it from ELAN.")
+    if root.tag != "ANNOTATION_DOCUMENT":
         raise InputError(f"{file} is XML, but not an ELAN document. Give an .eaf file.")
-    return events.root
+    return root
 
 
 def _label_tiers(root: Element) -> list[Element]:
@@ -101,7 +90,7 @@ def _media(root: Element, file: epath.Path) -> tuple[str, float]:
     media = root.findall("HEADER/MEDIA_DESCRIPTOR")
     for one in media:
         if not one.get("MIME_TYPE", "").startswith("audio") and (url := one.get("MEDIA_URL")):
-            name = re.split(r"[/\\]", urllib.parse.unquote(url))[-1]
+            name = exports.file_name(urllib.parse.unquote(url))
             return name, fields.seconds(one.get("TIME_ORIGIN", 0), f"{file}, TIME_ORIGIN")
     return file.stem, 0.0
 

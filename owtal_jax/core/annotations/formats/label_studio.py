@@ -32,6 +32,8 @@ def read(path: epath.Path, fps: float | None = None) -> list[Video]:
     tasks = {f"{path}, task {number}": task for number, task in enumerate(document, 1)}
     rates = {where: _rate(_data(task, where), where) for where, task in tasks.items()}
     stated = set(filter(None, rates.values()))
+    if fps and stated - {fps}:
+        _log.warning("%s states its own frame rate, which is used in place of fps=%g.", path, fps)
     common_rate = stated.pop() if len(stated) == 1 else fps
     videos, notes = [], collections.defaultdict(list)
     for where, task in tasks.items():
@@ -91,7 +93,8 @@ def _file_name(url: str) -> str:
     local = urllib.parse.parse_qs(query).get("d")  # As in /data/local-files/?d=clips/a.mp4.
     if local:
         return local[0]
-    address = urllib.parse.unquote(address)
+    stored = urllib.parse.parse_qs(query).get("filepath")  # An upload that is kept in a bucket.
+    address = stored[0] if stored else urllib.parse.unquote(address)
     return upload[1] if (upload := _UPLOAD.fullmatch(address)) else address.rpartition("/")[2]
 
 
@@ -117,8 +120,9 @@ def _marks(
         if rate is None:
             remarks.add(
                 "the labels are read as tags with no times, as the export counts frames at a rate "
-                'that it does not state. For segments, add "fps": N to a task\'s "data", where N '
-                "is the frameRate of the project's <Video> tag, or 24 if it has none"
+                "that it does not state. For segments, set data.fps to the frameRate of the "
+                "project's <Video> tag, or 24 if it has none, or add that to a task's data "
+                'as "fps"'
             )
             yield labels, None
             return
