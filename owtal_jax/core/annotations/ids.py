@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import functools
+import itertools
 import logging
 import re
 import unicodedata
@@ -33,6 +35,12 @@ def _parts(video_id: str) -> list[str]:
     return without_extension(unicodedata.normalize("NFC", video_id)).split("/")
 
 
+def _uploaded(video_id: str) -> str:
+    """The stem as Label Studio renames an upload: `clip (6)` becomes `clip_6`."""
+    name = video_id.replace("\\", "/").rpartition("/")[2]
+    return _parts(re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_")))[-1]
+
+
 def letters(sentence: str) -> str:
     """The sentence without case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", sentence).casefold())
@@ -48,7 +56,7 @@ class _Ending:
 
 
 class IdIndex:
-    """Finds an id exactly, or else despite a folder, a video extension or ActivityNet's `v_`."""
+    """Finds an id exactly, or else despite a folder, an extension, a `v_` or an upload's name."""
 
     def __init__(self, ids: Iterable[str]) -> None:
         self._ids = dict.fromkeys(ids)
@@ -71,7 +79,18 @@ class IdIndex:
         # A YouTube id may itself begin with v_, so the prefix is tried both ways.
         stems = [stem] if stem in self._by_stem else [f"v_{stem}", stem.removeprefix("v_")]
         fits = [known for own in stems for known in self._fits(folders, own)]
+        if not fits and stem not in self._by_stem:
+            stems = [_uploaded(video_id), *itertools.islice(self._originals.get(stem, ()), 2)]
+            fits = [known for own in stems for known in self._fits(folders, own)]
         return fits[0] if len(fits) == 1 else None
+
+    @functools.cached_property
+    def _originals(self) -> dict[str, dict[str, None]]:
+        """The stems that an upload would give each name."""
+        originals = collections.defaultdict[str, dict[str, None]](dict)
+        for known in self._ids:
+            originals[_uploaded(known)][_parts(known)[-1]] = None
+        return originals
 
     def _fits(self, folders: list[str], stem: str) -> list[str]:
         """The stem's only id or else, of those that share the folders, enough to tell one."""

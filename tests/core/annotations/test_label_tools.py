@@ -70,6 +70,27 @@ def test_label_studios_choice_of_tasks_and_annotations(read, caplog):
     assert "(untouched.mp4): left out" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("original", "url"),
+    [
+        ("day one [5] (b)", "/data/upload/2/39bb0f2e-day_one_5_b.mp4"),
+        ("café & thé, 50%", "/data/upload/2/40de67bf-caf%C3%A9__th%C3%A9_50.mp4"),
+        ("cafe\u0301 nfd", "/data/upload/2/23ee3dad-cafe_nfd.mp4"),
+        ("a b", "/storage-data/uploaded/?filepath=upload/2/23ee3dad-a_b.mp4"),
+    ],
+)
+def test_a_renamed_upload_matches_its_file_both_ways(read, original, url):
+    (one,) = read([task({"choices": ["run"]}, url=url)])
+    assert IdIndex([f"day/{original}", "other"]).find(one.id) == f"day/{original}"
+    assert IdIndex([one.id, "other"]).find(f"day/{original}.mp4") == one.id
+
+
+def test_an_uploads_name_is_the_last_resort_and_must_be_clear():
+    assert IdIndex(["a (1)", "a_1"]).find("a_1.mp4") == "a_1"
+    assert IdIndex(["a (1)", "a [1]"]).find("a_1") is None
+    assert IdIndex(["a (1)"]).find("a [1]") is None
+
+
 def boris(rows, source="player #1:C:\\x\\a.mp4;C:\\x\\b.mp4|player #2:z.mp4", lengths="10;20|30"):
     header = "Observation id,Source,Time offset (s),Media duration (s),Behavior,Start (s),Stop (s)"
     lines = [
