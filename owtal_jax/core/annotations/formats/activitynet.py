@@ -2,35 +2,52 @@
 
 import difflib
 import functools
+import re
 from typing import Any
 
 from etils import epath
 
-from owtal_jax.core.annotations import fields
+from owtal_jax.core.annotations import fields, units
 from owtal_jax.core.annotations.records import Segment, Video
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.storage import files
 
 NAME = "ActivityNet JSON"
 
 _KEYS = frozenset({"annotations", "labels", "subset", "duration"})
+_DATABASE = re.compile(r'"database"\s*:')
+_JSON_LINES = re.compile(r"\{.*\} *\n\s*\{")
 
 
 def matches(path: epath.Path) -> bool:
-    return fields.text_of(path).lstrip().startswith("{")
+    if _DATABASE.search(text := fields.text_of(path)) and text.lstrip().startswith("{"):
+        return True
+    return any(map(is_annotated, objects_in(path)))
 
 
-def read(path: epath.Path) -> list[Video]:
+def objects_in(path: epath.Path) -> list[dict[str, Any]]:
+    """The objects in a JSON object, by which its layout is told. Other files have none."""
+    text = fields.text_of(path).lstrip()
+    if not text.startswith("{") or _JSON_LINES.match(text):
+        return []
+    document = files.parse_json(fields.text_of(path), str(path))
+    return [entry for entry in document.values() if isinstance(entry, dict)]
+
+
+def read(path: epath.Path, fps: float | None = None) -> list[Video]:
     document = fields.read_json(path)
     database = document.get("database", document)
-    if not isinstance(database, dict) or not any(map(_is_annotated, database.values())):
+    if not isinstance(database, dict) or not any(map(is_annotated, database.values())):
         raise InputError(
             f'{path} has no video with "annotations" or "labels". The layout is '
             '{"database": {ID: {"annotations": [{"segment": [START, END], "label": NAME}]}}}.'
         )
-    return [_video(key, entry, f"{path}, video {key!r}") for key, entry in database.items()]
+    videos = [_video(key, entry, f"{path}, video {key!r}") for key, entry in database.items()]
+    rates = {key.strip(): units.stated_rate(entry) for key, entry in database.items()}
+    return units.in_seconds(videos, path, fps, rates)
 
 
-def _is_annotated(entry: Any) -> bool:
+def is_annotated(entry: Any) -> bool:
     return isinstance(entry, dict) and ("annotations" in entry or "labels" in entry)
 
 
@@ -59,7 +76,7 @@ def _video(video_id: str, entry: Any, where: str) -> Video:
     return Video(
         id=fields.name(video_id, where),
         subset=fields.subset(entry.get("subset"), where),
-        duration_s=fields.duration(entry.get("duration"), f"{where}, duration"),
+        duration_s=units.stated_duration(entry, where),
         labels=tuple(sorted(labels or {segment.label for segment in segments})),
         segments=tuple(segments),
         ambiguous=tuple(ambiguous),

@@ -4,23 +4,27 @@ from typing import Any
 
 from etils import epath
 
-from owtal_jax.core.annotations import fields
+from owtal_jax.core.annotations import fields, units
 from owtal_jax.core.annotations.formats import activitynet
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
 
 NAME = "ActivityNet Captions JSON"
 
-matches = activitynet.matches
+
+def matches(path: epath.Path) -> bool:
+    return any({"sentences", "timestamps"} & entry.keys() for entry in activitynet.objects_in(path))
 
 
-def read(path: epath.Path) -> list[Query]:
+def read(path: epath.Path, fps: float | None = None, expects_frames: bool = False) -> list[Query]:
     document = fields.read_json(path)
-    return [
+    queries = [
         query
         for key, entry in document.items()
         for query in _queries(key, entry, f"{path}, video {key!r}")
     ]
+    rates = {key.strip(): units.stated_rate(entry) for key, entry in document.items()}
+    return units.in_seconds(queries, path, fps, rates, expects_frames)
 
 
 def _queries(video_id: str, entry: Any, where: str) -> list[Query]:
@@ -43,7 +47,7 @@ def _queries(video_id: str, entry: Any, where: str) -> list[Query]:
             video=fields.name(video_id, where),
             text=fields.sentence(text, f"{where}, sentence {number}"),
             moments=(fields.interval(moment, f"{where}, timestamp {number}"),),
-            duration_s=fields.duration(entry.get("duration"), f"{where}, duration"),
+            duration_s=units.stated_duration(entry, where),
             subset=fields.subset(entry.get("subset"), where),
         )
         for number, (text, moment) in enumerate(zip(sentences, moments, strict=True), 1)

@@ -1,20 +1,24 @@
 """Charades-STA's text: one `VIDEO START END##SENTENCE` line a query."""
 
+import re
+
 from etils import epath
 
-from owtal_jax.core.annotations import fields
+from owtal_jax.core.annotations import fields, units
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
 
 NAME = "Charades-STA text"
 
+_TIME_AND_MARK = re.compile(r"\d ?##")
+
 
 def matches(path: epath.Path) -> bool:
-    return "##" in fields.text_of(path)
+    return bool(_TIME_AND_MARK.search(fields.text_of(path)))
 
 
-def read(path: epath.Path) -> list[Query]:
-    return [_query(line, where) for where, line in fields.lines(path)]
+def read(path: epath.Path, fps: float | None = None) -> list[Query]:
+    return units.in_seconds([_query(line, at) for at, line in fields.lines(path)], path, fps)
 
 
 def _query(line: str, where: str) -> Query:

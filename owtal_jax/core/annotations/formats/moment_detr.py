@@ -5,21 +5,31 @@ from typing import Any
 
 from etils import epath
 
-from owtal_jax.core.annotations import fields
+from owtal_jax.core.annotations import fields, units
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.storage import files
 
 NAME = "Moment-DETR JSONL"
 
-_FIRST_LINE = re.compile(r'\s*\{.*"(qid|query|vid|relevant_windows)"\s*:')
+_FIRST_LINE = re.compile(r'\s*\{.*"(qid|query|vid|relevant_windows)"\s*:.*')
+_KEYS = frozenset({"qid", "query", "vid", "relevant_windows"})
 
 
 def matches(path: epath.Path) -> bool:
-    return bool(_FIRST_LINE.match(fields.text_of(path)))
+    if not (line := _FIRST_LINE.match(fields.text_of(path))):
+        return False
+    try:
+        return not _KEYS.isdisjoint(files.parse_json(line[0], str(path)))
+    except InputError:  # `read` names the fault.
+        return True
 
 
-def read(path: epath.Path) -> list[Query]:
-    return [_query(*line) for line in fields.json_lines(path)]
+def read(path: epath.Path, fps: float | None = None) -> list[Query]:
+    lines = list(fields.json_lines(path))
+    queries = [_query(*line) for line in lines]
+    rates = {q.video: units.stated_rate(line[2]) for q, line in zip(queries, lines, strict=True)}
+    return units.in_seconds(queries, path, fps, rates)
 
 
 def _query(where: str, qid: int | str, entry: dict[str, Any]) -> Query:
@@ -35,6 +45,6 @@ def _query(where: str, qid: int | str, entry: dict[str, Any]) -> Query:
         video=fields.name(entry["vid"], f"{where}, vid"),
         text=fields.sentence(entry["query"], f"{where}, query"),
         moments=tuple(fields.interval(pair, f"{where}, relevant_windows") for pair in windows),
-        duration_s=fields.duration(entry.get("duration"), f"{where}, duration"),
+        duration_s=units.stated_duration(entry, where),
         subset=fields.subset(entry.get("subset"), where),
     )

@@ -5,7 +5,7 @@ import re
 
 from etils import epath
 
-from owtal_jax.core.annotations import fields
+from owtal_jax.core.annotations import fields, units
 from owtal_jax.core.annotations.records import Interval, Segment, Video
 from owtal_jax.core.errors import InputError
 
@@ -20,7 +20,7 @@ def matches(path: epath.Path) -> bool:
     return path.is_dir() and bool(_class_files(path))
 
 
-def read(path: epath.Path) -> list[Video]:
+def read(path: epath.Path, fps: float | None = None) -> list[Video]:
     segments = collections.defaultdict(list)
     ambiguous = collections.defaultdict(list)
     seen: dict[tuple[str, str], epath.Path] = {}
@@ -32,7 +32,7 @@ def read(path: epath.Path) -> list[Video]:
                 ambiguous[video_id, subset].append(bounds)
             else:
                 segments[video_id, subset].append(Segment(*bounds, label))
-    return [
+    videos = [
         Video(
             *key,
             labels=tuple(sorted({segment.label for segment in segments[key]})),
@@ -41,6 +41,7 @@ def read(path: epath.Path) -> list[Video]:
         )
         for key in sorted(segments.keys() | ambiguous.keys())
     ]
+    return units.in_seconds(videos, path, fps)
 
 
 def read_intervals(file: epath.Path) -> list[tuple[str, Interval]]:

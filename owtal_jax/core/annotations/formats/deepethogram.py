@@ -1,0 +1,93 @@
+"""DeepEthogram's `<video>_labels.csv`: a row for each frame, and a column for each behaviour."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from etils import epath
+
+from owtal_jax.core.annotations import entries, fields, ids, tables, units
+from owtal_jax.core.annotations.entries import Entry
+from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.errors import InputError
+
+NAME = "DeepEthogram labels"
+
+_ENDING = "_labels"
+_BACKGROUND = "background"
+_COLUMNS = {_BACKGROUND: (_BACKGROUND,)}
+# The frames' numbers come first, under a heading that pandas leaves blank, unless they are absent.
+_OPENING = re.compile(
+    r'(?:"?(?:|unnamed: 0|index|frames?)"? *[,;\t] *)?"?background"? *[,;\t].*\n\s*"?-?[01]\b',
+    re.IGNORECASE,
+)
+_MAX_DEPTH = 2  # From the project, through DATA, to a video's folder.
+
+
+def matches(path: epath.Path) -> bool:
+    return any(
+        _OPENING.match(fields.text_of(file).lstrip("\n"))
+        and not tables.Source(file).has({"video": tables.VIDEO})
+        for file in itertools.islice(_files(path), 1)
+    )
+
+
+def read(path: epath.Path, fps: float | None = None) -> list[Video]:
+    rate = units.needed_rate(fps, path)
+    sources: dict[str, epath.Path] = {}
+    for file in _files(path):
+        video = ids.without_extension(file.stem.removesuffix(_ENDING))
+        if (first := sources.setdefault(video, file)) != file:
+            raise InputError(f"{first} and {file} both label {video!r}. Keep one.")
+    return entries.join(row for video, file in sources.items() for row in _entries(video, file, rate))
+
+
+def _entries(video: str, file: epath.Path, rate: float) -> Iterator[Entry]:
+    table = tables.Source(file).table(_COLUMNS)
+    background = table.position(_COLUMNS[_BACKGROUND]) or 0
+    if background:
+        _check_numbers(table)
+    is_partial = False
+    for at, heading in enumerate(table.header[background + 1 :], background + 1):
+        first, cells = 0, [row[at] for row in table.rows]
+        if not (heading or any(cells)):
+            continue
+        for value, run in itertools.groupby(map(_number, cells)):
+            where, last = table.places[first], first + sum(1 for _ in run)
+            if value not in (1, 0, -1):
+                raise InputError(
+                    f"{where}: {cells[first][:40]!r} under {heading!r} is not 1, 0 or -1, which "
+                    "stands for a frame that is not yet labelled."
+                )
+            if value == 1:
+                bounds = round(first / rate, 6), round(last / rate, 6)
+                yield Entry(where, video, [fields.label(heading, table.where)], bounds)
+            is_partial, first = is_partial or value == -1, last
+    duration_s = round(len(table.rows) / rate, 6)
+    yield Entry(table.where, video, duration_s=duration_s, is_partial=is_partial)
+
+
+def _check_numbers(table: tables.Table) -> None:
+    """A row's position is its time, so no frame may be missing."""
+    start = int(bool(table.rows) and _number(table.rows[0][0]) == 1)
+    for frame, (where, row) in enumerate(zip(table.places, table.rows, strict=True), start):
+        if _number(row[0]) != frame:
+            raise InputError(
+                f"{where} is frame {row[0][:40]!r}, not {frame}. Give every frame a row, in order."
+            )
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return float(cell)
+    except ValueError:
+        return None
+
+
+def _files(path: epath.Path, depth: int = 0) -> Iterator[epath.Path]:
+    if not path.is_dir():
+        if depth == 0 or path.name.endswith(f"{_ENDING}.csv"):
+            yield path
+    elif depth <= _MAX_DEPTH:
+        for child in fields.children(path):
+            yield from _files(child, depth + 1)
