@@ -16,6 +16,7 @@ from owtal_jax.core import annotations
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.corpus import Corpus, open_corpora
+from owtal_jax.core.features.overrun import check_times
 from owtal_jax.core.features.splits import Labelled, groups_of, hold_out, read_train_and_test
 from owtal_jax.core.features.summary import warn_of_wrong_stride
 from owtal_jax.core.runtime.plan import generator
@@ -115,6 +116,8 @@ def load_dataset(
     )
     train = [query for query in train if query.video in train_corpus.keys]
     test = [query for query in test if query.video in test_corpus.keys]
+    check_times(data, train, train_corpus)
+    check_times(data, test, test_corpus, is_test=True)
     language, sentences = Language.fit(settings.language, [query.text for query in train])
     tagged = _with_words(train, sentences)
 

@@ -9,7 +9,7 @@ from typing import Any
 from grounding_jax.grounding.metrics import score
 from grounding_jax.grounding.predictions_file import Predictions, read_predictions
 from grounding_jax.grounding.types import Answer
-from owtal_jax.core.annotations import read_annotators, read_queries, select
+from owtal_jax.core.annotations import read_annotators, read_queries, select, units
 from owtal_jax.core.annotations.ids import IdIndex, letters, match_predicted
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError, some
@@ -51,7 +51,7 @@ def evaluate(
     """
     found, paths = read_predictions(predictions), files.as_paths(annotations)
     subsets = [subsets] if isinstance(subsets, str) else subsets
-    queries = read_queries(paths, durations, fps=fps)
+    queries = read_queries(paths, durations, fps=found.fps if fps is None else fps)
     where = ", ".join(paths)
     if subsets:
         queries = select(queries, subsets, where)
@@ -76,6 +76,7 @@ def evaluate(
         dataclasses.replace(query, duration_s=query.duration_s or lengths.get(query.video))
         for query in queries
     ]
+    units.check_within(queries, where)
     if unclipped := {query.video for query in queries if query.duration_s is None}:
         logger.warning(
             "No duration for %s, so moments are not clipped to the video. Give --durations.",

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from grounding_jax.grounding.types import Answer
-from owtal_jax.core.annotations import fields
+from owtal_jax.core.annotations import fields, units
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
@@ -25,12 +25,14 @@ class Predictions(dict[int | str, Answer]):
     Attributes:
         asked: Each line's video and sentence, None where it gives none.
         skipped: Whether the run left out queries, which then do not count as misses.
+        fps: The run's `data.fps`, by which its annotations were read.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.asked: dict[int | str, tuple[str | None, str | None]] = {}
         self.skipped = False
+        self.fps: float | None = None
 
 
 def write_predictions(
@@ -38,6 +40,7 @@ def write_predictions(
     queries: Sequence[Query],
     answers: Mapping[Any, Answer],
     skipped: bool = False,
+    fps: float | None = None,
 ) -> None:
     """One line for each answered query. Numbers keep every digit, so the file scores the same."""
     lines = []
@@ -51,6 +54,7 @@ def write_predictions(
                 "centroids": None if answer.centroids is None else answer.centroids.tolist(),
                 "duration": None if answer.duration_s is None else float(answer.duration_s),
                 "listed": skipped or None,
+                "annotation_fps": fps,
                 "format_version": FORMAT_VERSION,
             }
             line = {key: value for key, value in line.items() if value is not None}
@@ -80,6 +84,8 @@ def read_predictions(path: files.PathLike) -> Predictions:
             None if text in (None, "") else fields.sentence(text, f"{where}, query"),
         )
         predictions.skipped |= line.get("listed") is True
+        if (fps := line.get("annotation_fps")) is not None:
+            predictions.fps = units.frame_rate(fps, f"{where}, annotation_fps")
     if not predictions:
         raise InputError(f"{path} holds no predictions. Check that it is complete.")
     return predictions

@@ -22,7 +22,8 @@ def summarise(settings: Settings, table_splits: int | None = None) -> Iterator[s
     """
     labelled = read_labels(settings)
     yield from describe_files(settings.data, labelled)
-    if pending := pending_extraction(settings.data, labelled.videos()):
+    queries = [*labelled.train, *labelled.test]
+    if pending := pending_extraction(settings.data, labelled.videos(), queries):
         yield f"Annotations: {len(labelled.train)} training and {len(labelled.test)} test queries"
         yield from pending
         return

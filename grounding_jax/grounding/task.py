@@ -165,7 +165,7 @@ class Grounding(Task[Model, Results]):
 
     def score(self, results: Results, folder: epath.Path) -> Metrics:
         path, skipped = folder / "predictions.jsonl", self.dataset.skipped_tests
-        write_predictions(path, self.queries, results, skipped)
+        write_predictions(path, self.queries, results, skipped, self.settings.data.fps)
         return self._metrics(results) if self.queries else {}
 
     def baselines(self) -> dict[str, Metrics]:

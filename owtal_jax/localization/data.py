@@ -18,6 +18,7 @@ from owtal_jax.core.annotations.groups import guess_groups
 from owtal_jax.core.annotations.records import UNKNOWN, Video
 from owtal_jax.core.errors import InputError, counted, some, suggest
 from owtal_jax.core.features.corpus import Corpus, open_corpora
+from owtal_jax.core.features.overrun import check_times
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.features.splits import (
     Labelled,
@@ -223,6 +224,9 @@ def load_dataset(
     train_corpus, test_corpus = open_corpora(
         data, ids[0], ids[1], settings.runtime.shard_dir, use_shards, [*train, *test]
     )
+    if uses_times:
+        check_times(data, train, train_corpus)
+    check_times(data, test, test_corpus, is_test=True)
     usable = [video for video in usable if video.id in train_corpus.keys]
     labels = {video.id: labels_to_keep(video) if uses_times else video.labels for video in usable}
     share = method.held_out if (given := settings.calibration.held_out) is None else given

@@ -10,6 +10,7 @@ from owtal_jax.core.annotations import (
     describe_unscored_videos,
     read_videos,
     select,
+    units,
     without_classes,
 )
 from owtal_jax.core.annotations.ids import match_predicted
@@ -101,6 +102,7 @@ def evaluate(
     videos = [video for video in videos if video.id not in partial]
     scored = {name: one for name, one in found.videos.items() if name not in partial}
     found = dataclasses.replace(found, videos=scored)
+    units.check_within(videos, where, {name: one.duration_s for name, one in scored.items()})
     for sentence in describe_unscored_points(videos):
         logger.warning("%s: %s", where, sentence)
     try:

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from owtal_jax.core import annotations
+from owtal_jax.core.annotations import units
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Point, Segment, Video
 from owtal_jax.core.errors import InputError, some
@@ -24,8 +25,6 @@ logger = logging.getLogger(__name__)
 def read(marks: files.PathLike | Iterable[Sequence[Any]], fps: float | None = None) -> list[Video]:
     if isinstance(marks, str | os.PathLike):
         return annotations.read_videos([marks], fps=fps)
-    if fps is not None:
-        raise InputError("fps is for a label file. Give these examples in seconds, without it.")
     segments, points = collections.defaultdict(list), collections.defaultdict(list)
     for mark in marks:
         match mark:
@@ -39,10 +38,13 @@ def read(marks: files.PathLike | Iterable[Sequence[Any]], fps: float | None = No
                     f"The example {reprlib.repr(mark)} is neither (video, start_s, end_s, label) "
                     "nor (video, time_s, label)."
                 )
-    return [
+    videos = [
         Video(video, segments=tuple(segments[video]), points=tuple(points[video]))
         for video in {**segments, **points}
     ]
+    return (
+        videos if fps is None else [units.divided(v, units.frame_rate(fps, "fps")) for v in videos]
+    )
 
 
 def clips_of(

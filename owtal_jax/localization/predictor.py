@@ -252,7 +252,7 @@ class Localizer:
                 of (video, time_s, label). The videos need not be marked throughout.
             inputs: Those videos: files or folders, or what `encode` takes under each one's name.
             output: A new folder to save the model in.
-            fps: The frame rate, where the label file counts frames and does not state it.
+            fps: The frame rate, where the marks count frames and do not state it.
 
         Example:
             >>> taught = localizer.teach([("gym", 4.0, 9.5, "lunges")], "gym.mp4")
@@ -351,7 +351,7 @@ def predict_videos(
 
 def _read_tags(path: str, classes: Sequence[str]) -> Callable[[str], Sequence[str]]:
     """Looks up a video's tags, which must be classes of the model."""
-    tags = {video.id: video.labels for video in annotations.read_videos([path])}
+    tags = {video.id: video.labels for video in annotations.read_videos([path], only_tags=True)}
     index = IdIndex(tags)
 
     def tags_of(video: str) -> Sequence[str]:

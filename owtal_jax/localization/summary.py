@@ -30,7 +30,8 @@ def summarise(settings: Settings, table_splits: int | None = None) -> Iterator[s
         why_not = supervision.why_no_partial(settings)
         use = f"left out, as {why_not}" if why_not else "only their marks are used"
         yield f"Partly checked videos: {partial} ({use})"
-    if pending := summary.pending_extraction(settings.data, labelled.videos()):
+    timed = labelled.test if supervision.why_tags_only(settings) else videos
+    if pending := summary.pending_extraction(settings.data, labelled.videos(), timed):
         known = sorted(_videos_by_tag(labelled.train).keys() - set(settings.data.unknown))
         yield from pending
         yield f"The training videos have {supervision.describe_given(labelled.train)}."

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from owtal_jax.core.annotations import units
 from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError, counted, some
@@ -64,6 +65,7 @@ def teach(model: Model, videos: Sequence[Video], clips: Iterable[Clip]) -> Model
     bank = model.calibration.get("bank")
     parts = [_remembered(model)]
     for video, clip in zip(videos, clips, strict=True):
+        units.check_within([video], "The examples", {video.id: clip.timebase.duration_s})
         parts += _shown(video, clip, classes, is_rest_contrast=bank is None)
     rows, label = _capped(*map(np.concatenate, zip(*parts, strict=True)))
     read, taught = pictures.text_tower(model.features), np.flatnonzero(examples)

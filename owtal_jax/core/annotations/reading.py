@@ -3,15 +3,15 @@
 import dataclasses
 import functools
 import inspect
+import json
 import logging
-import numbers
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from etils import epath
 
-from owtal_jax.core.annotations import fields, tables, times
-from owtal_jax.core.annotations.formats import FORMATS, QUERY_FORMATS, Format
+from owtal_jax.core.annotations import fields, tables, times, units
+from owtal_jax.core.annotations.formats import FORMATS, QUERY_FORMATS, Format, class_folders
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Query, Record, Video, canonical_subset
 from owtal_jax.core.errors import InputError, counted, some
@@ -19,6 +19,7 @@ from owtal_jax.core.storage.files import PathLike, as_paths, check_stored, open_
 
 Durations = PathLike | Sequence[PathLike] | None
 
+_TEXT_OR_WORKBOOK = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xls", ".xlsx", ".ods")
 _DURATION_COLUMNS = {"video": tables.VIDEO, "duration": tables.DURATION}
 
 _log = logging.getLogger(__name__)
@@ -29,21 +30,30 @@ def read_videos(
     durations: Durations = None,
     group_by: str | None = None,
     fps: float | None = None,
+    *,
+    only_tags: bool = False,
 ) -> list[Video]:
     """The videos of all the paths, in order. `durations` fills in the lengths that they lack.
 
     A video may have its tags in one file, its points in another and its segments in a third.
     Where `group_by` is a table's column, it gives the groups. A partly checked video with no label
     says nothing, so it is left out. `fps` is the rate of files that count frames and state none.
+    Unless `only_tags` will be used, times that mostly lie past their videos' ends are refused.
     """
     found: dict[str, list[tuple[Video, PathLike]]] = {}
     for path in paths:
-        for video in _read(open_path(path), FORMATS, "videos", group_by, fps):
+        listed = _read(open_path(path), FORMATS, "videos", group_by, fps)
+        if not only_tags:
+            units.check_within(listed, path)
+        for video in listed:
             for earlier, earlier_path in found.setdefault(video.id, []):
                 _check_repeat(earlier, video, f"{earlier_path} and {path}")
             found[video.id].append((video, path))
     videos = [functools.reduce(_merged, (video for video, _ in own)) for own in found.values()]
-    return _with_durations(_without_silent(videos, paths), durations)
+    videos = _with_durations(_without_silent(videos, paths), durations)
+    if not only_tags and (durations or len(paths) > 1):
+        units.check_within(videos, some(paths))
+    return videos
 
 
 def read_queries(
@@ -58,14 +68,19 @@ def read_queries(
     """
     found: dict[str, Query] = {}
     for path in dict.fromkeys(map(open_path, paths)):
-        for query in _read(path, QUERY_FORMATS, "queries", group_by, fps):
+        listed = _read(path, QUERY_FORMATS, "queries", group_by, fps)
+        units.check_within(listed, path)
+        for query in listed:
             unique = wanted = len(found) if query.id == fields.NO_ID else query.id
             repeat = 1
             while str(unique) in found:
                 repeat += 1
                 unique = f"{wanted}#{repeat}"
             found[str(unique)] = dataclasses.replace(query, id=unique)
-    return _with_durations(list(found.values()), durations)
+    queries = _with_durations(list(found.values()), durations)
+    if durations:
+        units.check_within(queries, some(paths))
+    return queries
 
 
 def _read(
@@ -75,16 +90,9 @@ def _read(
     group_by: str | None,
     fps: float | None,
 ) -> list[Record]:
-    if fps is not None and not (isinstance(fps, numbers.Real) and 0.001 <= fps <= 100_000):
-        raise InputError(f"fps is {fps!r}, which is not a frame rate. Give one such as 25.")
+    fps = None if fps is None else units.frame_rate(fps, "fps")
     check_stored(path)
-    try:
-        reader = next((candidate for candidate in formats if candidate.matches(path)), None)
-    except OSError as error:
-        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
-    if reader is None:
-        names = ", ".join(candidate.NAME for candidate in formats)
-        raise InputError(f"{path} holds no annotations of a known format. Give one of: {names}.")
+    reader = _recognised(path, formats)
     _log.info("Reading %s as %s.", path, reader.NAME)
     taken = inspect.signature(reader.read).parameters
     if fps and "fps" not in taken:
@@ -95,6 +103,41 @@ def _read(
     if not (records := reader.read(path, **options)):
         raise InputError(f"{path} lists no {kind}. Check that it is complete.")
     return records
+
+
+def _recognised(path: epath.Path, formats: Sequence[Format[Record]]) -> Format[Record]:
+    try:
+        if reader := next((candidate for candidate in formats if candidate.matches(path)), None):
+            return reader
+        others, what = (
+            (QUERY_FORMATS, "sentences, which are for grounding_jax")
+            if formats is FORMATS
+            else (FORMATS, "labels of actions, which are for owtal_jax")
+        )
+        # Any folder of videos passes for one of classes.
+        if other := next((f for f in others if f is not class_folders and f.matches(path)), None):
+            raise InputError(f"{path} is {other.NAME}, so it holds {what}.")
+    except OSError as error:
+        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
+    except InputError:
+        if not _is_binary(path):  # Saving that as UTF-8 would not help.
+            raise
+    names = "; ".join(candidate.NAME for candidate in formats)
+    raise InputError(
+        f"{path} holds no annotations of a known format. Convert it to one of: {names}. "
+        "docs/formats.md describes them."
+    )
+
+
+def _is_binary(path: epath.Path) -> bool:
+    if path.is_dir() or path.suffix.lower() in _TEXT_OR_WORKBOOK:
+        return False
+    try:
+        with path.open("rb") as file:
+            head = file.read(1024)
+    except OSError:
+        return False
+    return json.detect_encoding(head) == "utf-8" and any(byte < 9 for byte in head)
 
 
 def _without_silent(videos: list[Video], paths: Sequence[PathLike]) -> list[Video]:
@@ -185,8 +228,8 @@ def _durations_in_json(path: PathLike) -> Iterator[tuple[str, str, Any]]:
     document = fields.read_json(path)
     database = document["database"] if isinstance(document.get("database"), dict) else document
     for key, entry in database.items():
-        value = entry.get("duration") if isinstance(entry, dict) else entry
-        yield f"{path}, video {key!r}", key, value
+        where = f"{path}, video {key!r}"
+        yield where, key, units.stated_duration(entry, where) if isinstance(entry, dict) else entry
 
 
 def _durations_in_table(path: epath.Path) -> Iterator[tuple[str, str, Any]]:

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from owtal_jax.core.annotations import units
 from owtal_jax.core.annotations.ids import letters, namesakes
+from owtal_jax.core.annotations.records import Query, Video
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.encoders import decoding
 from owtal_jax.core.errors import some
@@ -44,13 +46,17 @@ def describe(name: str, corpus: Corpus, durations: Sequence[float | None]) -> li
     return [*lines, f"  {mismatch or f'Rows × {stride_s:g} s matches all {len(timed)} durations.'}"]
 
 
-def pending_extraction(data: DataOptions, ids: Sequence[str] | None = None) -> list[str]:
+def pending_extraction(
+    data: DataOptions, ids: Sequence[str] | None = None, timed: Sequence[Video | Query] = ()
+) -> list[str]:
     """Lines on the videos that training would first extract; none if there are none.
 
     Args:
         ids: The annotated videos, if known. Training extracts no others.
+        timed: Annotations whose times must lie within those videos.
     """
     headers, faults, extractor = {}, [], None
+    lengths: dict[str, float] = {}
     for paths in filter(None, dict.fromkeys((data.features, data.test_features))):
         source = open_source(paths, data)
         if not (videos := source.videos):
@@ -62,6 +68,10 @@ def pending_extraction(data: DataOptions, ids: Sequence[str] | None = None) -> l
                     headers[videos.files[video]] = decoding.read_header(videos.files[video])
             except decoding.UnreadableVideoError as error:
                 faults.append(f"  {error}")
+        for record in timed:
+            if (key := source.find(record.video)) and (header := headers.get(videos.files[key])):
+                lengths[record.video] = header.duration_s
+    units.check_within(timed, some((*data.annotations, *data.test_annotations)), lengths)
     if not (headers and extractor):
         return []
     total_s = sum(header.duration_s for header in headers.values())

@@ -27,7 +27,9 @@ def read(path: epath.Path, fps: float | None = None) -> list[Video]:
         subset = fields.subset(entry.get("subset"), where)
         rows.append(Entry(where, key, (), None, subset, units.stated_duration(entry, where)))
         for label, *bounds in entry["actions"]:
-            rows.append(Entry(where, key, [fields.label(label, where)], fields.interval(bounds, where)))
+            rows.append(
+                Entry(where, key, [fields.label(label, where)], fields.interval(bounds, where))
+            )
     return units.in_seconds(entries.join(rows), path, fps)
 
 

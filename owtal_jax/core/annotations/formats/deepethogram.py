@@ -39,7 +39,9 @@ def read(path: epath.Path, fps: float | None = None) -> list[Video]:
         video = ids.without_extension(file.stem.removesuffix(_ENDING))
         if (first := sources.setdefault(video, file)) != file:
             raise InputError(f"{first} and {file} both label {video!r}. Keep one.")
-    return entries.join(row for video, file in sources.items() for row in _entries(video, file, rate))
+    return entries.join(
+        row for video, file in sources.items() for row in _entries(video, file, rate)
+    )
 
 
 def _entries(video: str, file: epath.Path, rate: float) -> Iterator[Entry]:
