@@ -17,8 +17,6 @@ _DURATION_KEYS = ("duration", "video_duration", "duration_second", "duration_sec
 _FRAME_COUNT_KEYS = ("num_frames", "duration_frame", "total_frames", "frame_count")
 _FAR = 2  # Public sets have many ends a little past the video's, but none this many times as late.
 
-Lengths = Mapping[str, float | None]
-
 _log = logging.getLogger(__name__)
 
 
@@ -54,7 +52,7 @@ def stated_duration(entry: Mapping[str, Any], where: str) -> float | None:
         return length
     if rate := stated_rate(entry):
         frames = fields.duration(_first(entry, _FRAME_COUNT_KEYS), f"{where}, number of frames")
-        return frames and round(frames / rate, 6) or None
+        return (round(frames / rate, 6) or None) if frames else None
     return None
 
 
@@ -119,7 +117,10 @@ def divided(record: Record, rate: float) -> Record:
 
 
 def check_within(
-    records: Sequence[Video | Query], where: object, lengths: Lengths = {}, doubt: str = ""
+    records: Sequence[Video | Query],
+    where: object,
+    lengths: Mapping[str, float | None] = {},
+    doubt: str = "",
 ) -> None:
     """Refuses records most of whose times lie past their videos' ends.
 
@@ -130,11 +131,13 @@ def check_within(
     if overrun := _overrun(records, lengths):
         raise InputError(
             f"{where}: {overrun}. The times look like frames or milliseconds, not seconds. Give "
-            f"the frame rate with {HOW_TO_GIVE_THE_RATE}; for milliseconds, N is 1000. {doubt}".strip()
+            f"the frame rate with {HOW_TO_GIVE_THE_RATE}; for milliseconds, N is 1000."
+            + f" {doubt}"
+            * bool(doubt)
         )
 
 
-def _overrun(records: Sequence[Video | Query], lengths: Lengths) -> str | None:
+def _overrun(records: Sequence[Video | Query], lengths: Mapping[str, float | None]) -> str | None:
     """In words, if most marks start after their video or end far past it."""
     marks = [
         (record.video, start, end, length)
@@ -147,6 +150,8 @@ def _overrun(records: Sequence[Video | Query], lengths: Lengths) -> str | None:
     if far is None or 2 * late <= len(marks):
         return None
     video, start, end, length = far
+    if late == 1 and start <= length:  # One wrong end is a slip.
+        return None
     when = f"{start:g}" + f" to {end:g}" * (start != end)
     return (
         f"{late:,} of {len(marks):,} times lie past the end of their video, such as {when} in "

@@ -10,11 +10,11 @@ from owtal_jax.core.errors import InputError
 
 NAME = "Charades-STA text"
 
-_TIME_AND_MARK = re.compile(r"\d ?##")
+_MARK_IN_A_LINE = re.compile(r"[^#\s][ \t]*##")
 
 
 def matches(path: epath.Path) -> bool:
-    return bool(_TIME_AND_MARK.search(fields.text_of(path)))
+    return bool(_MARK_IN_A_LINE.search(fields.text_of(path)))
 
 
 def read(path: epath.Path, fps: float | None = None) -> list[Query]:
