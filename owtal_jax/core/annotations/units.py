@@ -106,14 +106,16 @@ def divided(record: Record, rate: float) -> Record:
     def both(start: float, end: float) -> Interval:
         return round(start / rate, 6), round(end / rate, 6)
 
+    times: dict[str, Any]
     if isinstance(record, Query):
-        return dataclasses.replace(record, moments=tuple(both(*pair) for pair in record.moments))
-    return dataclasses.replace(
-        record,
-        segments=tuple(Segment(*both(s.start_s, s.end_s), s.label) for s in record.segments),
-        ambiguous=tuple(both(*pair) for pair in record.ambiguous),
-        points=tuple(Point(round(p.time_s / rate, 6), p.label) for p in record.points),
-    )
+        times = {"moments": tuple(both(*pair) for pair in record.moments)}
+    else:
+        times = {
+            "segments": tuple(Segment(*both(s.start_s, s.end_s), s.label) for s in record.segments),
+            "ambiguous": tuple(both(*pair) for pair in record.ambiguous),
+            "points": tuple(Point(round(p.time_s / rate, 6), p.label) for p in record.points),
+        }
+    return dataclasses.replace(record, **times)
 
 
 def check_within(

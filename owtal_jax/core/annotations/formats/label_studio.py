@@ -17,6 +17,7 @@ from owtal_jax.core.errors import InputError, some
 NAME = "Label Studio JSON"
 
 _TASKS = re.compile(r"\s*\[\s*[\[\]{]")
+_OWN_KEY = re.compile(r'"(data|annotation_id|lead_time|videoLabels)"\s*:')
 _UPLOAD = re.compile(r"(?:.*/)?upload/(?:\d+/)?[0-9a-f]{8}-(.+)")
 _RATES = ("fps", "framerate")
 
@@ -24,7 +25,10 @@ _log = logging.getLogger(__name__)
 
 
 def matches(path: epath.Path) -> bool:
-    return bool(_TASKS.match(fields.text_of(path)))
+    # Other lists of objects are no business of this reader, but it does name faults in JSON.
+    if not _TASKS.match(text := fields.text_of(path)):
+        return False
+    return bool(_OWN_KEY.search(text)) or not fields.read_json(path)
 
 
 def read(path: epath.Path, fps: float | None = None) -> list[Video]:
