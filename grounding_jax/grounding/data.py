@@ -17,6 +17,7 @@ from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.corpus import Corpus, open_corpora
 from owtal_jax.core.features.overrun import check_times
+from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.features.splits import Labelled, groups_of, hold_out, read_train_and_test
 from owtal_jax.core.features.summary import warn_of_wrong_stride
 from owtal_jax.core.runtime.plan import generator
@@ -40,7 +41,7 @@ class Split:
         rows = dict(zip(corpus.keys, corpus.lengths.tolist(), strict=True))
         recorded = corpus.durations
         queries = tuple(
-            _timed(query, rows[query.video], corpus.spec.stride_s, recorded.get(query.video))
+            _timed(query, rows[query.video], corpus.spec, recorded.get(query.video))
             for query, _ in tagged
         )
         return cls(queries, tuple(sentence for _, sentence in tagged), corpus)
@@ -53,8 +54,9 @@ class Split:
 
     @functools.cached_property
     def timebases(self) -> list[Timebase]:
+        spec = self.corpus.spec
         return [
-            Timebase.of(int(rows), self.corpus.spec.stride_s, query.duration_s, query.video)
+            Timebase.of(int(rows), spec.stride_s, query.duration_s, query.video, spec.offset_s)
             for query, rows in zip(self.queries, self.corpus.lengths[self.videos], strict=True)
         ]
 
@@ -62,9 +64,9 @@ class Split:
     def examples(self) -> tuple[Int[np.ndarray, " N"], Float[np.ndarray, "N 2"]]:
         """Each usable moment's query, and the moment as shares of its video, cut to fit."""
         owners = np.array([i for i, query in enumerate(self.queries) for _ in query.moments], int)
-        seconds = np.array([moment for query in self.queries for moment in query.moments])
-        durations = np.array([timebase.duration_s for timebase in self.timebases])
-        shares = np.clip(seconds.reshape(-1, 2) / durations[owners, None], 0, 1)
+        pairs = zip(self.queries, self.timebases, strict=True)
+        each = [timebase.shares(np.reshape(query.moments, (-1, 2))) for query, timebase in pairs]
+        shares = np.concatenate([np.zeros((0, 2)), *each])
         usable = shares[:, 0] < shares[:, 1]
         return owners[usable], shares[usable]
 
@@ -148,8 +150,9 @@ def load_dataset(
     return dataset
 
 
-def _timed(query: Query, rows: int, stride_s: float | None, recorded_s: float | None) -> Query:
-    duration_s = Timebase.of(rows, stride_s, query.duration_s or recorded_s, query.video).duration_s
+def _timed(query: Query, rows: int, spec: FeatureSpec, recorded_s: float | None) -> Query:
+    known_s = query.duration_s or recorded_s
+    duration_s = Timebase.of(rows, spec.stride_s, known_s, query.video, spec.offset_s).duration_s
     return dataclasses.replace(query, duration_s=query.duration_s or duration_s)
 
 
@@ -168,7 +171,7 @@ def _report_defects(split: Split) -> None:
     defects: collections.Counter[str] = collections.Counter()
     for query, timebase in zip(split.queries, split.timebases, strict=True):
         for start, end in query.moments:
-            if min(end, timebase.duration_s) <= max(start, 0):
+            if min(end, timebase.duration_s) <= max(start, timebase.offset_s):
                 defects["are empty, reversed or outside the video, and are skipped"] += 1
             elif end > timebase.duration_s:
                 defects["end past the video, and are cut"] += 1

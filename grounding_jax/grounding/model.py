@@ -23,7 +23,8 @@ from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.inference import Inference, Lengths, Read
 from owtal_jax.core.runtime.plan import Example
 from owtal_jax.core.storage import files
-from owtal_jax.core.storage.saved_model import SavedModel
+from owtal_jax.core.storage.saved_model import WITH_OFFSET, SavedModel
+from owtal_jax.core.timebase import Timebase
 
 _VIDEOS_AT_ONCE = 64
 _SHORTEST_SHARE = 1e-3
@@ -53,9 +54,12 @@ class Model:
     variables: Variables
     notes: tuple[str, ...] = ()
 
-    def decode(self, outputs: Any, rows: int, span_s: float, duration_s: float) -> Answer:
-        """Ranked moments in seconds, for a video whose rows span `span_s`."""
-        return in_seconds(self.method.decode(outputs, rows), span_s, duration_s)
+    def decode(
+        self, outputs: Any, rows: int, timebase: Timebase, duration_s: float | None = None
+    ) -> Answer:
+        """Ranked moments in seconds. `duration_s` is the video's, if its rows end elsewhere."""
+        answer, end_s = self.method.decode(outputs, rows), timebase.duration_s
+        return in_seconds(answer, end_s, duration_s or end_s, timebase.offset_s)
 
     def description(self) -> dict[str, Any]:
         return {
@@ -67,7 +71,8 @@ class Model:
 
     def save(self, folder: files.PathLike) -> None:
         arrays = {"network0": self.variables, "features": self.features.arrays()}
-        SavedModel(TASK, self.description(), arrays | self.language.arrays()).save(folder)
+        version = WITH_OFFSET if self.features.offset_s else 1
+        SavedModel(TASK, self.description(), arrays | self.language.arrays(), version).save(folder)
 
     @classmethod
     def load(cls, folder: files.PathLike, trust: Sequence[type | str] = ()) -> "Model":
@@ -176,16 +181,16 @@ class Answerer:
         return [outputs[query] for query in range(len(sentences))]
 
 
-def in_seconds(answer: Answer, span_s: float, duration_s: float) -> Answer:
-    """Scales shares of the rows' span to seconds, with 0 ≤ start < end ≤ duration."""
-    limit = min(span_s, duration_s)
+def in_seconds(answer: Answer, end_s: float, duration_s: float, offset_s: float = 0.0) -> Answer:
+    """Scales shares of the rows, from offset to end, to seconds with start < end ≤ duration."""
+    limit, span_s = min(end_s, duration_s), end_s - offset_s
     shortest = min(_SHORTEST_SHARE * limit, 0.01)
 
     def scaled(moments: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "N 3"]:
         if not np.isfinite(moments).all():
             raise InputError("The model's output is not finite. Check the scale of the features.")
-        start = np.clip(np.round(moments[:, 0] * span_s, 4), 0, limit - shortest)
-        end = np.clip(np.round(moments[:, 1] * span_s, 4), start + shortest, limit)
+        start = np.clip(np.round(offset_s + moments[:, 0] * span_s, 4), 0, limit - shortest)
+        end = np.clip(np.round(offset_s + moments[:, 1] * span_s, 4), start + shortest, limit)
         return np.column_stack([start, end, np.round(moments[:, 2], 6)])
 
     centroids = None if answer.centroids is None else scaled(answer.centroids)

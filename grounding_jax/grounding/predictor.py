@@ -76,7 +76,12 @@ class Grounder:
         return cls(Model.load(directory, trust))
 
     def encode(
-        self, features: Features, *, stride_s: float | None = None, duration_s: float | None = None
+        self,
+        features: Features,
+        *,
+        stride_s: float | None = None,
+        duration_s: float | None = None,
+        offset_s: float | None = None,
     ) -> EncodedVideo:
         """Does the work that no sentence changes, so that `predict` can be asked again and again.
 
@@ -84,12 +89,13 @@ class Grounder:
             features: A video, a (rows, channels) array, its file, or two files for two streams.
             stride_s: Seconds between rows, if not those that the model was trained with.
             duration_s: The time that the rows span evenly, in place of a stride.
+            offset_s: When the first row starts, if not as in the model's training.
 
         Example:
             >>> video = grounder.encode("new.mp4")
             >>> moments = grounder.predict(video, "someone jumps")
         """
-        clip = clips.one_clip(features, self._features, stride_s, duration_s)
+        clip = clips.one_clip(features, self._features, stride_s, duration_s, offset_s)
         return EncodedVideo(self, self._encode(clip.rows), len(clip.rows), clip.timebase)
 
     @overload
@@ -100,6 +106,7 @@ class Grounder:
         *,
         stride_s: float | None = ...,
         duration_s: float | None = ...,
+        offset_s: float | None = ...,
     ) -> list[Moment]: ...
 
     @overload
@@ -110,6 +117,7 @@ class Grounder:
         *,
         stride_s: float | None = ...,
         duration_s: float | None = ...,
+        offset_s: float | None = ...,
     ) -> list[list[Moment]]: ...
 
     def predict(
@@ -119,19 +127,20 @@ class Grounder:
         *,
         stride_s: float | None = None,
         duration_s: float | None = None,
+        offset_s: float | None = None,
     ) -> list[Moment] | list[list[Moment]]:
         """Ranked moments of one video for a sentence, or a list of those for a list of sentences.
 
         Args:
-            features: What `encode` takes, with `stride_s` and `duration_s`, or what it returns.
+            features: What `encode` takes, with its three times, or what it returns.
         """
         texts = [queries] if isinstance(queries, str) else list(queries)
         if not all(isinstance(text, str) for text in texts):
             raise InputError("Each query must be text.")
         if isinstance(video := features, EncodedVideo):
-            clips.check_encoded(video.owner is self, stride_s, duration_s)
+            clips.check_encoded(video.owner is self, stride_s, duration_s, offset_s)
         else:
-            video = self.encode(video, stride_s=stride_s, duration_s=duration_s)
+            video = self.encode(video, stride_s=stride_s, duration_s=duration_s, offset_s=offset_s)
         answers = self._answer(video, texts)
         moments = [[Moment(*row) for row in answer.ranked.tolist()] for answer in answers]
         return moments[0] if isinstance(queries, str) else moments
@@ -156,9 +165,8 @@ class Grounder:
         return sentences
 
     def _ask(self, video: EncodedVideo, sentences: Sequence[Sentence]) -> list[Answer]:
-        duration_s = video.timebase.duration_s
         outputs = self._answerer.ask(self._variables, [(video.rows, one) for one in sentences])
-        return [self._model.decode(one, video.num_rows, duration_s, duration_s) for one in outputs]
+        return [self._model.decode(one, video.num_rows, video.timebase) for one in outputs]
 
 
 class ZeroShotGrounder(Grounder):

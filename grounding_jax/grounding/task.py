@@ -156,9 +156,9 @@ class Grounding(Task[Model, Results]):
         outputs = self._ask(self._answerer, model.variables, test)
 
         def decode(query: int) -> dict[str, Any]:
-            rows, span_s = test.corpus.lengths[test.videos[query]], test.timebases[query].duration_s
-            duration_s = self.queries[query].duration_s or span_s
-            return vars(model.decode(outputs[query], int(rows), span_s, duration_s))
+            rows, timebase = test.corpus.lengths[test.videos[query]], test.timebases[query]
+            duration_s = self.queries[query].duration_s
+            return vars(model.decode(outputs[query], int(rows), timebase, duration_s))
 
         decoded = self.run.devices.share_out(decode, range(len(self.queries)))
         return {q.id: Answer(**fields) for q, fields in zip(self.queries, decoded, strict=True)}
@@ -172,7 +172,8 @@ class Grounding(Task[Model, Results]):
         if not self.queries:
             return {}
         intervals = floor.fit_intervals(self.dataset.train.examples[1])
-        return {"floor": self._metrics(floor.constant_answers(intervals, self.queries))}
+        answers = floor.constant_answers(intervals, self.queries, self.train_corpus.spec.offset_s)
+        return {"floor": self._metrics(answers)}
 
     def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
         page["tables"] = summary_tables(metrics) if metrics else []

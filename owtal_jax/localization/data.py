@@ -83,14 +83,17 @@ class Split:
         return [numbers.setdefault(name, len(numbers)) for name in names]
 
     def timebases(self) -> list[Timebase]:
-        stride_s = self.corpus.spec.stride_s
-        return [Timebase.of(rows, stride_s, length, v.id) for v, rows, length in self._lengths()]
+        stride_s, offset_s = self.corpus.spec.stride_s, self.corpus.spec.offset_s
+        return [
+            Timebase.of(rows, stride_s, length, v.id, offset_s)
+            for v, rows, length in self._lengths()
+        ]
 
     def timebases_of_marks(self) -> list[Timebase | None]:
         """None for a video that has no times to use, or nothing to place them by."""
-        stride_s = self.corpus.spec.stride_s
+        stride_s, offset_s = self.corpus.spec.stride_s, self.corpus.spec.offset_s
         return [
-            Timebase.of(rows, stride_s, length, video.id)
+            Timebase.of(rows, stride_s, length, video.id, offset_s)
             if self.uses_times and supervision.has_times(video) and (stride_s or length)
             else None
             for video, rows, length in self._lengths()

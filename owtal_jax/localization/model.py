@@ -20,7 +20,7 @@ from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.inference import Inference, Lengths, Read
 from owtal_jax.core.storage import files
-from owtal_jax.core.storage.saved_model import SavedModel
+from owtal_jax.core.storage.saved_model import WITH_LESSONS, WITH_OFFSET, SavedModel
 from owtal_jax.core.timebase import Timebase
 from owtal_jax.localization import TASK, models
 from owtal_jax.localization.decoding import decision
@@ -135,7 +135,8 @@ class Model:
         if self.lessons:
             arrays["lessons"] = self.lessons._asdict()
             description["taught_classes"] = self.classes[len(description["classes"]) :]
-        SavedModel(TASK, description, arrays, version=2 if self.lessons else 1).save(folder)
+        version = WITH_OFFSET if self.features.offset_s else WITH_LESSONS if self.lessons else 1
+        SavedModel(TASK, description, arrays, version).save(folder)
 
     @classmethod
     def load(cls, folder: files.PathLike, trust: Sequence[type | str] = ()) -> "Model":
@@ -144,6 +145,7 @@ class Model:
         features = FeatureSpec.restore(stored["features"], arrays["features"])
         shape = Shape(stored["classes"], features.stream_widths, stored["median_rows"])
         backbone = models.BACKBONES.restore(stored["backbone"], trust, shape)
+        is_taught = saved.version == WITH_LESSONS or "taught_classes" in stored
         return cls(
             names={key: stored[key]["name"] for key in ("backbone", "method")},
             method=models.METHODS.restore(stored["method"], trust, backbone),
@@ -153,7 +155,7 @@ class Model:
             calibration=arrays["calibration"],
             closed_set=stored["closed_set"],
             notes=stored["notes"],
-            lessons=Lessons(**arrays["lessons"]) if saved.version > 1 else None,
+            lessons=Lessons(**arrays["lessons"]) if is_taught else None,
         )
 
 

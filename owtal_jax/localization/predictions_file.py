@@ -74,6 +74,8 @@ def write_predictions(path: files.PathLike, predictions: Predictions) -> None:
         "scoring": None if predictions.scoring is None else dict(predictions.scoring),
         "short_list": predictions.has_short_list,
     }
+    if predictions.offset_s:
+        content["offset_s"] = _plain(predictions.offset_s)
     if predictions.groups:
         content["unknown_groups"] = [
             {
@@ -121,7 +123,10 @@ def read_predictions(path: files.PathLike) -> Predictions:
     scoring = _expect(content.get("scoring"), dict | None, f"{path}: scoring")
     has_short_list = _expect(content.get("short_list", False), bool, f"{path}: short_list")
     kind = Predictions if is_own else ForeignPredictions
-    return kind(tuple(classes), videos, threshold, stride_s, scoring, has_short_list)
+    offset_s = _optional_number(content.get("offset_s"), f"{path}: offset_s") or 0.0
+    return kind(
+        tuple(classes), videos, threshold, stride_s, scoring, has_short_list, offset_s=offset_s
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -164,7 +164,12 @@ class Localizer:
         return self._model.classes
 
     def encode(
-        self, features: Features, *, stride_s: float | None = None, duration_s: float | None = None
+        self,
+        features: Features,
+        *,
+        stride_s: float | None = None,
+        duration_s: float | None = None,
+        offset_s: float | None = None,
     ) -> EncodedVideo:
         """Does the costly work on one video, so that `predict` can be asked again and again.
 
@@ -172,12 +177,13 @@ class Localizer:
             features: A video, a (rows, channels) array, its file, or two files for two streams.
             stride_s: Seconds between rows, if not those that the model was trained with.
             duration_s: The time that the rows span evenly, in place of a stride.
+            offset_s: When the first row starts, if not as in the model's training.
 
         Example:
             >>> video = localizer.encode("new.mp4")
             >>> jumps = localizer.predict(video, labels=["jump"])
         """
-        clip = clips.one_clip(features, self._model.features, stride_s, duration_s)
+        clip = clips.one_clip(features, self._model.features, stride_s, duration_s, offset_s)
         analysis = self._analyse(clip.rows)
         return EncodedVideo(self._model, clip.name, analysis, clip.timebase, clip.rows)
 
@@ -187,6 +193,7 @@ class Localizer:
         *,
         stride_s: float | None = None,
         duration_s: float | None = None,
+        offset_s: float | None = None,
         labels: Sequence[str] | None = None,
         all: bool = False,
         unknown: str | float = "auto",
@@ -195,7 +202,7 @@ class Localizer:
         """The actions in one video, best first.
 
         Args:
-            features: What `encode` takes, with `stride_s` and `duration_s`, or what it returns.
+            features: What `encode` takes, with its three times, or what it returns.
             labels: Known classes that the video is tagged with; only these are localized.
             all: Gives the full ranking in place of a short list without near-duplicates.
             unknown: "off" answers only with known classes. A share, such as 0.1, is how many
@@ -205,7 +212,7 @@ class Localizer:
         """
         self._answering(unknown, is_tagged=labels is not None)
         guess = self._guessing(names)
-        video = self._encoded(features, stride_s, duration_s)
+        video = self._encoded(features, stride_s, duration_s, offset_s)
         prediction, _ = video.decode(labels, all, unknown, guess)
         return _detections(prediction, self.classes)
 
@@ -286,10 +293,11 @@ class Localizer:
         video: Features | EncodedVideo,
         stride_s: float | None = None,
         duration_s: float | None = None,
+        offset_s: float | None = None,
     ) -> EncodedVideo:
         if not isinstance(video, EncodedVideo):
-            return self.encode(video, stride_s=stride_s, duration_s=duration_s)
-        clips.check_encoded(video.model is self._model, stride_s, duration_s)
+            return self.encode(video, stride_s=stride_s, duration_s=duration_s, offset_s=offset_s)
+        clips.check_encoded(video.model is self._model, stride_s, duration_s, offset_s)
         return video
 
     def _guessing(self, names: Sequence[str] | None) -> Guesser:
@@ -342,9 +350,15 @@ def predict_videos(
 
     videos, failures = cli.each({video: video for video in readers}, predict)
     stride_s = None if inputs.duration_s or inputs.durations else model.features.stride_s
+    offset_s = model.features.offset_s if inputs.offset_s is None else inputs.offset_s
     groups = unknowns.group(described, guess)
     predictions = Predictions(
-        model.classes, videos, model.threshold, inputs.stride_s or stride_s, groups=groups
+        model.classes,
+        videos,
+        model.threshold,
+        inputs.stride_s or stride_s,
+        groups=groups,
+        offset_s=offset_s,
     )
     return predictions, media, failures
 

@@ -77,11 +77,12 @@ def warn_of_flaws(videos: Sequence[Video], timebases: Sequence[Timebase | None])
                 flaws[flaw].append(video.id)
             continue
         length = f"of {timebase.duration_s:g} s"
+        length += f", with rows from {timebase.offset_s:g} s" if timebase.offset_s else ""
         for part in video.segments:
             where = f"{video.id} ({part.label}, {part.start_s:g} to {part.end_s:g} s {length})"
             if part.end_s <= part.start_s:
                 flaws[f"segments that are empty or reversed, {only_tags}"].append(where)
-            elif part.end_s <= 0 or part.start_s >= timebase.duration_s:
+            elif part.end_s <= timebase.offset_s or part.start_s >= timebase.duration_s:
                 flaws[f"segments outside their video, {only_tags}"].append(where)
             elif max(-part.start_s, part.end_s - timebase.duration_s) > timebase.stride_s:
                 flaws["segments partly outside their video, which are cut to fit"].append(where)
@@ -124,4 +125,4 @@ def _counts(tags: int, points: int, segments: int) -> str:
 
 
 def _holds(timebase: Timebase, time_s: float) -> bool:
-    return 0 <= time_s <= round(timebase.duration_s, 6)
+    return timebase.offset_s <= time_s <= round(timebase.duration_s, 6)

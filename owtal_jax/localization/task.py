@@ -240,6 +240,7 @@ class Localization(Task[Model, Results]):
             scoring,
             has_short_list=True,
             groups=groups,
+            offset_s=model.features.offset_s,
         )
         return Results(predictions, short_lists)
 

@@ -136,6 +136,11 @@ def _spans(video: Video, clip: Clip) -> Iterator[tuple[str, float, float, bool]]
                 f"{video.id}: {label} {when} is outside the video, which lasts "
                 f"{timebase.duration_s:g} s. Give times within it, in seconds."
             )
+        if end_s < timebase.offset_s or (is_segment and end_s == timebase.offset_s):
+            raise InputError(
+                f"{video.id}: {label} {when} is before the first row of features, which starts "
+                f"at {timebase.offset_s:g} s. Give a later example."
+            )
         start, end = timebase.rows(np.array([start_s, end_s]))
         reach = 0 if is_segment else _POINT_REACH_ROWS + 0.5
         yield label, start - reach, end + reach, is_segment

@@ -131,6 +131,7 @@ class Predictions:
         has_short_list: Whether `shortlist` gives what `predict` would show, so that it is scored.
             Files of other programs and of earlier releases do not say what is listed.
         groups: Unknown segments that look alike, the largest group first.
+        offset_s: When the first row starts, from which the snippet protocol counts.
     """
 
     classes: tuple[str, ...]
@@ -140,6 +141,7 @@ class Predictions:
     scoring: Mapping[str, object] | None = None
     has_short_list: bool = False
     groups: Sequence[Group] = ()
+    offset_s: float = 0.0
 
     def group_numbers(self) -> dict[tuple[str, float, float], int]:
         """Counted from 1, by an unknown segment's video, start and end."""

@@ -43,7 +43,7 @@ class Unknowns(NamedTuple):
         timebase: Timebase,
     ) -> "Unknowns":
         found = found[is_listed(found) & (found.label == len(model.classes))]
-        spans = found.bounds / timebase.stride_s
+        spans = (found.bounds - timebase.offset_s) / timebase.stride_s
         means = np.zeros((len(spans), rows.shape[1]), np.float32)
         for mean, (start, end) in zip(means, spans, strict=True):
             first = min(round(start), len(rows) - 1)

@@ -150,7 +150,8 @@ class Library:
         start_s, end_s = check_span(start_s, end_s)
         videos, path = self._videos, os.fspath(video)
         if (name := self._find(videos, path)) is None:
-            clip = clips.one_clip(path, self._grounder._features, self._inputs.stride_s, None)
+            stride_s, offset_s = self._inputs.stride_s, self._inputs.offset_s
+            clip = clips.one_clip(path, self._grounder._features, stride_s, None, offset_s)
             start, end = _rows_of(clip.timebase, start_s, end_s, path)
             example = self._vectors(clip)[start:end]
         else:

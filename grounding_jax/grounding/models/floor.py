@@ -33,7 +33,7 @@ def fit_intervals(moments: Float[np.ndarray, "N 2"], count: int = 5) -> Float[np
 
 
 def constant_answers(
-    intervals: Float[np.ndarray, "K 2"], queries: Sequence[Query]
+    intervals: Float[np.ndarray, "K 2"], queries: Sequence[Query], offset_s: float = 0.0
 ) -> dict[int | str, Answer]:
     """The same shares of the video for every query, in seconds and with equal scores."""
     shares = np.column_stack([intervals, np.full(len(intervals), 1 / len(intervals))])
@@ -41,7 +41,8 @@ def constant_answers(
     for query in queries:
         if (length := query.duration_s) is None:
             raise InputError(f"Video {query.video!r} has no duration. Give a durations file.")
-        answers[query.id] = Answer(shares * [length, length, 1], duration_s=length)
+        seconds = shares * [length - offset_s, length - offset_s, 1] + [offset_s, offset_s, 0]
+        answers[query.id] = Answer(seconds, duration_s=length)
     return answers
 
 

@@ -9,14 +9,12 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
+from owtal_jax.core import suffixes
 from owtal_jax.core.errors import some
 
-_VIDEO = (
-    "3g[2p]|asf|avi|dv|f4v|flv|gif|h26[45]|hevc|ivf|m[24]v|mj2|mjpe?g|mkv|mov|mp4|mpe?g|m2?ts|mxf|"
-    "nut|ogv|rmvb|ts|vob|webm|wmv|y4m"
-)
-_FEATURES = "csv|np[yz]|pickle|pkl|pth?"
-_EXTENSION = re.compile(rf"(?=\.)(\.(?:{_VIDEO}))?(?:\.(?:{_FEATURES}))?$", re.IGNORECASE)
+_VIDEO = "|".join(map(re.escape, suffixes.VIDEO))
+_FEATURES = "|".join(map(re.escape, suffixes.NUMPY + suffixes.PICKLED + suffixes.CSV))
+_EXTENSION = re.compile(rf"(?=\.)({_VIDEO})?(?:{_FEATURES})?$", re.IGNORECASE)
 
 logger = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import pathlib
 from collections.abc import Iterator
@@ -10,11 +11,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import UInt8
 
+from owtal_jax.core.encoders import clocks
 from owtal_jax.core.errors import EmptyVideoError
 
 MAX_PIXELS = 8192 * 8192
 _MAX_DAMAGED_SHARE = 0.1
-_USUAL_RATE = 25
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ class UnreadableVideoError(EmptyVideoError):
 
 @dataclasses.dataclass(frozen=True)
 class Header:
-    """What a file declares of itself; zero where it does not say."""
+    """A file's length and load, without decoding it; zero where it does not say."""
 
     duration_s: float
     pixels_per_s: float
@@ -61,8 +62,37 @@ class Converter:
 
 def read_header(path: pathlib.Path) -> Header:
     with opened(path) as (container, stream):
-        codec, rate = stream.codec_context, float(stream.average_rate or _USUAL_RATE)
-        return Header(_declared_s(container), codec.width * codec.height * rate)
+        codec, rate = stream.codec_context, float(stream.average_rate or clocks.USUAL_RATE)
+        duration_s = _declared_s(container)
+        if clocks.is_broadcast(container) or clocks.is_bare(container):
+            status = path.stat()
+            duration_s = _measured_s(path.absolute(), status.st_size, status.st_mtime_ns)
+        return Header(duration_s, codec.width * codec.height * rate)
+
+
+@functools.lru_cache(4096)
+def _measured_s(path: pathlib.Path, _size: int, _changed_ns: int) -> float:
+    """The length of a file that states none, for which FFmpeg only guesses. Reads every packet."""
+    with opened(path) as (container, stream):
+        if clocks.is_bare(container):
+            return sum(p.size > 0 for p in container.demux(stream)) * clocks.step_s(stream)
+        clock = clocks.Clock(container)
+        for _ in clock.packets():
+            pass
+        if not clock.has_jumped:
+            return _declared_s(container)
+        return clock.reached_s - (container.start_time or 0) / 1e6
+
+
+def is_video(path: pathlib.Path) -> bool:
+    """Whether FFmpeg finds moving pictures in the file. It would also draw a text or a photo."""
+    try:
+        with opened(path) as (container, stream):
+            name = container.format.name
+            is_still = name in ("tty", "bin", "image2") or name.endswith("_pipe")
+            return not is_still and stream.codec_context.width > 0
+    except UnreadableVideoError:
+        return False
 
 
 def frames(path: pathlib.Path, threads: int = 1, retime_avi: bool = True) -> Iterator[Frame]:
@@ -75,7 +105,7 @@ def frames(path: pathlib.Path, threads: int = 1, retime_avi: bool = True) -> Ite
         if threads > 1:
             stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
         aspect = float(stream.sample_aspect_ratio or 1)
-        step_s = 1 / float(stream.guessed_rate or _USUAL_RATE)
+        step_s = clocks.step_s(stream)
         held, held_s, origin_s = None, 0.0, 0.0
         pictures = _decode(path, container, stream)
         for decoded in retimed_if_avi(container, pictures) if retime_avi else pictures:
@@ -142,7 +172,8 @@ def _decode(path: pathlib.Path, container: Any, stream: Any) -> Iterator[Any]:
     import av
 
     packets, damaged, reached_s = 0, 0, 0.0
-    for packet in container.demux():
+    clock = clocks.Clock(container) if clocks.is_broadcast(container) else None
+    for packet in clock.packets() if clock else container.demux():
         if (time := packet.pts if packet.pts is not None else packet.dts) is not None:
             reached_s = max(reached_s, float((time + (packet.duration or 0)) * packet.time_base))
         if packet.stream.index == stream.index:
@@ -151,7 +182,9 @@ def _decode(path: pathlib.Path, container: Any, stream: Any) -> Iterator[Any]:
                 yield from packet.decode()
             except av.InvalidDataError:
                 damaged += 1
-    declared_s = _declared_s(container)
+    if clock and clock.has_jumped:
+        logger.info("%s: its clock jumps, and times run on from before each jump.", path)
+    declared_s = 0 if clock or clocks.is_bare(container) else _declared_s(container)
     if 0 < reached_s < 0.95 * declared_s - 1:
         raise UnreadableVideoError(
             f"{path} is cut off at {reached_s:.1f} s of {declared_s:.1f} s. Copy it again, or "

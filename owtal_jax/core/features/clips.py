@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import dataclasses
 import functools
+import logging
 import os
 import pathlib
 from collections.abc import Callable, Mapping, Sequence
@@ -16,15 +17,18 @@ from owtal_jax.core import annotations
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.features.formats import NothingToReadError
-from owtal_jax.core.features.formats.arrays import check_features
+from owtal_jax.core.features.formats import NothingToReadError, notices
+from owtal_jax.core.features.formats.arrays import as_lazy
 from owtal_jax.core.features.formats.video_files import VideoFiles
+from owtal_jax.core.features.layouts import Layout
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.storage.files import PathLike
-from owtal_jax.core.timebase import Timebase
+from owtal_jax.core.timebase import Timebase, is_same_stride
 
 Features = Union[np.ndarray, PathLike, Sequence[PathLike], "Clip"]
+
+logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,14 +48,22 @@ class Clip:
         spec: FeatureSpec,
         stride_s: float | None,
         duration_s: float | None,
+        offset_s: float | None = None,
     ) -> "Clip":
-        """A stride or duration that the caller gives replaces the model's stride."""
+        """A stride, duration or offset that the caller gives replaces the model's."""
         if stride_s is not None and duration_s is not None:
             raise InputError("Give a stride or a duration, not both.")
         if stride_s is None and duration_s is None:
             stride_s = spec.stride_s
         rows = spec.prepare(stored, name)
-        return cls(name, rows, Timebase.of(len(rows), stride_s, duration_s, name))
+        if fault := spec.scale_fault(stored):
+            logger.warning(
+                "%s: %s. Its answers mean little unless these are the same kind of features, "
+                "normalized in the same way.",
+                *(name, fault),
+            )
+        offset_s = spec.offset_s if offset_s is None else offset_s
+        return cls(name, rows, Timebase.of(len(rows), stride_s, duration_s, name, offset_s))
 
     @classmethod
     def read(
@@ -62,12 +74,17 @@ class Clip:
         spec: FeatureSpec,
         stride_s: float | None,
         duration_s: float | None,
+        offset_s: float | None = None,
     ) -> "Clip":
         """Extracted features bring their own times, and must be those that the model knows."""
         if duration_s is not None and (source.videos or source.record(video)):
             raise InputError(f"{name} brings its own duration. Do not give one.")
+        if offset_s and (source.videos or source.record(video)):
+            raise InputError(f"{name} has its first row at the start. Do not give an offset.")
         if (record := source.record(video)) is None:
-            return cls.of(name, source.read(video), spec, stride_s, duration_s)
+            if stride_s is None and duration_s is None:
+                stride_s = _stated_stride(source, video, spec)
+            return cls.of(name, source.read(video), spec, stride_s, duration_s, offset_s)
         spec = spec.reading(made := record.extractor)
         if spec.extractor and made != (expected := _extractor(spec, stride_s, name)):
             raise InputError(
@@ -81,19 +98,27 @@ class Clip:
 
 
 def one_clip(
-    features: Any, spec: FeatureSpec, stride_s: float | None, duration_s: float | None
+    features: Any,
+    spec: FeatureSpec,
+    stride_s: float | None,
+    duration_s: float | None,
+    offset_s: float | None = None,
 ) -> Clip:
     """One video from an array, a video or feature file, or two files for two streams."""
     if isinstance(features, Clip):
         return features
     paths = features if isinstance(features, list | tuple) and features else [features]
     if not all(isinstance(path, str | os.PathLike) for path in paths):
-        stored = check_features(features, "The features")
-        return Clip.of("The features", stored, spec, stride_s, duration_s)
+        name = "The features"
+        layout = Layout(name, width=sum(spec.source_widths))
+        ((array, _),) = layout.arrange([(as_lazy(features, name), name)])
+        return Clip.of(name, array.read(name), spec, stride_s, duration_s, offset_s)
     source = _open(paths, spec, stride_s)
     if len(source.ids) > 1:
         raise InputError(f"{source.description} holds {len(source.ids)} videos; give one.")
-    return Clip.read(source.description, source, source.ids[0], spec, stride_s, duration_s)
+    return Clip.read(
+        source.description, source, source.ids[0], spec, stride_s, duration_s, offset_s
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,6 +129,7 @@ class Inputs:
     stride_s: float | None = None
     duration_s: float | None = None
     durations: str | None = None
+    offset_s: float | None = None
 
     @staticmethod
     def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -117,10 +143,13 @@ class Inputs:
         add("--stride_s", type=float, help="seconds between rows (default: the model's)")
         add("--duration_s", type=float, help="the time that the rows span evenly")
         add("--durations", metavar="FILE", help="the same for each of several videos")
+        parser.add_argument(
+            "--offset_s", type=float, help="when the first row starts (default: the model's)"
+        )
 
     @classmethod
     def from_flags(cls, flags: argparse.Namespace) -> "Inputs":
-        return cls(flags.inputs, flags.stride_s, flags.duration_s, flags.durations)
+        return cls(flags.inputs, flags.stride_s, flags.duration_s, flags.durations, flags.offset_s)
 
     @property
     def files(self) -> list[str | None]:
@@ -178,17 +207,19 @@ class Inputs:
                 duration_s = durations[key]
             if source.videos and duration_s is None:
                 extract_all()
-            return Clip.read(video, source, video, spec, self.stride_s, duration_s)
+            return Clip.read(video, source, video, spec, self.stride_s, duration_s, self.offset_s)
 
         return {video: functools.partial(read, source, video) for video, source in sources.items()}
 
 
-def check_encoded(is_own: bool, stride_s: float | None, duration_s: float | None) -> None:
+def check_encoded(is_own: bool, *times_s: float | None) -> None:
     """Refuses a video that another predictor encoded, or times that it is too late for."""
     if not is_own:
         raise InputError("Another model encoded this video. Encode it with the one that is asked.")
-    if stride_s is not None or duration_s is not None:
-        raise InputError("The video is encoded already. Give its stride or duration to `encode`.")
+    if any(time_s is not None for time_s in times_s):
+        raise InputError(
+            "The video is encoded already. Give its stride, duration or offset to `encode`."
+        )
 
 
 def _streams(text: str) -> list[str]:
@@ -196,7 +227,23 @@ def _streams(text: str) -> list[str]:
 
 
 def _open(paths: Sequence[PathLike], spec: FeatureSpec, stride_s: float | None) -> FeatureSource:
-    return FeatureSource(paths, lambda: _extractor(spec, stride_s, str(paths[0])))
+    width = None if spec.extractor else sum(spec.source_widths)
+    return FeatureSource(paths, lambda: _extractor(spec, stride_s, str(paths[0])), width)
+
+
+def _stated_stride(source: FeatureSource, video: str, spec: FeatureSpec) -> float | None:
+    """That of the video's timestamps, where it is not the model's."""
+    stated_s = source.stride_s(video)
+    if stated_s is None or spec.stride_s is None:
+        return stated_s
+    if is_same_stride(stated_s, spec.stride_s):
+        return None
+    notices.once(
+        (source.description, "stride"),
+        f"{source.description}: the timestamps of {video} are {stated_s:g} s apart, and the model "
+        f"was trained on rows of {spec.stride_s:g} s. Each video's timestamps give its times.",
+    )
+    return stated_s
 
 
 def _extractor(spec: FeatureSpec, stride_s: float | None, where: str) -> Extractor:

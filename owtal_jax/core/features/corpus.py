@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -18,10 +18,13 @@ from owtal_jax.core.features.manifest import Manifest, Store
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.storage import files
+from owtal_jax.core.timebase import is_same_stride
 
 logger = logging.getLogger(__name__)
 
 _VIDEOS_FOR_STATISTICS = 1000
+_VIDEOS_FOR_MAGNITUDES = 32
+_USUAL_WIDTHS = (384, 400, 512, 768, 1024, 1152, 1280, 1408, 1536, 2048, 2304, 3072, 4096)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,9 +71,11 @@ class Corpus:
     def fit_spec(self, spec: FeatureSpec, scale: float | None) -> FeatureSpec:
         """The spec with the given scale or, without one, standardized on these videos."""
         if scale is not None:
-            return spec.scaled(scale)
-        keys = self._stored[:: -(-len(self) // _VIDEOS_FOR_STATISTICS)]
-        return spec.standardized(self.store.read(key) for key in keys)
+            return spec.scaled(scale, self._sample(_VIDEOS_FOR_MAGNITUDES))
+        return spec.standardized(self._sample(_VIDEOS_FOR_STATISTICS))
+
+    def _sample(self, most: int) -> Iterator[Float[np.ndarray, "T stored"]]:
+        return map(self.store.read, self._stored[:: -(-len(self) // most)])
 
 
 def open_corpora(
@@ -91,9 +96,11 @@ def open_corpora(
     origin = (*data.annotations, *data.test_annotations)
 
     def corpus_of(
-        paths: Sequence[str], ids: Sequence[str], like: Extractor | None = None
+        paths: Sequence[str], ids: Sequence[str], like: FeatureSpec | None = None
     ) -> Corpus:
-        source = FeatureSource(paths, lambda: like) if like else open_source(paths, data)
+        made = like and like.extractor
+        source = FeatureSource(paths, lambda: made) if made else open_source(paths, data)
+        source.layout.width = like.width if like else None
         keys = {video: key for video in ids if (key := source.find(video)) is not None}
         if not keys:
             raise InputError(
@@ -114,11 +121,15 @@ def open_corpora(
             store = Store(source, sorted(labels))
         _report_missing(ids, keys, store.manifest, data, source.description)
         usable = {video: key for video, key in keys.items() if key in store.manifest.rows}
-        return Corpus(usable, store, _spec(store.manifest, data, source.description))
+        spec = _spec(store.manifest, data, source.description)
+        corpus = Corpus(usable, store, _with_stated_stride(spec, source, usable.values()))
+        if not like:
+            _check_not_turned(corpus, records, source.description)
+        return corpus
 
     if data.test_features and test_ids:
         train = corpus_of(data.features, train_ids)
-        test = corpus_of(data.test_features, test_ids, like=train.spec.extractor)
+        test = corpus_of(data.test_features, test_ids, like=train.spec)
         if train.spec.width != test.spec.width:
             raise InputError(
                 f"data.features has {train.spec.width} channels but data.test_features has "
@@ -170,7 +181,12 @@ def _report_missing(
 
 def _spec(manifest: Manifest, data: DataOptions, where: str) -> FeatureSpec:
     if (made := manifest.extractor) is None:
-        return FeatureSpec(manifest.stream_widths, stride_s=data.stride_s)
+        return FeatureSpec(manifest.stream_widths, stride_s=data.stride_s, offset_s=data.offset_s)
+    if data.offset_s:
+        raise InputError(
+            f"{where} holds videos, or features that owtal-jax extracted, whose first row is at "
+            "the start. Leave out data.offset_s."
+        )
     asked = dataclasses.replace(made, stride_s=data.stride_s or made.stride_s)
     asked = dataclasses.replace(asked, version=data.extractor_version or made.version)
     if data.extractor:
@@ -181,6 +197,46 @@ def _spec(manifest: Manifest, data: DataOptions, where: str) -> FeatureSpec:
             "data.extractor, data.extractor_version and data.stride_s, or extract again."
         )
     return FeatureSpec(manifest.stream_widths, stride_s=made.stride_s, extractor=asked)
+
+
+def _with_stated_stride(
+    spec: FeatureSpec, source: FeatureSource, ids: Iterable[str]
+) -> FeatureSpec:
+    """Timestamps beside the features give the stride, unless the config does."""
+    stated = {video: stride_s for video in ids if (stride_s := source.stride_s(video))}
+    if not stated:
+        return spec
+    stride_s = spec.stride_s or float(np.median(list(stated.values())))
+    if off := [f"{v} ({s:g} s)" for v, s in stated.items() if not is_same_stride(s, stride_s)]:
+        used = f"{stride_s:g} s apart" if spec.stride_s else "spread over each video's duration"
+        logger.warning(
+            "%s: rows are taken to be %s, but by their timestamps %d videos do not have a stride "
+            "of %g s: %s.",
+            *(source.description, used, len(off), stride_s, some(off, 3)),
+        )
+        return spec
+    return dataclasses.replace(spec, stride_s=stride_s)
+
+
+def _check_not_turned(corpus: Corpus, records: Sequence[Video | Query], where: str) -> None:
+    """Arrays that all have one shape agree either way round, so it takes other evidence."""
+    spec, lengths = corpus.spec, set(corpus.lengths.tolist())
+    if spec.extractor or len(lengths) != 1 or len(set(spec.source_widths)) != 1:
+        return
+    rows, channels = lengths.pop(), spec.source_widths[0]
+    durations = np.array([r.duration_s for r in records if r.duration_s and r.video in corpus.keys])
+    shape = f"{where}: every array has shape ({rows}, {channels})"
+    if spec.stride_s and len(durations):
+        spans = (durations - spec.offset_s) / spec.stride_s
+        if np.allclose(spans, rows, rtol=0.2, atol=2):
+            return
+        if np.allclose(spans, channels, rtol=0.02, atol=1):
+            raise InputError(
+                f"{shape}, but the durations fit {channels} rows of {spec.stride_s:g} s. Save them "
+                "as (rows, channels), or correct data.stride_s."
+            )
+    if rows in _USUAL_WIDTHS and channels < rows and channels not in _USUAL_WIDTHS:
+        logger.warning("%s, and is read as %d rows. If those are channels, turn it.", shape, rows)
 
 
 def _check_disjoint(train: Corpus, test: Corpus) -> None:

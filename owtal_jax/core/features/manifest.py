@@ -57,10 +57,13 @@ class Manifest:
             if record:
                 extractor, durations[video] = record.extractor, record.duration_s
             if (own_widths := source.stream_widths(video)) != widths and rows:
+                if source.settle_width(ids):
+                    return cls.of(source, ids)
                 raise InputError(
                     f"{source.description}: {video} has {len(features)} rows of "
                     f"{features.shape[1]} channels, but {next(iter(rows))} has {sum(widths)} "
-                    "channels. Every video needs the same kind of features, as (rows, channels)."
+                    "channels. Every video needs the same kind of features. If some are "
+                    "(channels, rows), save them as (rows, channels)."
                 )
             widths = own_widths
             dtype = np.promote_types(dtype, features.dtype)

@@ -24,7 +24,8 @@ from owtal_jax.core.features.quiet_tensorflow import import_tensorflow
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.storage import files, locks
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_VERIFIED_BYTES = 1 << 30  # A larger data set is read through only if a file of it was touched.
 
 logger = logging.getLogger(__name__)
 tf = import_tensorflow()
@@ -40,6 +41,7 @@ class _Index:
     manifest: Manifest
     files: dict[str, str]
     status: str
+    checksum: str = ""
 
 
 class Shards(Store):
@@ -80,7 +82,7 @@ def prepare(
     """
     ids, is_remote = sorted(labels), root is not None and files.is_remote(root)
     name = _digest(source.locations, ids, [os.path.realpath(path) for path in origin])
-    stamp = _digest(source.stamp(ids), sorted(labels.items()))
+    stamp = _digest(FORMAT_VERSION, source.stamp(ids), sorted(labels.items()))
     base = root if root and not is_remote else files.cache_dir() / "shards"
     folder = pathlib.Path(base).expanduser().resolve() / name
     with locks.hold(files.open_path(folder), wait=True):
@@ -96,9 +98,11 @@ def prepare(
 def _open_current(folder: pathlib.Path, stamp: str) -> Shards | None:
     with contextlib.suppress(Exception):  # Damage surfaces in JSON, TFDS or TensorFlow.
         index = msgspec.convert(files.read_json(folder / "index.json"), _Index)
-        if (index.format_version, index.stamp) == (FORMAT_VERSION, stamp):
+        if (index.stamp, index.checksum) == (stamp, _checksum(folder, index)):
             dataset = folder / index.dataset
-            if _status(dataset) == index.status or _videos_in(dataset) == index.files:
+            is_large = sum(file.stat().st_size for file in dataset.iterdir()) > _VERIFIED_BYTES
+            is_trusted = is_large and _status(dataset) == index.status
+            if is_trusted or _videos_in(dataset) == index.files:
                 return Shards(folder, index)
     return None
 
@@ -122,6 +126,7 @@ def _build(
     index = _Index(
         FORMAT_VERSION, stamp, relative, store.manifest, _videos_in(dataset), _status(dataset)
     )
+    index = dataclasses.replace(index, checksum=_checksum(folder, index))
     files.write_json(folder / "index.json", dataclasses.asdict(index), indent=None)
     return Shards(folder, index)
 
@@ -160,9 +165,15 @@ def _remove_unused(folder: pathlib.Path, but: pathlib.Path | None = None) -> Non
             shutil.rmtree(data_dir)
 
 
+def _checksum(folder: pathlib.Path, index: _Index) -> str:
+    """Covers the index and TFDS's descriptions, in which a wrong digit would still be JSON."""
+    described = [file.read_bytes() for file in sorted((folder / index.dataset).glob("*.json"))]
+    return _digest(dataclasses.asdict(index) | {"checksum": ""}, described)
+
+
 def _status(dataset: pathlib.Path) -> str:
     statuses = map(os.stat, sorted(dataset.iterdir()))
-    return _digest([(status.st_size, status.st_mtime_ns) for status in statuses])
+    return _digest([(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in statuses])
 
 
 def _digest(*values: object) -> str:

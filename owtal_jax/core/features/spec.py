@@ -12,6 +12,8 @@ from jaxtyping import Float
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError
 
+_OTHER_SCALE = 5  # Features that are this many times larger or smaller are of another kind.
+
 
 class FeatureDescription(TypedDict):
     """A FeatureSpec less its arrays, as model.json records it."""
@@ -20,6 +22,8 @@ class FeatureDescription(TypedDict):
     with_change: bool
     stride_s: float | None
     extractor: NotRequired[Extractor | None]
+    offset_s: NotRequired[float]
+    magnitudes: NotRequired[tuple[float, ...]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +35,9 @@ class FeatureSpec:
         with_change: Whether the rows' change over time is appended as a second stream.
         offset, scale: The input is (rows − offset) × scale, for all channels or for each.
         extractor: What made the rows from video files; None if they were made elsewhere.
+        offset_s: The time at which the first row starts.
+        magnitudes: Each stored stream's root mean square in training, unless `offset` and `scale`
+            tell it.
     """
 
     source_widths: tuple[int, ...]
@@ -39,6 +46,8 @@ class FeatureSpec:
     offset: Float[np.ndarray, " #D"] = dataclasses.field(default_factory=lambda: np.zeros(1, "f4"))
     scale: Float[np.ndarray, " #D"] = dataclasses.field(default_factory=lambda: np.ones(1, "f4"))
     extractor: Extractor | None = None
+    offset_s: float = 0.0
+    magnitudes: tuple[float, ...] = ()
 
     @property
     def stream_widths(self) -> tuple[int, ...]:
@@ -82,8 +91,32 @@ class FeatureSpec:
             inputs = (inputs - self.offset) * self.scale
         return inputs
 
-    def scaled(self, scale: float) -> "FeatureSpec":
-        return dataclasses.replace(self, scale=np.full(1, scale, np.float32))
+    def scale_fault(self, rows: Float[np.ndarray, "T stored"]) -> str | None:
+        """In words, if a stream's values are far larger or smaller than they were in training."""
+        usual, width = self.magnitudes, sum(self.source_widths)
+        if not usual and len(self.scale) > 1:
+            squares = np.square(self.offset, dtype=float) + np.square(self.scale, dtype=float) ** -1
+            usual = self._magnitudes(squares[:width])
+        own = self._magnitudes(np.square(rows, dtype=float).mean(axis=0))
+        for stream, (found, wanted) in enumerate(zip(own, usual, strict=False), 1):
+            if wanted and not wanted / _OTHER_SCALE < found < wanted * _OTHER_SCALE:
+                return (
+                    f"values{f' in stream {stream}' * (len(own) > 1)} of about {found:.2g} (root "
+                    f"mean square), but the model was trained on ones of about {wanted:.2g}"
+                )
+        return None
+
+    def _magnitudes(self, squares: Float[np.ndarray, " stored"]) -> tuple[float, ...]:
+        streams = np.split(squares, np.cumsum(self.source_widths)[:-1])
+        return tuple(float(f"{np.sqrt(stream.mean()):.4g}") for stream in streams)
+
+    def scaled(
+        self, scale: float, videos: Iterable[Float[np.ndarray, "T stored"]] = ()
+    ) -> "FeatureSpec":
+        """With one scale for all channels, and the magnitudes of these videos."""
+        squares = [np.square(video, dtype=float).mean(axis=0) for video in videos]
+        magnitudes = self._magnitudes(np.mean(squares, axis=0)) if squares else ()
+        return dataclasses.replace(self, scale=np.full(1, scale, "f4"), magnitudes=magnitudes)
 
     def standardized(self, videos: Iterable[Float[np.ndarray, "T stored"]]) -> "FeatureSpec":
         """Centres each channel on these videos, and gives it about unit variance."""
@@ -105,6 +138,7 @@ class FeatureSpec:
 
     def description(self) -> dict[str, Any]:
         plain = {k: v for k, v in vars(self).items() if not isinstance(v, np.ndarray)}
+        plain = {k: v for k, v in plain.items() if v or k not in ("offset_s", "magnitudes")}
         return plain | {"extractor": self.extractor and dataclasses.asdict(self.extractor)}
 
     def arrays(self) -> dict[str, np.ndarray]:

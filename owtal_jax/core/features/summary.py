@@ -20,7 +20,7 @@ from owtal_jax.core.features.corpus import Corpus, open_source
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.splits import Labelled, groups_of
 
-_Timed = tuple[str, int, float]  # A video, its rows and its duration.
+_Timed = tuple[str, int, float]  # A video, its rows, and its duration from the first row on.
 
 logger = logging.getLogger(__name__)
 
@@ -102,7 +102,8 @@ def _timed(corpus: Corpus, durations: Sequence[float | None]) -> list[_Timed]:
     rows = zip(corpus.keys, corpus.lengths.tolist(), durations, strict=True)
     recorded = corpus.durations
     timed = [(video, length, stated or recorded.get(video)) for video, length, stated in rows]
-    return [(video, length, duration) for video, length, duration in timed if duration]
+    offset_s = corpus.spec.offset_s
+    return [(video, length, end_s - offset_s) for video, length, end_s in timed if end_s]
 
 
 def _implied_stride(timed: Sequence[_Timed]) -> float:

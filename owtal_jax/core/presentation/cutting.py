@@ -11,7 +11,7 @@ import av
 import numpy as np
 from jaxtyping import Float
 
-from owtal_jax.core.encoders import decoding
+from owtal_jax.core.encoders import clocks, decoding
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
 
@@ -111,7 +111,7 @@ def _encode_pictures(part: _Part, encoder: Any, turns: int) -> Iterator[_Timed]:
 def _shown(part: _Part) -> Iterator[tuple[float, float, Any]]:
     """Each frame of the part, with the times in the clip between which it is on screen."""
     with decoding.opened(part.source) as (container, stream):
-        step_s = 1 / float(stream.guessed_rate or 25)
+        step_s = clocks.step_s(stream)
         held, held_s, time_s = None, 0.0, -part.start_s - step_s
         frames = _decoded(_packets(container, stream, part.start_s))
         for frame in decoding.retimed_if_avi(container, frames):
@@ -183,9 +183,10 @@ def _packets(container: Any, stream: Any, from_s: float) -> Iterator[Any]:
     """A stream's packets from the last key frame at or before a time."""
     # Where the clock may start again, as in MPEG-TS, a time names no place to seek to.
     can_seek = not container.format.flags & av.format.Flags.ts_discont.value
+    can_seek &= not clocks.is_bare(container)
     if can_seek and from_s - _SEEK_MARGIN_S > (container.start_time or 0) / av.time_base:
         container.seek(int((from_s - _SEEK_MARGIN_S) * av.time_base))
-    packets = _on_one_clock(container.demux(stream), stream)
+    packets = (p for p in clocks.Clock(container).packets() if p.stream.index == stream.index)
     since_key: list[Any] = []
     for packet in packets:
         time = packet.dts if packet.pts is None else packet.pts
@@ -197,18 +198,6 @@ def _packets(container: Any, stream: Any, from_s: float) -> Iterator[Any]:
             break
     yield from since_key
     yield from packets
-
-
-def _on_one_clock(packets: Iterator[Any], stream: Any) -> Iterator[Any]:
-    """Where two recordings were joined, the second runs on from the first, as in `decoding`."""
-    offset, latest, reached = 0, -np.inf, 0
-    for packet in packets:
-        if packet.pts is not None and packet.dts is not None:
-            if packet.dts < latest - 1 / stream.time_base:
-                offset = reached - packet.pts
-            latest, packet.pts, packet.dts = packet.dts, packet.pts + offset, packet.dts + offset
-            reached = max(reached, packet.pts + (packet.duration or 0))
-        yield packet
 
 
 def _decoded(packets: Iterator[Any]) -> Iterator[Any]:

@@ -88,6 +88,8 @@ class Unpickler(pickle.Unpickler):
         known_as = module.replace("numpy.core", "numpy._core").replace("__builtin__", "builtins")
         if (known_as, name) == ("collections", "OrderedDict"):
             return lambda *items: _OrderedDict(*items)
+        if (known_as, name) == ("collections", "defaultdict"):
+            return lambda *_factory: {}
         if (known_as, name) not in self._names:
             raise InputError(
                 f"{self._where} is a pickle that calls {f'{module}.{name}'[:80]!r}. Only "
@@ -157,5 +159,8 @@ _NAMES: dict[tuple[str, str], Any] = {
     ("_codecs", "encode"): lambda text, _encoding: text.encode("latin1"),
     ("builtins", "bytes"): lambda: b"",
     ("builtins", "set"): set,
+    # Only ever a defaultdict's factory, which is ignored.
+    ("builtins", "list"): None,
+    ("builtins", "dict"): None,
     ("builtins", "frozenset"): frozenset,
 }

@@ -14,8 +14,10 @@ from flax import traverse_util
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
 
-# Version 2 adds taught classes. Only a model with those has it, so earlier releases read the rest.
-FORMAT_VERSION = 2
+# Version 2 adds taught classes, and 3 the features' offset_s. A model has the lowest version that
+# holds it, so that earlier releases read what they can, and refuse what they would misread.
+FORMAT_VERSION = 3
+WITH_LESSONS, WITH_OFFSET = 2, 3
 
 
 class _Header(TypedDict):

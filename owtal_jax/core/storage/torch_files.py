@@ -5,6 +5,7 @@ and each storage are members of a zip archive. Before, they followed one another
 """
 
 import functools
+import io
 import zipfile
 from collections.abc import Callable, Sequence
 from typing import IO, Any
@@ -37,6 +38,22 @@ def read_torch(path: files.PathLike) -> Any:
         is_zip = file.read(2) == b"PK"
         file.seek(0)
         return (_read_zip if is_zip else _read_old_format)(file, str(path))
+
+
+def read_pickled(path: files.PathLike) -> Any:
+    """The same for a file of either `torch.save` or `pickle.dump`, whatever its extension."""
+
+    def storage(data: bytes) -> Any:  # A pickled tensor holds its storage as a file of its own.
+        return _read_old_format(io.BytesIO(data), str(path))
+
+    names = _NAMES | {("torch.storage", "_load_from_bytes"): storage}
+    with pickles.reading(path), files.open_path(path).open("rb") as file:
+        if file.read(2) != b"PK":
+            file.seek(0)
+            saved = pickles.Unpickler(file, str(path), names).load()
+            if not (isinstance(saved, int) and saved == _OLD_FORMAT_MAGIC):
+                return pickles.build(saved)
+    return read_torch(path)
 
 
 def _read_zip(file: IO[bytes], where: str) -> Any:

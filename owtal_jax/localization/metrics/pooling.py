@@ -91,13 +91,13 @@ def pool(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) ->
         annotated[row, [index.get(name, unknown) for name in truth.labels]] = True
 
     video_scores = _video_scores(said, relabel, video, found)
-    has_times, stride_s = _has_times(videos), predictions.stride_s or DEFAULT_STRIDE_S
+    has_times = _has_times(videos)
 
     def judged(found: Detections, video: Int[np.ndarray, " N"]) -> Located:
         keep = has_times[video]
         if scoring.protocol == "snippet":
-            found = dataclasses.replace(found, bounds=_snippets(found.bounds, stride_s))
-            keep &= _unambiguous(video, found.bounds, videos, stride_s)
+            found = dataclasses.replace(found, bounds=_snippets(found.bounds, predictions))
+            keep &= _unambiguous(video, found.bounds, videos, predictions)
         found, video = found[keep], video[keep]
         start, end = found.bounds.T
         order = np.lexsort((found.label, end, start, video, -found.score))
@@ -112,7 +112,7 @@ def pool(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) ->
     truth_bounds = np.array([(segment.start_s, segment.end_s) for segment in instances], float)
     truth_bounds = truth_bounds.reshape(-1, 2)
     if scoring.protocol == "snippet":
-        truth_bounds = _snippets(truth_bounds, stride_s)
+        truth_bounds = _snippets(truth_bounds, predictions)
 
     novelty = np.array([one.novelty for one in said], float)  # None becomes NaN.
     tau = predictions.threshold
@@ -186,21 +186,24 @@ def _owners(counts: Sequence[int]) -> Int[np.ndarray, " N"]:
     return np.repeat(np.arange(len(counts)), counts)
 
 
-def _snippets(seconds: Float[np.ndarray, "N 2"], stride_s: float) -> Float[np.ndarray, "N 2"]:
+def _snippets(
+    seconds: Float[np.ndarray, "N 2"], predictions: Predictions
+) -> Float[np.ndarray, "N 2"]:
     # 1/0.64 is exactly 25/16. Dividing by 0.64 would send some halves the other way than CO2-Net.
-    return np.round(seconds * (1 / float(stride_s)))
+    per_s = 1 / float(predictions.stride_s or DEFAULT_STRIDE_S)
+    return np.round((seconds - predictions.offset_s) * per_s)
 
 
 def _unambiguous(
     video: Int[np.ndarray, " N"],
     snippets: Float[np.ndarray, "N 2"],
     videos: Sequence[Video],
-    stride_s: float,
+    predictions: Predictions,
 ) -> Bool[np.ndarray, " N"]:
     """Which detections share no snippet with an ambiguous interval of their video."""
     owner = _owners([len(truth.ambiguous) for truth in videos])
     seconds = np.array([span for truth in videos for span in truth.ambiguous]).reshape(-1, 2)
-    touching, _, _ = precision.overlaps(video, snippets, owner, _snippets(seconds, stride_s))
+    touching, _, _ = precision.overlaps(video, snippets, owner, _snippets(seconds, predictions))
     return np.isin(np.arange(len(video)), touching, invert=True)
 
 

@@ -84,6 +84,28 @@ def test_damaged_shards_are_rebuilt(folder, damage):
     assert_exact(prepare(folder), folder)
 
 
+@pytest.mark.parametrize("is_large", [False, True])
+def test_damage_that_keeps_the_size_and_time_is_found(folder, monkeypatch, is_large):
+    monkeypatch.setattr(shards, "_VERIFIED_BYTES", 0 if is_large else 1 << 30)
+    prepare(folder)
+    status = (shard := shard_files(folder)[1]).stat()
+    shard.write_bytes(flip_a_bit(shard.read_bytes()))
+    os.utime(shard, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert_exact(prepare(folder), folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"), [("index", '"b": 2', '"b": 7'), ("features", '"4"', '"2"')]
+)
+def test_a_wrong_digit_in_the_shards_description_is_found(folder, name, right, wrong):
+    prepare(folder)
+    (file,) = folder.parent.glob(f"shards/**/{name}.json")
+    assert right in file.read_text()
+    file.write_text(file.read_text().replace(right, wrong))
+    assert_exact(rebuilt := prepare(folder), folder)
+    assert rebuilt.manifest.rows == {"a": 1, "b": 2, "c": 3}
+
+
 def test_a_full_disk_is_named(folder):
     np.save(folder / "a.npy", np.ones((10_000, 4), "f4"))
     before = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -7,7 +7,7 @@ import pytest
 
 from owtal_jax.core.annotations import read_videos
 from owtal_jax.core.errors import EmptyVideoError, InputError
-from owtal_jax.core.features.formats.arrays import check_features
+from owtal_jax.core.features.formats.arrays import as_lazy
 from owtal_jax.core.features.sources import FeatureSource
 
 ROWS = np.arange(12, dtype=np.float32).reshape(4, 3)
@@ -26,14 +26,14 @@ def test_types_and_unit_axes(tmp_path, dtype, shape):
     stored = np.asfortranarray(ROWS.reshape(shape).astype(dtype))
     expected = ROWS.astype(np.float16 if "f2" in dtype else np.float32)
     from_file = FeatureSource([save(tmp_path, a=stored) / "a.npy"]).read("a")
-    for rows in (from_file, check_features(stored, "input")):
+    for rows in (from_file, as_lazy(stored, "input").read("input")):
         np.testing.assert_array_equal(rows, expected, strict=True)
         assert rows.flags.c_contiguous
 
 
 @pytest.mark.parametrize("shape", [(1, 5), (1, 1, 5), (1, 5, 1, 1)])
 def test_one_row_stays_a_row(shape):
-    assert check_features(np.ones(shape), "input").shape == (1, 5)
+    assert as_lazy(np.ones(shape), "input").read("input").shape == (1, 5)
 
 
 def test_folders_and_archives(tmp_path):

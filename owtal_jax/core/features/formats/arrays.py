@@ -27,15 +27,19 @@ class LazyArray:
     dtype: np.dtype
     load: Callable[[], np.ndarray]
 
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The shape without unit axes, as far as that leaves two."""
+        if len(self.shape) <= 2:
+            return self.shape
+        axes = tuple(length for length in self.shape if length != 1)
+        return (1,) * (2 - len(axes)) + axes
+
     def size(self, where: str) -> tuple[int, int]:
         """Rows and channels once unit axes are dropped; refuses what cannot be features."""
         if self.dtype.kind not in "biuf":
             raise InputError(f"{where} holds {self.dtype} values. Save an array of real numbers.")
-        axes = self.shape
-        if len(axes) > 2:
-            axes = tuple(length for length in axes if length != 1)
-            axes = (1,) * (2 - len(axes)) + axes
-        if axes[:1] == (0,):
+        if (axes := self.axes)[:1] == (0,):
             raise EmptyVideoError(f"{where} has no rows. Extract it again or leave the video out.")
         if len(axes) != 2 or min(axes) < 1:
             raise InputError(f"{where} has shape {self.shape}. Save it as (rows, channels).")
@@ -65,26 +69,35 @@ class Reader(abc.ABC):
     Attributes:
         files: The file that holds each video, by id.
         index_files: Other files that decide which rows an id gets.
+        aliases: Other names for ids, which annotations may use.
     """
 
     files: Mapping[str, pathlib.Path]
     index_files: tuple[pathlib.Path, ...] = ()
+    aliases: Mapping[str, str] = {}
 
     @abc.abstractmethod
     def open(self, video_id: str) -> contextlib.AbstractContextManager[list[LazyArray]]:
         """The video's array, or its RGB and flow arrays."""
 
+    def behind(self, video_id: str) -> list[pathlib.Path]:
+        """All the files that are the video's."""
+        return [self.files[video_id]]
+
+    def stride_s(self, video_id: str) -> float | None:
+        """The seconds between the video's rows, if its files say."""
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Frees what stays open between reads."""
 
 
-def check_features(array: ArrayLike, where: str) -> Float[np.ndarray, "T D"]:
-    """Finite, C-contiguous rows without unit axes; float16 is kept and all else is float32."""
+def as_lazy(array: ArrayLike, where: str) -> LazyArray:
     try:
         values = np.asarray(array)
     except (TypeError, ValueError) as error:
         raise InputError(f"{where} is not an array of (rows, channels): {error}") from error
-    return LazyArray(values.shape, values.dtype, lambda: values).read(where)
+    return LazyArray(values.shape, values.dtype, lambda: values)
 
 
 def feature_keys(keys: Collection[str]) -> tuple[str, ...]:

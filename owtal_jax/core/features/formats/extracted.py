@@ -61,6 +61,15 @@ def read_record(path: pathlib.Path) -> Record | None:
         raise InputError(f"{path} has a damaged {RECORD}. Extract the video again.") from error
 
 
+def is_whole(path: pathlib.Path) -> bool:
+    """Whether the file has all its parts, and each agrees with its checksum."""
+    try:
+        with pickles.reading(path), zipfile.ZipFile(path) as archive:
+            return archive.namelist() == [*STREAMS, RECORD] and archive.testzip() is None
+    except InputError:
+        return False
+
+
 def version_in(folder: pathlib.Path) -> int | None:
     """The version of the extractor that began to fill this folder, if one did."""
     records = filter(None, map(read_record, folder.rglob(_FEATURE_FILES)))

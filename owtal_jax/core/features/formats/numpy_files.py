@@ -9,16 +9,15 @@ from typing import IO
 
 import numpy as np
 
+from owtal_jax.core import suffixes
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.formats import extracted
 from owtal_jax.core.features.formats.arrays import LazyArray, Reader, feature_keys
 from owtal_jax.core.storage import pickles
 
-SUFFIXES = (".npy", ".npz")
-
 
 def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
-    arrays = [file for file in found if file.suffix.lower() in SUFFIXES]
+    arrays = [file for file in found if file.suffix.lower() in suffixes.NUMPY]
     return NumpyFiles(arrays, path if path.is_dir() else None) if arrays else None
 
 

@@ -5,31 +5,62 @@ import contextlib
 import functools
 import hashlib
 import pathlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from owtal_jax.core.encoders.decoding import UnreadableVideoError
+from owtal_jax.core import suffixes
+from owtal_jax.core.encoders.decoding import UnreadableVideoError, is_video
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.features.formats import extracted, numpy_files
+from owtal_jax.core.features.formats import extracted, notices, numpy_files
 from owtal_jax.core.features.formats.arrays import LazyArray, Reader
 from owtal_jax.core.storage import files, pickles
 
-SUFFIXES = (
-    *(".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4"),
-    *(".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".webm", ".wmv"),
-)
 # Named among videos, these fail one by one, as a video without pictures does.
 AUDIO_SUFFIXES = (".aac", ".flac", ".m4a", ".mp3", ".ogg", ".opus", ".wav")
 
 _STAMPED_BYTES = 1 << 16
+# The packets of a transport stream, or the start of a program stream or of Dahua's format.
+_BROADCAST = re.compile(rb"(?:G.{187}){5}|(?:G.{191}){5}|(?:G.{203}){5}|^\0\0\x01\xba|^DH?A", re.S)
 
 
 def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
-    if path.is_dir():
-        videos = numpy_files.by_id((f for f in found if f.suffix.lower() in SUFFIXES), path)
-        return VideoFiles(videos) if videos else None
-    is_media = path.suffix.lower() in (*SUFFIXES, *AUDIO_SUFFIXES)
-    return VideoFiles({path.stem: path}) if is_media else None
+    """Names the other files of a folder, so it is for a place that should hold only videos."""
+    if not path.is_dir():
+        is_media = path.suffix.lower() in (*suffixes.VIDEO, *AUDIO_SUFFIXES)
+        return VideoFiles({path.stem: path}) if is_media else None
+    videos = _by_id(path, found)
+    used = set(videos.values())
+    others = [file for file in found if file not in used]
+    twins = [file for file in others if file.suffix.lower() in suffixes.VIDEO]
+    notices.left_out(path, twins, "for having the name of another video")
+    notices.left_out(path, others, "for having no video's extension")
+    return VideoFiles(videos) if videos else None
+
+
+def by_extension(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
+    """Passes in silence over a folder without videos, which may hold features."""
+    has_videos = any(file.suffix.lower() in suffixes.VIDEO for file in found)
+    return reader(path, found) if has_videos or not path.is_dir() else None
+
+
+def by_content(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
+    """Takes a file that was named by itself, whatever its extension, if FFmpeg plays it."""
+    return VideoFiles({path.stem: path}) if path.is_file() and is_video(path) else None
+
+
+def _by_id(folder: pathlib.Path, found: Sequence[pathlib.Path]) -> dict[str, pathlib.Path]:
+    """A camera's own file often lies beside its .mp4 copy, which then keeps the id."""
+    usual = [file for file in found if file.suffix.lower() in suffixes.USUAL_VIDEO]
+    videos, taken = numpy_files.by_id(usual, folder), {file.with_suffix("") for file in usual}
+    rare = [
+        f for f in found if f.suffix.lower() in suffixes.VIDEO and f.with_suffix("") not in taken
+    ]
+    stems = {file.stem for file in usual}
+    for video, file in numpy_files.by_id(rare, folder).items():
+        place = file.relative_to(folder).with_suffix("").as_posix()
+        videos.setdefault(place if file.stem in stems else video, file)
+    return videos
 
 
 class VideoFiles(Reader):
@@ -111,7 +142,10 @@ def stamp(video: pathlib.Path) -> str:
         with video.open("rb") as file:
             for offset in (0, max(status.st_size - _STAMPED_BYTES, 0)):
                 file.seek(offset)
-                digest.update(file.read(_STAMPED_BYTES))
+                digest.update(end := file.read(_STAMPED_BYTES))
+                if offset == 0 and _BROADCAST.search(end):
+                    # What was cached before jumps of the clock were followed may have wrong times.
+                    digest.update(b"one clock")
     except OSError as error:
         raise UnreadableVideoError(f"{video} cannot be read: {error.strerror}.") from error
     return digest.hexdigest()[:24]
@@ -152,4 +186,5 @@ def _holds(target: pathlib.Path, extractor: Extractor, current: str) -> bool:
         record = extracted.read_record(target)
     except InputError:  # Absent or damaged.
         return False
-    return record is not None and (record.extractor, record.stamp) == (extractor, current)
+    is_current = record is not None and (record.extractor, record.stamp) == (extractor, current)
+    return is_current and extracted.is_whole(target)

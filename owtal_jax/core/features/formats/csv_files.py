@@ -1,0 +1,162 @@
+"""Features in one CSV or TSV file a video: a line for each row, and a column for each channel."""
+
+import contextlib
+import csv
+import functools
+import io
+import json
+import pathlib
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from owtal_jax.core import suffixes
+from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.features.formats import notices, numpy_files
+from owtal_jax.core.features.formats.arrays import LazyArray, Reader
+from owtal_jax.core.storage import files
+
+# Headings of columns that say where or what a row is. A label among the channels would leak.
+_NOT_A_CHANNEL = re.compile(
+    r"(unnamed0|index|idx|id|row|t|(time|timestamp|start|end|stop)(time|s|sec|secs|seconds|ms)?"
+    r"|sec|secs|seconds|(frame|video|face|clip|snippet)(s|id|idx|index|no|num|number|name)?"
+    r"|file|filename|(label|class)(s|id)?|scorer|bodyparts|coords)"
+)
+_SNIFFED_BYTES = 1 << 16
+
+Line = tuple[int, list[str]]
+
+
+def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
+    """A folder's tables of labels or results are not features, even if they are all it holds."""
+    tables = [file for file in found if file.suffix.lower() in suffixes.CSV]
+    if path.is_dir():
+        tables = [file for file in tables if not _is_about_videos(file)]
+    return CsvFiles(tables) if tables else None
+
+
+class CsvFiles(Reader):
+    def __init__(self, tables: Sequence[pathlib.Path]) -> None:
+        self.files = numpy_files.by_id(tables, None)
+        self._read = functools.lru_cache(1)(_read)
+        self._first: tuple[pathlib.Path, list[str]] | None = None
+
+    @contextlib.contextmanager
+    def open(self, video_id: str) -> Iterator[list[LazyArray]]:
+        names, rows = self._read(path := self.files[video_id])
+        if names:
+            first, wanted = self._first = self._first or (path, names)
+            if names != wanted and sorted(names) == sorted(wanted):
+                raise InputError(f"{path} has the columns of {first} in another order. Use one.")
+        yield [LazyArray(rows.shape, rows.dtype, rows.copy)]
+
+    def close(self) -> None:
+        self._read.cache_clear()
+
+
+def _is_about_videos(path: pathlib.Path) -> bool:
+    """Whether it has a column of videos and few others, as `video,start,end,label` has."""
+    with path.open("rb") as file:
+        head = file.read(_SNIFFED_BYTES)
+    first = head.decode(json.detect_encoding(head), "ignore").strip().partition("\n")[0]
+    names = [_plain(name) for name in re.split("[,;\t]", first)]
+    return len(names) < 16 and any(re.fullmatch("(video|file)(id|name)?", n) for n in names)
+
+
+def _read(path: pathlib.Path) -> tuple[list[str], Float[np.ndarray, "T D"]]:
+    """The channels' headings, if they have any, and their values."""
+    lines = _lines(path)
+    start = _first_row(lines)
+    if not (body := lines[start:]):
+        if start > 3:
+            raise InputError(f"{path} has no line of numbers. Give features, a row on each line.")
+        return [], np.zeros((0, 1))
+    width = len(body[0][1])
+    for number, cells in body:
+        if len(cells) != width:
+            raise InputError(
+                f"{path}, line {number}: {len(cells)} cells, but line {body[0][0]} has {width}. "
+                "Give every row the same channels."
+            )
+    names = [name.strip() for name in lines[start - 1][1]] if start else []
+    if names and len(names) == width - 1:  # R gives its row names no heading.
+        names.insert(0, "")
+    if names and len(names) != width:
+        raise InputError(f"{path} has {len(names)} headings over {width} columns. Give each one.")
+    columns = list(zip(*(cells for _, cells in body), strict=True))
+    kept = [at for at in range(width) if _is_channel(at, names, columns[at])]
+    if not kept:
+        raise InputError(f"{path} has no column of features. Give a column for each channel.")
+    ignored = sorted(set(range(width)).difference(kept))
+    if unused := some((names and names[at]) or f"column {at + 1}" for at in ignored):
+        message = f"{path}: not taken for features, here and in files like it: {unused}."
+        notices.once((path.parent, unused), message)
+    rows = np.empty((len(body), len(kept)))
+    for row, (number, cells) in zip(rows, body, strict=True):
+        try:
+            row[:] = [float(cells[at]) for at in kept]
+        except ValueError:
+            at = next(at for at in kept if not _is_number(cells[at]))
+            raise InputError(
+                f"{path}, line {number}, column {at + 1}: {cells[at][:40]!r} is not a number. "
+                "Give every row a value for each channel."
+            ) from None
+    return [names[at] for at in kept] if names else [], rows
+
+
+def _lines(path: pathlib.Path) -> list[Line]:
+    """The numbered lines that are not blank, as cells with decimal points."""
+    text = files.read_text(path)
+    last = text.rstrip().rpartition("\n")[2]
+    delimiter = next((mark for mark in "\t;, " if mark in last.strip()), ",")
+    table = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    lines = [(table.line_num, cells) for cells in table if cells]
+    # Between rows, a line of empty cells is a row without values, and must not shift the times.
+    filled = [at for at, (_, cells) in enumerate(lines) if "".join(cells).strip()]
+    lines = lines[filled[0] : filled[-1] + 1] if filled else []
+    width = max(
+        (at + 1 for _, row in lines for at, cell in enumerate(row) if cell.strip()), default=0
+    )
+    lines = [(number, cells[:width]) for number, cells in lines]
+    if delimiter in "\t;" and "," in text:
+        return [(number, [cell.replace(",", ".") for cell in cells]) for number, cells in lines]
+    return lines
+
+
+def _first_row(lines: list[Line]) -> int:
+    """Where the headings end. pandas heads columns 0, 1, 2 and so on, perhaps beside named ones."""
+    for at, (_, cells) in enumerate(lines):
+        numbers = [cell.strip() for cell in cells if _is_number(cell)]
+        is_counting = at == 0 and len(numbers) > 1 and numbers == [*map(str, range(len(numbers)))]
+        # A short row of whole numbers may count by chance.
+        if is_counting and (len(cells) > 3 or any("." in "".join(row) for _, row in lines[1:])):
+            continue
+        if numbers or any(cell.strip() in ("NA", "N/A", "#N/A") for cell in cells):
+            return at
+    return len(lines)
+
+
+def _is_channel(position: int, names: list[str], cells: Sequence[str]) -> bool:
+    if names and _NOT_A_CHANNEL.fullmatch(_plain(names[position])):
+        return False
+    if names and position == 0 and not names[0]:  # The index of a data frame.
+        return False
+    if not names and position == 0 and len(cells) > 2:  # It may number the rows.
+        counts = (list(map(str, range(first, first + len(cells)))) for first in (0, 1))
+        if list(cells) in counts:
+            return False
+    return any(map(_is_number, cells)) or not all(map(str.strip, cells))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        float(cell)
+    except ValueError:
+        return False
+    return True
