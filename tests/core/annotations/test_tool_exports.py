@@ -127,13 +127,18 @@ def test_another_table_with_no_header_is_not_elans(read, row):
         read(row, "labels.tsv")
 
 
+def test_headings_that_only_resemble_elans(read):
+    (one,) = read("video,left - palm,right - palm\na.mp4,1,0", "labels.csv")
+    assert one.labels == ("left - palm",)
+
+
 ATTRIBUTES = {
     "1": {"aname": "TEMPORAL-SEGMENTS", "options": {"default": "Default"}},
     "2": {"aname": "act", "options": {"0": "jump", "1": "sit down"}},
     "3": {"aname": "remark"},
 }
 VIA_MARKS = [
-    {"z": [2.0, 6.5], "xy": [], "av": {"1": "default", "2": "0", "3": "blurred"}},
+    {"z": [2.0, 6.5], "xy": [], "av": {"3": "blurred", "1": "default", "2": "0"}},
     {"z": [61.2, 64], "xy": [], "av": {"2": "1"}},
     {"z": [3], "xy": [2, 0, 0, 9, 9], "av": {"3": "ball"}},
 ]
@@ -254,7 +259,10 @@ def test_cvats_archives_packed_or_not(tmp_path):
         ("Begin Time - msec\tEnd Time - msec\tt\n1\tsoon\tx", "'soon' is not a time"),
         (via_project([{"vid": "9"}]), "its view is missing"),
         (via_project([{"z": [1, 2, 3], "av": {"2": "0"}}]), "not a segment"),
-        (via_csv().replace("ATTRIBUTE = {", "ATTRIBUTE = "), "ATTRIBUTE line is damaged"),
+        (
+            via_csv().replace("ATTRIBUTE = {", "ATTRIBUTE = "),
+            "ATTRIBUTE line is missing or damaged",
+        ),
         ({"_via_settings": {}, "_via_img_metadata": {}}, "VIA 2"),
         (cvat(TRACKS, "<job><id>1</id></job>"), "names no video"),
         (cvat(track("a", "x")), "'x' is not a number of frames"),

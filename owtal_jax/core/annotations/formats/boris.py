@@ -29,7 +29,7 @@ _OPTIONAL = {
     "total": ("Total length",),
     "offset": ("Time offset (s)",),
 }
-_PLAYER = re.compile(r"^player #\d+:\s*", re.IGNORECASE)
+_PLAYER = re.compile(r"^player\s#\d+:\s*", re.IGNORECASE)
 _DATE_S = 1e7  # Longer than any recording, and a date in April 1970.
 
 _log = logging.getLogger(__name__)

@@ -27,11 +27,12 @@ NAME = "ELAN's text export"
 # In the order of ELAN's columns. Headings are translated, but these ends of them are not.
 _UNITS = {
     "hh:mm:ss.ms": re.compile(r"\d{1,4}:\d\d:\d\d(?:[.,]\d{1,3})?"),
-    "ss.msec": re.compile(r"\d{1,9}(?:[.,]\d{1,20})?"),
+    "ss.msec": re.compile(r"\d{1,9}(?:[.,]\d{1,20})?(?:[eE][+-]?\d\d?)?"),
     "msec": re.compile(r"\d{1,12}"),
     "frames": re.compile(r"\d{1,4}:\d\d:\d\d[:;]\d\d"),
 }
-_HEADING = re.compile(r".+ - (?:(hh:mm:ss\.ms|ss\.msec|msec)|PAL.*|NTSC.*)", re.IGNORECASE)
+_HEADING = re.compile(r".+ - (?:(hh:mm:ss\.ms|ss\.msec|msec)|(?:PAL|NTSC)\b.*)", re.IGNORECASE)
+_ORDER = {"end": 1, "dur": 2}  # For English headings that were moved.
 _MEDIA = re.compile(r'"?#(.+?) -- offset: (-?\d+)')
 _AUDIO = (".aac", ".aif", ".aiff", ".flac", ".m4a", ".mp3", ".ogg", ".wav")
 _SAMPLE_ROWS = 50
@@ -51,7 +52,7 @@ class _Row:
 
 @dataclasses.dataclass(frozen=True)
 class _Times:
-    """The columns from `begin` up to `after` hold times. `begin` and `end` are in `unit`."""
+    """The columns of the begin and the end, both in `unit`, and the first after all the times."""
 
     unit: str
     begin: int
@@ -90,7 +91,8 @@ def read(path: epath.Path) -> list[Video]:
 
 
 def _rows(text: str, file: epath.Path) -> Iterator[_Row]:
-    mark = "\t" if "\t" in text else ";" if 2 * text.count(";") > text.count(",") else ","
+    lines = text.split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS]
+    mark = max("\t;,", key=lambda mark: sum(line.count(mark) > 1 for line in lines))
     quote = None if mark == "\t" else '"'  # ELAN quotes only its CSV.
     reader = csv.reader(io.StringIO(text), delimiter=mark, quotechar=quote, skipinitialspace=True)
     video, offset, is_linked = None, "0", False
@@ -103,7 +105,7 @@ def _rows(text: str, file: epath.Path) -> Iterator[_Row]:
                     video, offset, is_linked = name, media[2], True
             elif len(filled := list(filter(None, cells))) == 1 and _is_document(filled[0]):
                 video, offset, is_linked = _stem(filled[0].removeprefix("#")), "0", False
-            elif filled:
+            elif filled and not filled[0].startswith("```"):  # A pasted table keeps its fence.
                 is_linked = False
                 yield _Row(f"{file}, line {reader.line_num}", cells, video, offset)
     except csv.Error as error:
@@ -125,6 +127,7 @@ def _headed(cells: Sequence[str]) -> _Times | None:
         if (found := _HEADING.fullmatch(cell))
     }
     alike = [at for at, unit in units.items() if unit == units[min(units)]]
+    alike.sort(key=lambda at: _ORDER.get(cells[at][:3].lower(), 0))
     return _Times(units[alike[0]], alike[0], alike[1], max(units) + 1) if alike[1:] else None
 
 
@@ -169,7 +172,7 @@ def _entries(file: epath.Path) -> Iterator[Entry]:
             f"{file}: not every row has a begin and an end time in the same columns. Export it "
             "from ELAN with both, as hh:mm:ss.ms, ss.msec or msec."
         )
-    marks = [_by_column(row, header, times) if header else _by_row(row, times) for row in rows]
+    marks = [_by_column(row, header) if header else _by_row(row, times) for row in rows]
     has_text = {tier for _, own in marks for tier, text in own if text}
     blank = []
     for row, (named, own) in zip(rows, marks, strict=True):
@@ -191,16 +194,14 @@ def _by_row(row: _Row, times: _Times) -> tuple[str, list[tuple[str, str]]]:
     return named, [(row.cells[0] if times.begin else "", text)]
 
 
-def _by_column(
-    row: _Row, header: Sequence[str], times: _Times
-) -> tuple[str, list[tuple[str, str]]]:
+def _by_column(row: _Row, header: Sequence[str]) -> tuple[str, list[tuple[str, str]]]:
     if any(row.cells[len(header) :]):
         raise InputError(f"{row.where} has more cells than the header. Export it again.")
     named, marks = "", []
-    for at, (heading, cell) in enumerate(zip(header, row.cells, strict=False)):
+    for heading, cell in zip(header, row.cells, strict=False):
         if _is_document(cell) or (heading.lower() in tables.VIDEO and ids.extension(cell)):
             named = named or _stem(cell)
-        elif cell and not times.begin <= at < times.after and heading.lower() != "tier":
+        elif cell and not _HEADING.fullmatch(heading) and heading.lower() != "tier":
             marks.append((heading, cell))
     return named, marks
 

@@ -63,12 +63,16 @@ def read(path: epath.Path) -> list[Video]:
                 f"{file} is from VIA 2, which annotates images. Use VIA 3's video annotator."
             )
         marks, attributes, listed = (_project if _PROJECT_PART.match(text) else _table)(file)
-        rows = list(_entries(marks, attributes, file))
+        rows = sorted(_entries(marks, attributes, file), key=_order)  # VIA's keys are random.
         marked = {row.file for row in rows}
         if unmarked := [name for name in listed if name not in marked]:
             _log.warning("%s: left out, as they have no labels: %s.", file, some(unmarked))
         videos += entries.join(rows)
     return videos
+
+
+def _order(row: Entry) -> tuple[str, tuple[float, ...]]:
+    return row.file, row.bounds or (row.time_s or 0.0,)
 
 
 def _typed(value: Any, kind: type[_T], where: str) -> _T:
@@ -121,8 +125,8 @@ def _table(file: epath.Path) -> tuple[list[_Mark], dict[str, Any], list[str]]:
         raise InputError(f"{file} has no CSV_HEADER line. {_AGAIN}")
     above = text.count("\n", 0, header.start())
     stated = _ATTRIBUTES.search(text)
-    if not stated and "# ATTRIBUTE" in text[: header.start()]:
-        raise InputError(f"{file}: its ATTRIBUTE line is damaged. {_AGAIN}")
+    if not stated and "coordinates" in header[0].lower():
+        raise InputError(f"{file}: its ATTRIBUTE line is missing or damaged. {_AGAIN}")
     attributes = files.parse_json(stated[1], f"{file}, ATTRIBUTE") if stated else {}
     headings = [name.strip('" ').lower() for name in header[0].split(header[1])]
     body = io.StringIO(text[header.end() :])
@@ -151,7 +155,7 @@ def _row(row: dict[str, str], owners: dict[str, str], where: str) -> _Mark:
         is_region = bool(parsed("spatial_coordinates", list))
     else:
         ends = (row.get(f"temporal_segment_{end}", "").strip() for end in ("start", "end"))
-        times = [time.replace(",", ".") for time in ends if time not in ("", "undefined")]
+        times = [time.replace(",", ".") for time in ends if time != "undefined"]
         is_region = len(times) == 1  # This export gives a box only its frame's time.
     source = next(iter(parsed("file_list", list)), None)
     _check_namesake(owners, name := _name(source, where), str(source), where)
@@ -170,6 +174,7 @@ def _entries(
             kind = "marks of a whole file" if given else "marks with no value"
             left_out["regions of a frame" if mark.is_region else kind] += 1
             continue
+        given.sort(key=lambda key: key.zfill(9) if key.isdigit() else "")
         chosen = min(given, key=lambda key: mark.values[key] in _DEFAULTS)
         others = (key for key in given if key != chosen and mark.values[key] not in _DEFAULTS)
         unused.update(str(_attribute(attributes, key, file).get("aname", key)) for key in others)
