@@ -79,7 +79,7 @@ def _paired(rows: Sequence[boris.Row], modifiers: Sequence[tuple[str, ...]]) -> 
     for row, own in sorted(events, key=lambda e: boris.number(e[0]["time"], e[0]["where"])):
         where, status = row["where"], row["status"].upper()
         label = fields.label(row["behavior"], where)
-        starts = under_way[row["observation"], row["subject"], label]
+        starts = under_way[row["observation"], fields.composed(row["subject"]), label]
         if status == "POINT":
             yield row | {"start": row["time"], "stop": row["time"]}
         elif status == "START":

@@ -34,10 +34,13 @@ def head(path: epath.Path) -> str:
 
 
 def any_in(path: epath.Path, is_export: Test) -> bool:
-    """Whether the path is an export, or a folder of them."""
+    """Whether the path is an export, or a folder of them that has no class folders."""
     if not path.is_dir():
         return is_export(path)
-    return any(map(is_export, _candidates(path)[:_MOST_TRIED])) and not class_folders.matches(path)
+    children = _candidates(path)
+    return any(map(is_export, children[:_MOST_TRIED])) and not any(
+        class_folders.matches(child) for child in children if not is_export(child)
+    )
 
 
 def all_in(path: epath.Path, is_export: Test) -> list[epath.Path]:
