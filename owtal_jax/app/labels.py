@@ -79,14 +79,14 @@ class Labels:
                 raise ConflictError(f"Nothing was saved. {old.error}")
             if absent := {change.video for change in changes} - self._files.keys():
                 raise ConflictError(f"Nothing was saved: {min(absent)} is not in the folder.")
-            edited = {c.video: list(self._by_video.get(c.video, ())) for c in changes}
+            edited = {c.video: self._sheet.single(self._by_video.get(c.video, ())) for c in changes}
             undo = [self._apply(change, edited[change.video]) for change in changes]
+            videos = {**old.videos, **{v: self._labelled(own) for v, own in edited.items()}}
             rows = self._with(edited)
             self._write(stored := self._sheet.encoded(rows), expected=old.stored)
             self._sheet.rows, self._by_video = rows, self._by_video | edited
-            videos = {**old.videos, **{v: self._labelled(own) for v, own in edited.items()}}
             self._snapshot = Snapshot(stored, videos, None, old.version + 1)
-            return [change for change in reversed(undo) if change]
+            return [change for inverse in reversed(undo) for change in inverse]
 
     def _stored(self) -> bytes:
         return files.read_bytes(self.path, tables.MAX_BYTES) if self.path.exists() else b""
@@ -101,17 +101,23 @@ class Labels:
         self._sheet, self._by_video = sheet, dict(by_video)
 
     def _labelled(self, rows: Sequence[Row]) -> Labelled:
-        return Labelled([row.mark for row in rows if row.mark], self._sheet.is_checked(rows))
+        marks = [row.mark for row in self._sheet.single(rows) if row.mark]
+        return Labelled(marks, self._sheet.is_checked(rows))
 
-    def _apply(self, change: Change, rows: list[Row]) -> Change | None:
-        """Changes one video's rows. Returns the inverse, or None if they were so already."""
+    def _apply(self, change: Change, rows: list[Row]) -> list[Change]:
+        """Changes one video's rows. Returns the inverse, which is empty if they were so already."""
         sheet, was_checked = self._sheet, self._sheet.is_checked(rows)
         blank = sheet.blank(sheet.file_of(rows[0]) if rows else self._files[change.video])
+        tags, restore = _only_tagged(rows), Change(change.video, checked=was_checked)
         if change.checked is None:
-            is_checked, undo = was_checked, self._change_mark(change, rows, blank)
+            inverse = self._change_mark(change, rows, blank)
+            # A tag says nothing of when, so its first time does not make the rest background.
+            is_checked = was_checked and not tags & _timed(rows)
+            undo = [inverse] if inverse else []
+            undo += [restore] * (was_checked and tags != _only_tagged(rows))
         else:
             is_checked = change.checked
-            undo = Change(change.video, checked=was_checked) if is_checked != was_checked else None
+            undo = [restore] * (is_checked != was_checked)
         kept = [row for row in rows if row.mark or sheet.extra(row)]
         rows[:] = [sheet.checked(row, is_checked) for row in kept or [blank] * is_checked]
         return undo
@@ -156,3 +162,11 @@ class Labels:
                 shutil.copymode(self.path, partial)
             if self._stored() != expected:
                 raise ConflictError(f"Nothing was saved: {self.path} has just changed. Try again.")
+
+
+def _timed(rows: Sequence[Row]) -> set[str]:
+    return {m.label for row in rows if (m := row.mark) and not m.rejected and m.start is not None}
+
+
+def _only_tagged(rows: Sequence[Row]) -> set[str]:
+    return {row.mark.label for row in rows if row.mark and not row.mark.rejected} - _timed(rows)

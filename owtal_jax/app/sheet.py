@@ -8,6 +8,8 @@ import math
 import pathlib
 from collections.abc import Iterable
 
+import msgspec
+
 from owtal_jax.app.marks import Mark
 from owtal_jax.core.annotations import fields, table_rows, tables, times
 from owtal_jax.core.annotations.formats import label_table
@@ -54,6 +56,9 @@ class Sheet:
         self._has_decimal_commas = any("," in cell for column in written for cell in column)
         seconds = times.read_times([str(path)] * len(padded), *written)
         self.rows = [Row(row[0], self._mark(*row)) for row in zip(padded, *seconds, strict=True)]
+        # From 0, a segment's duration may be its video's too, so the other rows must tell.
+        if not any(row.mark and row.mark.start and self._measures(row) for row in self.rows):
+            self._duration = None
 
     def file_of(self, row: Row) -> str:
         return fields.composed(fields.unescaped(row.cells[self._at["video"]].strip()))
@@ -65,6 +70,19 @@ class Sheet:
     def extra(self, row: Row) -> dict[int, str]:
         return {at: row.cells[at] for at in self._own if row.cells[at]}
 
+    def single(self, rows: Iterable[Row]) -> list[Row]:
+        """The rows, with one for each label where a cell lists several."""
+        singles = []
+        for row in rows:
+            names = label_table._split(row.cells[self._at["label"]].strip(), "A label")
+            if row.mark is None or names in ([], [row.mark.label]):
+                singles.append(row)
+                continue
+            for name in names:
+                cells = self._changed(row, label=escape_formula(name)).cells
+                singles.append(Row(cells, msgspec.structs.replace(row.mark, label=name)))
+        return singles
+
     def blank(self, file: str) -> Row:
         return self._changed(Row(("",) * len(self._header), None), video=escape_formula(file))
 
@@ -73,11 +91,11 @@ class Sheet:
 
     def marked(self, row: Row, mark: Mark | None) -> Row:
         """The row with this mark, or with none. Its other cells stay, and blank ones are filled."""
-        cells, old = list(row.cells), row.mark
+        cells = list(row.cells)
         start, end, extra = (mark.start, mark.end, mark.extra) if mark else (None, None, {})
         for at in self._own:
             cells[at] = cells[at] or extra.get(at, "")
-        if self._duration is not None and old and self._measures(cells[self._duration], old):
+        if self._duration is not None and self._measures(row):
             cells[self._duration] = self._time(
                 None if start is None or end is None else end - start
             )
@@ -138,10 +156,10 @@ class Sheet:
         text = "" if seconds is None else f"{seconds:.2f}"
         return text.replace(".", ",") if self._has_decimal_commas else text
 
-    @staticmethod
-    def _measures(cell: str, mark: Mark) -> bool:
-        """Whether a duration is the segment's, and so must follow it."""
-        if not (cell.strip() and mark.start and mark.end):
+    def _measures(self, row: Row) -> bool:
+        """Whether the row's duration is its segment's, and so must follow it."""
+        cell, mark = "" if self._duration is None else row.cells[self._duration].strip(), row.mark
+        if not cell or mark is None or mark.start is None or mark.end is None:
             return False
-        ((length,),) = times.read_times([""], [cell.strip()])
+        ((length,),) = times.read_times([""], [cell])
         return math.isclose(length or 0, mark.end - mark.start, abs_tol=0.051)

@@ -68,6 +68,41 @@ def test_a_removed_mark_leaves_its_note_to_no_other_mark(tmp_path):
     assert path.read_text().count("high") == 1
 
 
+def test_a_cell_of_several_labels_is_a_mark_for_each(tmp_path):
+    (path := tmp_path / "l.csv").write_text("video,tags\na,jump; run\nb,jump|sit\n")
+    labels = Labels(path, FILES)
+    jump, run = labels.current().videos["a"].marks
+    assert (jump.label, run.label) == ("jump", "run")
+    labels.edit([Change("a", jump, Mark(None, None, "hop"))])
+    assert annotations.read_videos([path])[0].labels == ("hop", "run")
+    assert "\nb,jump|sit," in path.read_text()
+
+
+def test_a_first_match_of_a_tag_does_not_make_the_rest_background(tmp_path):
+    def is_partial():
+        return annotations.read_videos([path])[0].is_partial
+
+    (path := tmp_path / "l.csv").write_text("video,label\na,jump\n")
+    labels = Labels(path, FILES)
+    undo = labels.edit([Change("a", after=JUMP)])
+    assert is_partial()
+    redo = labels.edit(undo)
+    assert not is_partial()
+    labels.edit(redo)
+    assert is_partial()
+    labels.edit([Change("a", checked=True)])
+    labels.edit(labels.edit([Change("a", JUMP)]))
+    add(labels, "a", 5, 6, "jump")
+    assert not is_partial()
+
+
+def test_a_duration_follows_a_segment_that_starts_at_zero(tmp_path):
+    lines = ["video,start,end,label,duration", "a,0,2,jump,2", "a,5,8,jump,3"]
+    (path := tmp_path / "l.csv").write_text("\n".join(lines))
+    Labels(path, FILES).edit([Change("a", Mark(0, 2, "jump"), Mark(0, 4, "jump"))])
+    assert annotations.read_videos([path])[0].duration_s is None
+
+
 def test_a_spreadsheets_change_is_noticed_and_never_overwritten(tmp_path):
     labels = Labels(path := tmp_path / "labels.csv", FILES)
     labels.edit([Change("a", after=JUMP)])
@@ -126,7 +161,7 @@ def test_the_file_holds_every_edit_and_undo_takes_each_back(tmp_path_factory, st
 
 @pytest.mark.parametrize(
     "mark",
-    [(1, 2, name) for name in ("", "none", "Unknown", "a,b", "['a']", "a\0", "x" * 201)]
+    [(1, 2, name) for name in ("", "none", "Unknown", "a,b", "['a']", "a\0", "#REF!", "x" * 201)]
     + [(2, 1, "a"), (1, 1.001, "a"), (-1, 2, "a"), (None, 2, "a")],
 )
 def test_what_the_file_cannot_hold_is_refused(tmp_path, mark):
