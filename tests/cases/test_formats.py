@@ -212,7 +212,7 @@ def test_multithumos(tmp_path, save):
         test, validation = read_videos([path])
         assert (test.subset, validation.subset) == ("test", "validation")
         assert test.segments == (Segment(1.5, 3, "Run"), Segment(2, 2.5, "Sit"))
-    listed = {"a": {"subset": "training", "duration": 9, "actions": [[12, 1.5, 3]]}}
+    listed = {"a": {"subset": "training", "duration": 9, "actions": [[12.0, 1.5, 3]]}}
     assert segments(save("multithumos.json", listed)) == {"a": [("12", 1.5, 3)]}
 
 
@@ -319,6 +319,11 @@ def test_an_unknown_format_gets_no_advice_for_another(tmp_path, read, name, cont
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     with pytest.raises(InputError, match="no annotations of a known format"):
         read([tmp_path / name.partition("/")[0]])
+
+
+def test_broken_json_is_called_so(save):
+    with pytest.raises(InputError, match="not valid JSON"):
+        read_videos([save("a.json", '// Day one\n{"a": {"labels": []}}')])
 
 
 def test_the_other_tasks_file_is_called_so(save):

@@ -71,6 +71,8 @@ def _track(file: epath.Path) -> tuple[str, list[Cue]]:
     if own and (not cues or any(_SCORE.search(cue.text) for cue in cues)):
         unscored = [cue._replace(text=_SCORE.sub("", cue.text)) for cue in cues]
         return fields.name(_unescaped(own[1], str(file)), str(file)), unscored
+    if not cues:
+        _log.warning("%s has no cues, so nothing is taken to happen in its video.", file)
     return fields.name(ids.without_extension(_LANGUAGE.sub("", file.stem)), str(file)), cues
 
 

@@ -117,6 +117,8 @@ def _recognised(path: epath.Path, formats: Sequence[Format[Record]]) -> Format[R
         # Any folder of videos passes for one of classes.
         if other := next((f for f in others if f is not class_folders and f.matches(path)), None):
             raise InputError(f"{path} is {other.NAME}, so it holds {what}.")
+        if path.suffix.lower() == ".json" and fields.text_of(path).strip():
+            fields.read_json(path)  # A fault in its syntax may be what hides its layout.
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
     except InputError:

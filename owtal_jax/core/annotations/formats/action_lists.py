@@ -26,7 +26,9 @@ def read(path: epath.Path, fps: float | None = None) -> list[Video]:
             raise InputError(f'{where} needs "actions": [[CLASS, START, END]].')
         subset = fields.subset(entry.get("subset"), where)
         rows.append(Entry(where, key, (), None, subset, units.stated_duration(entry, where)))
-        for label, *bounds in entry["actions"]:
+        for given, *bounds in entry["actions"]:
+            # An array of these triples holds the class's number as a float.
+            label = int(given) if isinstance(given, float) and given.is_integer() else given
             rows.append(
                 Entry(where, key, [fields.label(label, where)], fields.interval(bounds, where))
             )

@@ -17,19 +17,22 @@ _ENDING = "_labels"
 _BACKGROUND = "background"
 _COLUMNS = {_BACKGROUND: (_BACKGROUND,)}
 # The frames' numbers come first, under a heading that pandas leaves blank, unless they are absent.
-_OPENING = re.compile(
-    r'(?:"?(?:|unnamed: 0|index|frames?)"? *[,;\t] *)?"?background"? *[,;\t].*\n\s*"?-?[01]\b',
-    re.IGNORECASE,
+_HEADER = re.compile(
+    r'^ *(?:"?(?:|unnamed: 0|index|frames?)"? *[,;\t|] *)?"?background"? *[,;\t|]',
+    re.IGNORECASE | re.MULTILINE,
 )
+_ROW = re.compile(r'^ *"?-?\d', re.MULTILINE)
+_HEAD_CHARACTERS = 2000
 _MAX_DEPTH = 2  # From the project, through DATA, to a video's folder.
 
 
 def matches(path: epath.Path) -> bool:
-    return any(
-        _OPENING.match(fields.text_of(file).lstrip("\n"))
-        and not tables.Source(file).has({"video": tables.VIDEO})
-        for file in itertools.islice(_files(path), 1)
-    )
+    if (file := next(_files(path), None)) is None:
+        return False
+    header = _HEADER.search(text := fields.text_of(file), 0, _HEAD_CHARACTERS)
+    if not (header and _ROW.search(text, header.end())):
+        return False
+    return not tables.Source(file).has({"video": tables.VIDEO})
 
 
 def read(path: epath.Path, fps: float | None = None) -> list[Video]:
