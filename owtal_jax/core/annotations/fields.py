@@ -19,7 +19,7 @@ NO_ID = ""  # Of a query whose file gives it none.
 _BLANKS = frozenset({"", "-", "–", "—", "na", "n/a", "nan", "null", "none"})
 _TICKS = dict.fromkeys(("x", "y", "yes", "true", "✓", "✔", "☑"), True)
 _TICKS |= dict.fromkeys(("n", "no", "false", "☐", *_BLANKS), False)
-_ESCAPED_FORMULA = re.compile(r"^'(?=\s*[=+\-@])")
+_ESCAPED_FORMULA = re.compile(r"^'(?='*+\s*[=+\-@])")
 
 
 def seconds(value: Any, where: str) -> float:
@@ -76,6 +76,11 @@ def tick(cell: str) -> bool | None:
         return {0.0: False, 1.0: True}[float(cell.replace(",", "."))]
     except (KeyError, ValueError):
         return _TICKS.get(cell.casefold())
+
+
+def escaped(text: str) -> str:
+    """The cell that `unescaped` turns into this text."""
+    return f"'{text}" if _ESCAPED_FORMULA.match(f"'{text}") else text
 
 
 def unescaped(cell: str) -> str:

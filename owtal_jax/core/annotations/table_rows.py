@@ -1,128 +1,90 @@
 """The columns that tables of labels and of queries share: video, times, subset and so on."""
 
-import dataclasses
-import logging
-import math
-import re
-from collections.abc import Sequence
-
-from owtal_jax.core.annotations import fields, groups, tables, times
+from owtal_jax.core.annotations import fields, groups, ids, table_times, tables
 from owtal_jax.core.annotations.entries import Entry
-from owtal_jax.core.annotations.ids import letters
-from owtal_jax.core.annotations.records import Interval
+from owtal_jax.core.annotations.records import canonical_subset
+from owtal_jax.core.annotations.table_columns import Columns
 from owtal_jax.core.errors import InputError
 
-START = tables.in_seconds("start", "start time", "begin", "begin time", "time start", "t start")
-START += tables.in_seconds("onset", "from")
-END = tables.in_seconds("end", "end time", "stop", "stop time", "time end", "t end", "finish")
-END += tables.in_seconds("offset", "to")
-TIME = tables.in_seconds("time", "timestamp", "time point", "point time", "event time", "point")
-TIME += tables.in_seconds("moment", "instant", "at", "t")
+START = table_times.START[table_times.SECONDS]
+END = table_times.END[table_times.SECONDS]
+TIME = table_times.TIME[table_times.SECONDS]
 SUBSET = ("subset", "split", "set", "partition")
+SUBSET_FLAGS = {"train": ("is train", "is training"), "test": ("is test", "is testing")}
+SUBSET_FLAGS["val"] = ("is val", "is validation")
 
-_OTHER_UNIT = re.compile(
-    r"(start|begin|onset)(time)?(frames?|ms|msec|milliseconds|min|minutes)|frame(start|begin)"
-)
-
-_log = logging.getLogger(__name__)
+_SUBSET_NAMES = frozenset({"train", "val", "valid", "dev", "test", "eval", "holdout"})
+_OTHER_SUBSET = ("data split", "dataset split", "split name", "subset name", "train test")
+_OTHER_SUBSET += ("train test split", "dataset", "phase", "stage", "fold", "usage", "mode")
 
 
-def read_entries(table: tables.Table, group_by: str | None) -> list[Entry]:
-    """An entry for each row, with no labels yet."""
-    _check_time_columns(table)
-    has_times = table.position(START) is not None and table.position(END) is not None
-    columns = (START if has_times else (), END if has_times else (), tables.DURATION)
-    starts, ends, lengths = times.read_times(table.places, *map(table.column, columns))
-    bounds = [_bounds(*row) for row in zip(table.places, starts, ends, strict=True)]
-    if _measure_the_segments(lengths, bounds):
-        _log.info("%s: the durations are the segments', not the videos'.", table.where)
-        lengths = [None] * len(lengths)
-    videos, subsets = table.column(tables.VIDEO), table.column(SUBSET)
-    named = table.column(groups.headings(group_by))
+def read_entries(
+    columns: Columns, group_by: str | None, fps: float | None, with_points: bool = False
+) -> list[Entry]:
+    """An entry for each row, with no labels yet. The columns of labels are already taken."""
+    table = columns.table
+    cells = columns.take("video", columns.find(tables.VIDEO))
+    files = [_file(*row) for row in zip(cells, table.places, strict=True)]
+    timing = table_times.TimeColumns(columns, list(map(ids.without_extension, files)), fps)
+    bounds = timing.bounds()
+    points = timing.points(bounds) if with_points else [None] * len(bounds)
+    lengths = timing.durations(bounds)
+    subsets = columns.take("subset", columns.find(SUBSET))
+    named = columns.take("group", table.position(groups.headings(group_by)))
+    subsets = subsets if any(subsets) else _subsets_by_content(columns) or subsets
+    if not any(bounds) and all(point is None for point in points):
+        timing.doubt_the_rest()
     return [
         Entry(
             where,
-            _video(video, where),
+            file,
             bounds=span,
             subset=None if fields.is_blank(subset) else fields.subset(subset, where),
             duration_s=fields.duration(length, where),
+            time_s=point,
             group=groups.in_cell(group, where),
         )
-        for where, video, span, subset, length, group in zip(
-            table.places, videos, bounds, subsets, lengths, named, strict=True
+        for where, file, span, point, subset, length, group in zip(
+            table.places, files, bounds, points, subsets, lengths, named, strict=True
         )
     ]
 
 
-def with_points(table: tables.Table, rows: Sequence[Entry]) -> list[Entry]:
-    """The entries with their `time`. A column that mostly holds something else is left alone."""
-    cells = ["" if fields.is_blank(cell) else cell for cell in table.column(TIME)]
-    if both := [row for row, cell in zip(rows, cells, strict=True) if cell and row.bounds]:
-        _log.warning(
-            "A row with a start and an end is a segment, so its time is not used. There are %d, "
-            "and the first is %s.",
-            *(len(both), both[0].where),
-        )
-    cells = ["" if row.bounds else cell for row, cell in zip(rows, cells, strict=True)]
-    try:
-        (points,) = times.read_times(table.places, cells)
-    except InputError as error:
-        filled = list(filter(None, cells))
-        if 2 * sum(map(_is_time, filled)) >= len(filled):
-            raise
-        _log.warning("The column of times is not read, and its labels are tags. %s", error)
-        return list(rows)
-    return [dataclasses.replace(row, time_s=time) for row, time in zip(rows, points, strict=True)]
-
-
-def _is_time(cell: str) -> bool:
-    try:
-        times.read_times([""], [cell])
-    except InputError:
-        return False
-    return True
-
-
-def _check_time_columns(table: tables.Table) -> None:
-    start, end = table.position(START), table.position(END)
-    if start is None:
-        for heading in table.header:
-            if _OTHER_UNIT.fullmatch(letters(heading)):
-                raise InputError(
-                    f"{table.where}: {heading!r} is not in seconds. Give columns called start "
-                    "and end, in seconds or hh:mm:ss.mmm."
-                )
-    lone = end if start is None else start if end is None else None
-    # Alone, a column such as "stop" may be a tag's.
-    if lone is not None and any(fields.tick(row[lone]) is None for row in table.rows):
-        raise InputError(
-            f"{table.where} has the column {table.header[lone]!r}, but none called "
-            f"{'start' if start is None else 'end'}. Give both times of each segment, or call "
-            "the column time if it marks points."
-        )
-
-
-def _video(cell: str, where: str) -> str:
+def _file(cell: str, where: str) -> str:
     if not cell:
-        raise InputError(f"{where} names no video. Give it on every row, without merged cells.")
+        raise InputError(f"{where} names no video. Give it on every row.")
     return fields.composed(fields.unescaped(cell))
 
 
-def _bounds(where: str, start: float | None, end: float | None) -> Interval | None:
-    if start is not None and end is not None:
-        return start, end
-    if start is not None or end is not None:
-        raise InputError(f"{where} has only one of its start and end. Give both, or neither.")
-    return None
+def _subsets_by_content(columns: Columns) -> list[str]:
+    """From the one column that holds only words such as train and test, or else from flags."""
+    likely, found = columns.find(_OTHER_SUBSET), []
+    for at in columns.free():
+        names = set(map(canonical_subset, columns.values(at)))
+        if names and names <= _SUBSET_NAMES and (len(names) > 1 or at == likely):
+            found.append(at)
+        elif names & {"train", "test"} and len(names) <= len(_SUBSET_NAMES):
+            columns.doubts[at] = "if it names the subsets, call it subset"
+    if len(found) == 1:
+        return columns.take("subset", found[0])
+    columns.doubts |= dict.fromkeys(found, "call the one that names the subsets subset")
+    return _subsets_by_flags(columns)
 
 
-def _measure_the_segments(
-    lengths: Sequence[float | None], bounds: Sequence[Interval | None]
-) -> bool:
-    """Whether a duration column holds end minus start. From 0, that may be the video's too."""
-    pairs = [
-        (length, span) for length, span in zip(lengths, bounds, strict=True) if span and length
-    ]
-    return any(start for _, (start, _) in pairs) and all(
-        math.isclose(length, end - start, abs_tol=0.051) for length, (start, end) in pairs
-    )
+def _subsets_by_flags(columns: Columns) -> list[str]:
+    """From columns such as `is_test`. Rows with no flag are the rest: train, or else test."""
+    flags = {
+        subset: columns.take("subset", at)
+        for subset, names in SUBSET_FLAGS.items()
+        if (at := columns.find(names)) is not None and columns.holds_ticks(at)
+    }
+    rest = next((subset for subset in ("train", "test") if subset not in flags), "")
+    subsets = []
+    for where, *cells in zip(columns.table.places, *flags.values(), strict=True):
+        ticked = [subset for subset, cell in zip(flags, cells, strict=True) if fields.tick(cell)]
+        if len(ticked) > 1:
+            raise InputError(f"{where} is both in {ticked[0]} and in {ticked[1]}. Tick one.")
+        subsets.append(ticked[0] if ticked else rest if any(cells) else "")
+    # Where flags say no by a blank, a blank is the rest too.
+    says_no = rest in subsets
+    return [subset or ("" if says_no else rest) for subset in subsets] if any(subsets) else []

@@ -2,10 +2,12 @@
 
 import csv
 import dataclasses
+import functools
 import io
 import itertools
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from etils import epath
 
@@ -32,10 +34,12 @@ VIDEO = (
 
 def in_seconds(*headings: str) -> tuple[str, ...]:
     units = ("", "s", "sec", "secs", "seconds", "hh:mm:ss", "hh:mm:ss.mmm", "mm:ss")
+    units += ("second", "in seconds", "in s")
     return tuple(f"{heading} {unit}".strip() for heading in headings for unit in units)
 
 
-DURATION = in_seconds("video duration", "video length", "duration", "length")
+LENGTHS = ("video duration", "video length", "duration", "length")
+DURATION = in_seconds(*LENGTHS)
 
 _log = logging.getLogger(__name__)
 
@@ -53,10 +57,16 @@ class Table:
     places: list[str]
     rows: list[list[str]]
 
-    def position(self, names: Sequence[str]) -> int | None:
+    @functools.cached_property
+    def keys(self) -> list[str]:
+        """The headings without case, spaces and punctuation."""
+        return list(map(letters, self.header))
+
+    def position(self, names: Sequence[str], without: Container[int] = ()) -> int | None:
         """The column with the first of these headings."""
-        headings = list(map(letters, self.header))
-        heading = next((name for name in map(letters, names) if name in headings), None)
+        headings = [None if at in without else key for at, key in enumerate(self.keys)]
+        present = set(headings)
+        heading = next((name for name in _keys(tuple(names)) if name in present), None)
         if heading is None:
             return None
         if headings.count(heading) > 1:
@@ -91,12 +101,14 @@ class Source:
                 f"{self.path}: the sheets {some(map(repr, found))} each hold a table. "
                 "Join them, or hide all but one."
             )
-        (lines,) = found.values()
+        ((mark, lines),) = found.items()
         where, header = next(lines)
         most = MAX_CELLS // len(header)
         body = [line for line in itertools.islice(lines, most) if line[1] != header]
         if next(lines, None):
             raise InputError(f"{self.path} has over {MAX_CELLS:,} cells. Remove unused columns.")
+        if self._sheets is None:
+            _refuse_swallowed_rows(body, mark, len(header), f"{header[0]}{mark} " in self._text)
         if body and _is_total(body[-1][1]):
             _log.info("%s is a row of totals, and is skipped.", body.pop()[0])
         rows = [_fitted(*line, len(header)) for line in body]
@@ -116,7 +128,10 @@ class Source:
             if max(widths, default=0) >= self._min_columns:
                 if fault:
                     raise fault
-                yield name, itertools.chain(top[widths.index(max(widths)) :], lines)
+                at = widths.index(max(widths))
+                while self._sheets and at + 1 < len(top) and _heads(top[at][1], top[at + 1][1]):
+                    at += 1
+                yield name, itertools.chain(top[at:], lines)
 
 
 def matches(path: epath.Path, *headers: Columns) -> bool:
@@ -128,10 +143,23 @@ def matches(path: epath.Path, *headers: Columns) -> bool:
     return path.stat().length <= MAX_BYTES and any(map(Source(path).has, headers))
 
 
+@functools.lru_cache(maxsize=256)
+def _keys(names: tuple[str, ...]) -> list[str]:
+    return list(map(letters, names))
+
+
 def _split(text: str, delimiter: str, where: str) -> Iterator[Line]:
     """The rows that are not blank, each with its first line's place."""
-    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=delimiter, skipinitialspace=True)
+    written: list[str] = []  # The lines of the current row.
+
+    def lines() -> Iterator[str]:
+        for line in io.StringIO(f"{text}\n{_END}"):
+            written.append(line)
+            yield line
+
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
     while True:
+        written.clear()
         place = f"{where}, line {reader.line_num + 1}"
         try:
             cells = next(reader)
@@ -141,10 +169,51 @@ def _split(text: str, delimiter: str, where: str) -> Iterator[Line]:
             return
         if cells and cells[-1].endswith(_END):
             raise InputError(f"{place} opens a quote that is never closed. Close or remove it.")
+        if len(written) > 1 and not _is_well_quoted(written, cells, delimiter):
+            raise _stray_quote(place)
         # Joining files leaves their byte-order marks at the starts of lines.
         stripped = [cell.strip().strip("\ufeff\u200b") for cell in cells]
         if any(stripped) and not stripped[0].startswith("```"):  # A pasted table keeps its fence.
             yield place, stripped
+
+
+def _is_well_quoted(lines: list[str], cells: list[str], delimiter: str) -> bool:
+    """Whether each closing quote ends its cell, and no quote is a ditto mark at a line's end."""
+    if any(cell.lstrip(" ").startswith("\n") and delimiter in cell for cell in cells):
+        return False
+    tight = (re.sub(r'" +', '"', line) if delimiter != " " else line for line in lines)
+    try:
+        list(csv.reader(tight, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return False
+    return True
+
+
+def _refuse_swallowed_rows(body: list[Line], delimiter: str, width: int, is_spaced: bool) -> None:
+    """Two stray quotes make one valid cell of the rows between them, with their delimiters."""
+    # In prose, a space follows the comma.
+    mark = re.compile(re.escape(delimiter) + ("" if is_spaced else "(?! )"))
+    for where, cells in body:
+        for at, cell in enumerate(cells):
+            if "\n" not in cell:
+                continue
+            count = len(mark.findall(cell))
+            goes_on = not at or mark.search(cell.partition("\n")[2])
+            if count and goes_on and (count >= width - 1 or len(cells) < width):
+                raise _stray_quote(where)
+
+
+def _stray_quote(where: str) -> InputError:
+    return InputError(
+        f"{where} opens a quote that takes the next rows into one cell. Close or remove it, or "
+        "write the cell on one line."
+    )
+
+
+def _heads(upper: list[str], lower: list[str]) -> bool:
+    """Whether two rows are one header, with the heading of the videos merged over both."""
+    pairs = zip(upper, lower, strict=False)
+    return any(one == other and letters(one) in _keys(VIDEO) for one, other in pairs)
 
 
 def _top(lines: Iterator[Line]) -> tuple[list[Line], InputError | None]:
@@ -158,7 +227,7 @@ def _top(lines: Iterator[Line]) -> tuple[list[Line], InputError | None]:
 
 
 def _header_width(cells: list[str], wanted: Sequence[set[str]]) -> int:
-    headings = [letters(cell) for cell in cells if cell]
+    headings = [letters(cell) for cell, _ in itertools.groupby(cells) if cell]  # Merged count once.
     return 0 if any(names.isdisjoint(headings) for names in wanted) else len(headings)
 
 

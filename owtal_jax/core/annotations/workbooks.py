@@ -1,5 +1,6 @@
 """The sheets of an xlsx workbook as lines of text cells, as if each had been saved as CSV."""
 
+import bisect
 import datetime
 import io
 import itertools
@@ -61,23 +62,66 @@ def _check_unpacked_size(raw: bytes, path: epath.Path) -> None:
 
 
 def _sheets(raw: bytes, path: epath.Path) -> dict[str, list[Line]]:
-    rows = list(_rows(raw, path, computed=False))
+    book = _open(raw, computed=False)
+    rows = list(_rows(book, path))
     results = rows
     if any(cell.data_type == "f" for _, _, cells in rows for cell in cells):
-        results = list(_rows(raw, path, computed=True))
-    sheets: dict[str, list[Line]] = {}
+        results = list(_rows(_open(raw, computed=True), path))
+    sheets: dict[str, dict[int, list[str]]] = {}
     for (sheet, number, typed), (_, _, computed) in zip(rows, results, strict=True):
         if any(cells := list(itertools.starmap(_text, zip(typed, computed, strict=True)))):
-            sheets.setdefault(sheet, []).append((f"{path}, sheet {sheet!r}, row {number}", cells))
-    return sheets
+            sheets.setdefault(sheet, {})[number] = cells
+    room = MAX_CELLS
+    for sheet, own in sheets.items():
+        for count in _unmerge(own, _merged_ranges(book[sheet])):
+            if (room := room - count) < 0:
+                raise InputError(f"{path} merges over {MAX_CELLS:,} cells. Unmerge them.")
+    return {
+        sheet: [(f"{path}, sheet {sheet!r}, row {number}", cells) for number, cells in own.items()]
+        for sheet, own in sheets.items()
+    }
 
 
-def _rows(raw: bytes, path: epath.Path, computed: bool) -> Iterator[tuple[str, int, Any]]:
+def _merged_ranges(sheet: Any) -> list[tuple[int, int, int, int]]:
+    """Left, top, right and bottom, from 1. A sheet that openpyxl streams does not give them."""
+    from openpyxl.utils import range_boundaries
+    from openpyxl.xml.functions import iterparse
+
+    ranges = []
+    with sheet._get_source() as source:
+        if b"mergeCell" not in (xml := source.read()).replace(b"\0", b""):  # Also in UTF-16.
+            return []
+    for _, element in iterparse(io.BytesIO(xml)):
+        if element.tag.endswith("}mergeCell"):
+            ranges.append(range_boundaries(element.get("ref")))
+        element.clear()
+    return ranges
+
+
+def _unmerge(rows: dict[int, list[str]], ranges: list[tuple[int, int, int, int]]) -> Iterator[int]:
+    """Gives each merged cell's value to all that it spans, and first yields how many that is."""
+    numbers = list(rows)
+    filled = {number: sum(map(bool, cells)) for number, cells in rows.items()} if ranges else {}
+    for left, top, right, bottom in ranges:
+        value = "".join(rows.get(top, [])[left - 1 : left])
+        if not value or (right > left and filled[top] == 1):  # A title is no row of values.
+            continue
+        for number in numbers[bisect.bisect_left(numbers, top) : bisect.bisect(numbers, bottom)]:
+            cells = rows[number]
+            yield max(1, right - min(left - 1, len(cells)))
+            cells += [""] * (right - len(cells))
+            cells[left - 1 : right] = [value] * (right - left + 1)
+
+
+def _open(raw: bytes, computed: bool) -> Any:
     import openpyxl  # It refuses XML entities, as defusedxml is installed.
 
-    book = openpyxl.load_workbook(
+    return openpyxl.load_workbook(
         io.BytesIO(raw), read_only=True, data_only=computed, keep_links=False
     )
+
+
+def _rows(book: Any, path: epath.Path) -> Iterator[tuple[str, int, Any]]:
     rows = count = 0
     for sheet in book.worksheets:
         if sheet.sheet_state != "visible":

@@ -180,7 +180,7 @@ def test_tags_points_and_segments_mix_across_files(tmp_path):
     ("text", "said"),
     [
         ("video,time,label\na,morning,point", "'morning' is not a time"),
-        ("video,frame,label\na,120,point", "'frame' is not in seconds"),
+        ("video,frame,label\na,120,point", "'frame' (frames are points only if data.fps"),
         ("video,place,label\na,gym,point", "columns not used: 'place'"),
         ("video,point\na,1", ""),
     ],

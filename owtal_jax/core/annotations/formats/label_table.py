@@ -2,14 +2,21 @@
 
 import dataclasses
 import logging
-import re
 
 from etils import epath
 
-from owtal_jax.core.annotations import entries, fields, groups, table_rows, tables
+from owtal_jax.core.annotations import (
+    entries,
+    fields,
+    groups,
+    label_cells,
+    table_rows,
+    tables,
+    tag_columns,
+)
 from owtal_jax.core.annotations.formats import boris
-from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.annotations.table_columns import Columns
 from owtal_jax.core.errors import InputError, some
 
 NAME = "a table of labels (CSV, TSV, xlsx or BORIS)"
@@ -17,20 +24,17 @@ NAME = "a table of labels (CSV, TSV, xlsx or BORIS)"
 LABEL = (
     *("label", "labels", "label(s)", "tag", "tags", "class", "classes", "class_name", "label_name"),
     *("action", "actions", "activity", "activities", "behavior", "behaviour", "behaviors"),
-    *("behaviours", "event", "events", "category", "categories", "annotation"),
+    *("behaviours", "event", "events", "category", "categories", "annotation", "verb"),
 )
 FULLY_CHECKED = "fully_checked"
 REJECTED = "rejected"
 
-_NOT_TAGS = frozenset(
-    map(letters, (*tables.VIDEO, "", "index", "note", "notes", "comment", "comments", "unnamed 0"))
+_BOUNDS = (table_rows.START, table_rows.END)
+# How our own detections and summaries begin. Each of their cells is one class, whatever it holds.
+_OWN_HEADERS = (
+    ["video", "start", "end", "label", "score", "novelty"],
+    ["video", "label", "count", "total_s", "mean_s", "first_s"],
 )
-_LABEL_IN_A_CELL = re.compile(r"(?:\([^()]*\)|[^,;|\n])+")  # Brackets may hold a separator.
-_TIME_IN_OTHER_UNIT = re.compile(
-    r"(time|timestamp|t)(frames?|ms|msec|milliseconds|min|minutes)|frame(number|index|no|id)?"
-)
-_PYTHON_LIST = re.compile(r"""\[\s*(['"].*['"])?\s*\]""")
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|NAME\?|VALUE!|DIV/0!|NUM!|NULL!)")
 
 _log = logging.getLogger(__name__)
 
@@ -40,36 +44,136 @@ def matches(path: epath.Path) -> bool:
 
 
 def read(path: epath.Path, group_by: str | None = None, fps: float | None = None) -> list[Video]:
+    """`fps` is the rate of times that are in frames, where the table states none."""
     source = tables.Source(path)
     if source.has(boris.COLUMNS):
         return boris.read(source, group_by)
-    columns: tables.Columns = {"video": tables.VIDEO, "label": LABEL}
-    table = source.table(columns if source.has(columns) else {"video": tables.VIDEO})
+    wanted: tables.Columns = {"video": tables.VIDEO, "label": LABEL}
+    table = source.table(wanted if source.has(wanted) else {"video": tables.VIDEO})
     if not table.rows:
         return []
-    rows = table_rows.read_entries(table, group_by)
-    named, others = _label_columns(table), _other_columns(table, group_by)
-    time = table.position(table_rows.TIME)
-    # Among columns of ticks, one such as "point" may be a tag's.
-    if time is not None and (named or any(fields.tick(row[time]) is None for row in table.rows)):
-        rows, others = table_rows.with_points(table, rows), others | {time}
-    labels = _named(table, named) if named else _ticked(table, others)
+    columns = Columns(table := _with_a_row_for_each_segment(table))
+    checked = columns.take("fully checked or not", columns.find([FULLY_CHECKED]))
+    reserved = {table.position(groups.headings(group_by))}
+    named = _take_label_columns(columns, reserved)
+    labels = _named(columns, named) if named else _ticked(columns, reserved)
+    rejected = _take_rejected(columns, labels)
+    rows = table_rows.read_entries(columns, group_by, fps, with_points=True)
+    if not named:
+        tag_columns.refuse_slips(columns)
     rows = [
         dataclasses.replace(row, labels=names, is_partial=_is_partial(cell, row.where))
-        for row, names, cell in zip(rows, labels, table.column([FULLY_CHECKED]), strict=True)
+        for row, names, cell in zip(rows, labels, checked, strict=True)
     ]
-    # Among columns of ticks, "rejected" is a tag.
-    rejected = table.column([REJECTED] if named else [])
+    columns.report(max(rows, key=lambda row: (bool(row.labels), bool(row.bounds))))
     kept = [row for row, cell in zip(rows, rejected, strict=True) if row.labels or not cell]
-    if named:
-        is_read = not any(row.labels and cell for row, cell in zip(rows, rejected, strict=True))
-        _report_unread(table, others | {*named, table.position([REJECTED]) if is_read else None})
     if bare := [row for row in kept if (row.bounds or row.time_s is not None) and not row.labels]:
         _log.warning(
             "%d rows have times but no label, so mark no action. The first is %s.",
             *(len(bare), bare[0].where),
         )
     return entries.join(rows)
+
+
+def is_own(header: list[str]) -> bool:
+    """Whether we wrote a table with this header, so that its labels are read as they stand."""
+    return header[:6] in _OWN_HEADERS
+
+
+def _with_a_row_for_each_segment(table: tables.Table) -> tables.Table:
+    """Charades' layout, where a cell lists `class start end`, with columns for the times."""
+    if is_own(table.header) or (at := table.position(LABEL)) is None:
+        return table
+    given = zip(table.rows, *map(table.column, _BOUNDS), strict=True)
+    cells = ["" if start or end else row[at] for row, start, end in given]
+    parsed = {cell: label_cells.triples(cell) for cell in set(cells) if not fields.is_blank(cell)}
+    # A few cells among many may be names that end in two whole numbers.
+    timed = [cell for cell, found in parsed.items() if found]
+    if 2 * len(timed) <= len(parsed) and all(
+        (start + end).isdecimal() for cell in timed for _, start, end in parsed[cell]
+    ):
+        return table
+    header, bounds = list(table.header), []
+    for names, side in zip(_BOUNDS, ("start", "end"), strict=True):
+        if (position := table.position(names)) is None:
+            position, header = len(header), [*header, side]
+        bounds.append(position)
+    places, rows = [], []
+    for where, row, cell in zip(table.places, table.rows, cells, strict=True):
+        if parsed.get(cell) == []:
+            raise InputError(
+                f"{where}: {cell[:60]!r} is not a list of 'class start end', as other cells of its "
+                "column are. Correct it, or give the table columns called start and end."
+            )
+        for triple in parsed.get(cell) or [()]:
+            places.append(where)
+            rows.append(row + [""] * (len(header) - len(row)))
+            for position, part in zip((at, *bounds), triple, strict=False):
+                rows[-1][position] = part
+            if len(rows) * len(header) > tables.MAX_CELLS:
+                raise InputError(f"{where}: the segments fill over {tables.MAX_CELLS:,} cells.")
+    _log.info("%s: the labels list 'class start end', which gives start and end.", table.where)
+    return tables.Table(table.where, header, places, rows)
+
+
+def _take_label_columns(columns: Columns, reserved: set[int | None]) -> list[int]:
+    """The label column, and any such as `label 2`. None in a table of ticks."""
+    table = columns.table
+    found = [
+        at
+        for at, heading in enumerate(table.keys)
+        if heading[-1:].isdigit() and heading.rstrip("0123456789") in LABEL
+        if not columns.holds_ticks(at)
+    ]
+    tags: set[int] = set()
+    while (main := table.position(LABEL, without=tags)) is not None:
+        if found or is_own(table.header) or not tag_columns.holds_a_tag(columns, main, reserved):
+            found.insert(0, main)
+            break
+        tags.add(main)
+    for at in found:
+        columns.take("labels", at)
+        columns.refuse_overflow(at, "Call it 'label 2' if it holds more labels, or else 'notes'.")
+    if found and (classes := columns.find([f"{table.keys[found[0]]} class"])) is not None:
+        columns.notes[classes] = "call it label to have its classes instead"  # EPIC-KITCHENS.
+    return found
+
+
+def _named(columns: Columns, named: list[int]) -> list[list[str]]:
+    table = columns.table
+    if not is_own(table.header):
+        each = (label_cells.read_column(table.places, columns.cells(at)) for at in named)
+        return [[label for own in row for label in own] for row in zip(*each, strict=True)]
+    cells = zip(map(fields.unescaped, columns.cells(named[0])), table.places, strict=True)
+    labels = [[fields.label(cell, where)] if cell else [] for cell, where in cells]
+    names = dict.fromkeys(label for own in labels for label in own)
+    if odd := [repr(name) for name in names if label_cells.quoted(name) != name]:
+        _log.warning(
+            "%s heads a model's output, so each of these is the name of one class: %s.",
+            *(table.where, some(odd)),
+        )
+    return labels
+
+
+def _ticked(columns: Columns, reserved: set[int | None]) -> list[list[str]]:
+    """Each row's labels from the columns of ticks, whose headings are the tags."""
+    table, tags = columns.table, tag_columns.take_tags(columns, reserved)
+    if not any(row[at] for row in table.rows for at in tags):
+        tag_columns.refuse_slips(columns)
+        raise InputError(
+            f"{table.where} has no column of labels among {some(map(repr, table.header), 8)}. "
+            "Call one label, or give each tag a column of 1 and 0. Sentences are for grounding_jax."
+        )
+    yes = {cell for at in tags for cell in columns.values(at) if fields.tick(cell)}
+    return [[tag for at, tag in tags.items() if row[at] in yes] for row in table.rows]
+
+
+def _take_rejected(columns: Columns, labels: list[list[str]]) -> list[str]:
+    """The column counts only where its rows have no label. Among ticks, it is already a tag."""
+    cells = columns.cells(at := columns.find([REJECTED]))
+    if not any(own and cell for own, cell in zip(labels, cells, strict=True)):
+        columns.take("rejected proposals", at)
+    return cells
 
 
 def _is_partial(cell: str, where: str) -> bool:
@@ -79,85 +183,3 @@ def _is_partial(cell: str, where: str) -> bool:
             "video may hold actions that are not marked."
         )
     return not is_checked
-
-
-def _label_columns(table: tables.Table) -> list[int]:
-    """The label column, and any such as `label 2`."""
-    numbered = [
-        at
-        for at, heading in enumerate(map(letters, table.header))
-        if heading[-1:].isdigit()
-        and heading.rstrip("0123456789") in LABEL
-        and any(fields.tick(row[at]) is None for row in table.rows)
-    ]
-    return numbered if (main := table.position(LABEL)) is None else [main, *numbered]
-
-
-def _other_columns(table: tables.Table, group_by: str | None) -> set[int | None]:
-    """Those that hold neither labels nor points."""
-    kinds = [tables.VIDEO, table_rows.SUBSET, tables.DURATION, groups.headings(group_by)]
-    kinds.append((FULLY_CHECKED,))
-    bounds = {table.position(table_rows.START), table.position(table_rows.END)}
-    return set(map(table.position, kinds)) | (set() if None in bounds else bounds)
-
-
-def _report_unread(table: tables.Table, used: set[int | None]) -> None:
-    unread = [heading for at, heading in enumerate(table.header) if heading and at not in used]
-    if counts := [repr(name) for name in unread if _TIME_IN_OTHER_UNIT.fullmatch(letters(name))]:
-        _log.warning(
-            "%s: %s is not in seconds, so is not read. For points, give a column called time.",
-            *(table.where, counts[0]),
-        )
-    elif unread:
-        _log.info("%s: columns not used: %s.", table.where, some(map(repr, unread), 8))
-
-
-def _named(table: tables.Table, columns: list[int]) -> list[list[str]]:
-    return [
-        [label for at in columns for label in _split(row[at], where)]
-        for where, row in zip(table.places, table.rows, strict=True)
-    ]
-
-
-def _split(cell: str, where: str) -> list[str]:
-    if _SPREADSHEET_ERROR.fullmatch(cell):
-        raise InputError(f"{where}: the label is the formula error {cell}. Enter it as text.")
-    listed = _PYTHON_LIST.fullmatch(cell)
-    parts = _LABEL_IN_A_CELL.findall((listed[1] or "") if listed else cell)
-    names = (fields.unescaped(part.strip(" '\"") if listed else part.strip()) for part in parts)
-    return [fields.label(name, where) for name in names if not fields.is_blank(name)]
-
-
-def _ticked(table: tables.Table, others: set[int | None]) -> list[list[str]]:
-    """Each row's labels from the columns of ticks, whose headings are the tags."""
-    candidates = [
-        at
-        for at, heading in enumerate(table.header)
-        if at not in others and letters(heading) not in _NOT_TAGS
-    ]
-    tags = {
-        at: fields.label(fields.unescaped(table.header[at]), table.where)
-        for at in candidates
-        if _holds_ticks(table, at)
-    }
-    if not any(row[at] for row in table.rows for at in tags):
-        raise InputError(
-            f"{table.where} has no column of labels among {some(map(repr, table.header), 8)}. "
-            "Call one label, or give each tag a column of 1 and 0. Sentences are for grounding_jax."
-        )
-    if ignored := [repr(table.header[at]) for at in candidates if at not in tags]:
-        _log.warning("%s: not read as tags, for holding no ticks: %s.", table.where, some(ignored))
-    return [[tag for at, tag in tags.items() if fields.tick(row[at])] for row in table.rows]
-
-
-def _holds_ticks(table: tables.Table, at: int) -> bool:
-    """A column that is mostly ticks must be all ticks, so that a slip loses no tag."""
-    filled = [pair for pair in zip(table.places, table.rows, strict=True) if pair[1][at]]
-    stray = [(where, row[at]) for where, row in filled if fields.tick(row[at]) is None]
-    if stray and 2 * len(stray) <= len(filled):
-        where, cell = stray[0]
-        raise InputError(
-            f"{where}: {cell[:40]!r} under {table.header[at]!r} is neither yes nor no. "
-            "Write 1 or 0, or remove the column if it is not a tag."
-        )
-    return not stray

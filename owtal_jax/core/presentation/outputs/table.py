@@ -1,11 +1,13 @@
 """CSV files: a row for each span, which also serves as a label file, or a summary of them."""
 
 import codecs
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from owtal_jax.core import intervals
+from owtal_jax.core.annotations import fields, label_cells
+from owtal_jax.core.annotations.formats import label_table
 from owtal_jax.core.presentation.outputs.spans import VideoSpans
 from owtal_jax.core.presentation.text import csv_text
 from owtal_jax.core.storage import files
@@ -14,7 +16,11 @@ from owtal_jax.core.storage import files
 def write(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
     details = list({name: 0 for video in videos for span in video.spans for name in span.details})
     header = ["video", "start", "end", _label_column(videos), "score", *details]
-    _write_csv(path, header, (row for video in videos for row in _rows(video, details)))
+    # The reader splits labels at commas and the like, except under a header that it knows.
+    needs_quotes = "label" in header and not label_table.is_own(header)
+    names = {span.label for video in videos for span in video.spans}
+    cells = {name: label_cells.quoted(name) if needs_quotes else name for name in names}
+    _write_csv(path, header, (row for video in videos for row in _rows(video, details, cells)))
 
 
 def write_summary(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
@@ -24,10 +30,15 @@ def write_summary(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
 
 
 def _write_csv(path: files.PathLike, header: Sequence[str], rows: Iterable[list[object]]) -> None:
-    text = csv_text(header, rows)
+    text = csv_text(header, (list(map(_escaped, row)) for row in rows))
     # Without the mark, Excel reads UTF-8 as its local code page.
     mark = b"" if text.isascii() else codecs.BOM_UTF8
     files.write_bytes(path, mark + text.encode(errors="replace"))
+
+
+def _escaped(cell: object) -> object:
+    """Text that itself begins with an apostrophe and a formula needs one more."""
+    return fields.escaped(cell) if isinstance(cell, str) and cell.startswith("'") else cell
 
 
 def _label_column(videos: Sequence[VideoSpans]) -> str:
@@ -45,13 +56,15 @@ def _summary_rows(video: VideoSpans) -> Iterator[list[object]]:
         yield [video.id, label, len(bounds), *times, share]
 
 
-def _rows(video: VideoSpans, details: Sequence[str]) -> Iterator[list[object]]:
+def _rows(
+    video: VideoSpans, details: Sequence[str], cells: Mapping[str, str]
+) -> Iterator[list[object]]:
     if not video.spans:  # A blank label means no action.
         yield [video.id, *[None] * (4 + len(details))]
     for span in video.spans:
         times = (round(span.start_s, 3), round(span.end_s, 3))
         numbers = (_short(n) for n in (span.score, *map(span.details.get, details)))
-        yield [video.id, *times, span.label, *numbers]
+        yield [video.id, *times, cells[span.label], *numbers]
 
 
 def _short(number: float | str | None) -> float | str | None:

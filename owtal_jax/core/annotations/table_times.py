@@ -1,0 +1,323 @@
+"""A table's columns of times under their many headings, be they seconds, milliseconds or frames."""
+
+import fractions
+import logging
+import math
+import re
+import statistics
+from collections.abc import Sequence
+
+from owtal_jax.core.annotations import fields, tables, times
+from owtal_jax.core.annotations.records import Interval
+from owtal_jax.core.annotations.table_columns import Columns, keys
+from owtal_jax.core.errors import InputError
+
+SECONDS, MILLISECONDS, FRAMES = "seconds", "milliseconds", "frames"
+
+_OTHER_UNITS = {
+    MILLISECONDS: ("ms", "msec", "msecs", "millis", "millisecond", "milliseconds", "in ms"),
+    FRAMES: ("frame", "frames", "frame number", "frame no", "frame index", "frame idx", "frame id"),
+}
+
+
+def _spellings(*words: str) -> tuple[str, ...]:
+    forms = ("{}", "{} time", "{} timestamp", "{} ts", "{} at", "{} point", "{} position")
+    forms += ("time {}", "timestamp {}", "t {}", "sec {}", "seconds {}")
+    things = ("segment", "seg", "action", "event", "behavior", "behaviour", "moment", "label")
+    forms += tuple(f"{thing} {{}}{time}" for thing in things for time in ("", " time"))
+    return tuple(form.format(word) for form in forms for word in words)
+
+
+def _by_unit(bases: Sequence[str], *frames: str) -> dict[str, tuple[str, ...]]:
+    found = {SECONDS: tables.in_seconds(*bases)}
+    for unit, names in _OTHER_UNITS.items():
+        found[unit] = tuple(f"{base} {name}" for base in bases for name in names)
+        found[unit] += tuple(f"{names[0]} {base}" for base in bases)
+    return found | {FRAMES: (*found[FRAMES], *frames)}
+
+
+# These mean times whatever they hold. The further ones do only if they hold times.
+_STARTS = ("start", "start time", "begin", "begin time", "time start", "t start", "onset", "from")
+_ENDS = ("end", "end time", "stop", "stop time", "time end", "t end", "finish", "offset", "to")
+_FURTHER_STARTS = (*_spellings("start", "begin", "onset"), "starting time", "beginning", "started")
+_FURTHER_STARTS += ("time from", "from time", "time in", "in point", "in time", "tmin")
+_FURTHER_ENDS = (*_spellings("end", "stop", "offset", "finish"), "ending time", "ending", "ended")
+_FURTHER_ENDS += ("time to", "to time", "time out", "out point", "out time", "tmax", "until")
+_POINTS = ("time", "timestamp", "time point", "point time", "event time", "point")
+_POINTS += ("moment", "instant", "at", "t")
+
+START = _by_unit((*_STARTS, *_FURTHER_STARTS), "first frame", "starting frame")
+END = _by_unit((*_ENDS, *_FURTHER_ENDS), "last frame", "ending frame")
+TIME = _by_unit(_POINTS, *(name for name in _OTHER_UNITS[FRAMES] if name != "frames"))
+DURATION = _by_unit(tables.LENGTHS, "num frames", "n frames", "total frames", "frame count")
+FPS = ("fps", "frame rate", "video fps", "frames per second", "video frame rate", "frame rate fps")
+
+_SURE = keys(*tables.in_seconds(*_STARTS, *_ENDS))
+_NO_UNIT = keys(*_STARTS, *_ENDS, *_FURTHER_STARTS, *_FURTHER_ENDS, *_POINTS)
+FURTHER = _NO_UNIT - _SURE  # Which may as well be tags, as is "time out".
+_MINUTES = re.compile(r"(start|begin|onset)(time)?(min|mins|minutes?)")
+_SOUNDS_LIKE_A_TIME = re.compile(r"start|begin|onset|offset|stop|end$|^end|time|frame")
+_RANGE = re.compile(r"[\[(]*[\d:.]+\s*(?:[-\u2013,]|to|-->)\s*[\d:.]+[\])]*")
+_SHORTEST_ACTION_S = 0.5  # Of the median segment.
+
+Times = list[float | None]
+
+_log = logging.getLogger(__name__)
+
+
+class TimeColumns:
+    """Takes a table's times, in seconds. `fps` is the rate of videos whose rows state none."""
+
+    def __init__(self, columns: Columns, videos: Sequence[str], fps: float | None) -> None:
+        self._columns, self._table, self._videos, self._fps = columns, columns.table, videos, fps
+        self._has_frames = False
+
+    def bounds(self) -> list[Interval | None]:
+        """Each row's start and end, from the first pair of columns in which it has them."""
+        found: list[Interval | None] = [None] * len(self._table.rows)
+        pairs = self._pairs()
+        self._refuse_minutes(pairs[0][1] if pairs else None)
+        if not pairs:
+            self._refuse_half_a_pair()
+        for unit, *pair in pairs:
+            cells = [_unless(found, self._columns.cells(at)) for at in pair]
+            if any(found) and not any(map(any, cells)):
+                continue
+            if unit == SECONDS and all(other != FRAMES for other, _, _ in pairs):
+                unit = self._unit_of(pair, cells)
+            starts, ends = self._seconds(unit, pair[0], *cells)
+            for at, role in zip(pair, ("start", "end"), strict=True):
+                self._columns.take(f"{role} in {unit}", at)
+            rows = zip(found, self._table.places, starts, ends, strict=True)
+            found = [span or _bounds(*row) for span, *row in rows]
+        return found
+
+    def points(self, bounds: Sequence[Interval | None]) -> Times:
+        """Each row's `time`. A column that mostly holds something else is left alone."""
+        for unit, names in TIME.items():
+            if (at := self._columns.find(names)) is None:
+                continue
+            cells = _unless(bounds, self._columns.cells(at))
+            if unit == FRAMES and not self._has_rate():
+                if any(cells):
+                    self._columns.doubts[at] = "frames are points only if data.fps gives their rate"
+                continue
+            if not _mostly_times(cells):
+                stray = next(cell for cell in cells if cell and not times.is_time(cell))
+                self._columns.doubts[at] = f"{stray[:40]!r} is not a time, so no points are marked"
+                continue
+            self._warn_of_both(bounds, at)
+            unit = self._unit_of([at], [cells]) if unit == SECONDS else unit
+            self._columns.take(f"time in {unit}", at)
+            return self._seconds(unit, at, cells)[0]
+        return [None] * len(bounds)
+
+    def durations(self, bounds: Sequence[Interval | None]) -> Times:
+        """Each row's video's length."""
+        for unit, names in DURATION.items():
+            if (at := self._columns.find(names)) is None:
+                continue
+            cells = self._columns.cells(at)
+            if unit != SECONDS and not _mostly_times(cells):
+                continue
+            if unit == FRAMES and not self._has_frames:
+                continue
+            readings = [unit, FRAMES] if self._has_frames else [unit]
+            lengths = [self._seconds(reading, at, cells)[0] for reading in readings]
+            # A count of frames may include the last.
+            slack = 1 / min(self._rates(at, cells), default=1) if self._has_frames else 0
+            if any(_measure_the_segments(own, bounds, slack) for own in lengths):
+                self._columns.notes[at] = "the durations are the segments', not the videos'"
+                continue
+            self._columns.take(f"the video's duration in {unit}", at)
+            return lengths[0]
+        return [None] * len(bounds)
+
+    def doubt_the_rest(self) -> None:
+        """Marks the unused columns that look like times, in a table that gave none."""
+        spans: dict[int, Times] = {}
+        for at in self._columns.free():
+            values = self._columns.values(at)
+            if self._columns.holds_ticks(at) and values != {"0"}:
+                continue
+            if all(map(_RANGE.fullmatch, values)) and not all(map(times.is_time, values)):
+                self._columns.doubts.setdefault(at, "for segments, split it into start and end")
+            elif all(map(times.is_time, values)):
+                spans[at] = [times.or_none(cell) for cell in self._columns.cells(at)]
+                is_clock = any(":" in cell for cell in values)
+                if is_clock or _SOUNDS_LIKE_A_TIME.search(self._table.keys[at]):
+                    self._doubt(at)
+                if at - 1 in spans and _rise(spans[at - 1], spans[at]):
+                    self._doubt(at - 1, at)
+
+    def _doubt(self, *positions: int) -> None:
+        for at in positions:
+            self._columns.doubts.setdefault(at, "if it holds times, call it start, end or time")
+
+    def _pairs(self) -> list[tuple[str, int, int]]:
+        found = []
+        for unit in START:
+            start, end = self._columns.find(START[unit]), self._columns.find(END[unit])
+            if start is None or end is None:
+                continue
+            if self._is_meant(start) and self._is_meant(end):
+                found.append((unit, start, end))
+        return found
+
+    def _is_meant(self, at: int) -> bool:
+        return self._table.keys[at] in _SURE or _mostly_times(self._columns.cells(at))
+
+    def _refuse_half_a_pair(self) -> None:
+        halves = [(names, "end") for names in START.values()] + [(END[SECONDS], "start")]
+        for names, missing in halves:
+            at = self._columns.find(names)
+            # Alone, a column such as "stop" may be a tag's.
+            if at is None or self._columns.holds_ticks(at):
+                continue
+            if self._table.keys[at] in _SURE or (
+                names is not START[SECONDS] and missing == "end" and self._is_meant(at)
+            ):
+                raise InputError(
+                    f"{self._table.where} has the column {self._columns.name(at)}, but none called "
+                    f"{missing} in the same unit. Give both times of each segment, or call the "
+                    "column time if it marks points."
+                )
+
+    def _refuse_minutes(self, start: int | None) -> None:
+        """Alone, 1.30 is unclear. Beside seconds that stay below 60, they are part of the time."""
+        for at in self._columns.free():
+            if not _MINUTES.fullmatch(self._table.keys[at]):
+                continue
+            minutes, seconds = (map(times.or_none, self._columns.cells(c)) for c in (at, start))
+            pairs = zip(minutes, seconds, strict=True)
+            if start is None or any((m or 0) >= 1 and (s or 0) < 59 for m, s in pairs):
+                raise InputError(
+                    f"{self._table.where}: {self._columns.name(at)} is not in seconds. Give "
+                    "columns called start and end, in seconds or hh:mm:ss.mmm."
+                )
+
+    def _warn_of_both(self, bounds: Sequence[Interval | None], at: int) -> None:
+        rows = zip(self._table.places, bounds, self._columns.cells(at), strict=True)
+        if both := [where for where, span, cell in rows if span and not fields.is_blank(cell)]:
+            _log.warning(
+                "A row with a start and an end is a segment, so its time is not used. There are "
+                "%d, and the first is %s.",
+                *(len(both), both[0]),
+            )
+
+    def _has_rate(self) -> bool:
+        at = self._table.position(FPS)
+        return bool(self._fps) or (at is not None and not self._columns.holds_ticks(at))
+
+    def _unit_of(self, positions: Sequence[int], cells: Sequence[Sequence[str]]) -> str:
+        """Whether plain numbers under headings with no unit are frames, as a stated rate hints."""
+        headings = [self._table.keys[at] for at in positions]
+        filled = [cell for column in cells for cell in column if cell]
+        if not (self._has_rate() and _NO_UNIT.issuperset(headings) and filled):
+            return SECONDS
+        if not all(map(times.is_plain, filled)):
+            return SECONDS
+        name = self._table.header[positions[0]]
+        remedy = f"Put the unit in the headings, as in '{name} (s)' or '{name} (frames)'."
+        numbers = times.read_times(self._table.places, *cells)
+        fraction = next((n for column in numbers for n in column if n and n % 1), None)
+        if self._fps and fraction:
+            raise InputError(
+                f"{self._table.where}: data.fps says that times are frames, but {fraction:g} is "
+                f"not a whole one. {remedy}"
+            )
+        if self._fps or fraction:
+            return SECONDS if fraction else FRAMES
+        # A column of rates may only describe the videos, so the times themselves must tell.
+        (lengths,) = times.read_times(self._table.places, self._table.column(tables.DURATION))
+        ends = zip(numbers[-1], lengths, strict=True)
+        if late := [end > length + 1 for end, length in ends if end and length]:
+            if 2 * sum(late) > len(late):
+                return FRAMES
+            if not any(late):
+                return SECONDS
+        firsts = numbers[0] if len(numbers) > 1 else [0.0] * len(numbers[0])
+        rows = zip(firsts, numbers[-1], self._stated_rates(), strict=True)
+        as_frames = [(end - (start or 0)) / rate for start, end, rate in rows if end and rate]
+        if "time" in headings[0] or statistics.median(as_frames or [0]) < _SHORTEST_ACTION_S:
+            return SECONDS
+        raise InputError(
+            f"{self._table.where} has a frame rate and whole numbers under {name!r}, which may be "
+            f"frames or seconds. {remedy}"
+        )
+
+    def _seconds(self, unit: str, at: int, *cells: Sequence[str]) -> list[Times]:
+        if unit == SECONDS:
+            return times.read_times(self._table.places, *cells)
+        rates: Sequence[float] = [1000.0] * len(self._table.rows)
+        if unit == FRAMES:
+            self._has_frames, rates = True, self._rates(at, cells[0])
+            self._columns.take("frame rate", self._table.position(FPS))
+        return times.read_counts(self._table.places, rates, *cells)
+
+    def _rates(self, at: int, cells: Sequence[str]) -> list[float]:
+        """Each row's rate, which is infinite where it has no count to divide."""
+        rates = self._stated_rates()
+        for where, cell, rate in zip(self._table.places, cells, rates, strict=True):
+            if rate is None and not fields.is_blank(cell):
+                raise InputError(
+                    f"{where}: {self._columns.name(at)} is not in seconds but in frames, of no "
+                    "stated rate. Give it in a column called fps, or set data.fps."
+                )
+        return [rate or math.inf for rate in rates]
+
+    def _stated_rates(self) -> Times:
+        """One row of a video is enough to state its rate."""
+        stated: dict[str, float] = {}
+        rows = zip(self._table.places, self._videos, self._table.column(FPS), strict=True)
+        for where, video, cell in rows:
+            if fields.is_blank(cell):
+                continue
+            if stated.setdefault(video, rate := _rate(cell, where)) != rate:
+                raise InputError(
+                    f"{where}: video {video!r} has the frame rate {rate:g}, but earlier "
+                    f"{stated[video]:g}. Give it one."
+                )
+        return [stated.get(video, self._fps or None) for video in self._videos]
+
+
+def _rate(cell: str, where: str) -> float:
+    number = re.fullmatch(r"(\d{1,6}(?:[.,]\d{1,20}|/[1-9]\d{0,5})?)\s*(?:fps)?", cell, re.I)
+    if not number or not (rate := float(fractions.Fraction(number[1].replace(",", ".")))):
+        raise InputError(f"{where}: {cell[:40]!r} is not a frame rate. Give one such as 29.97.")
+    return rate
+
+
+def _unless(bounds: Sequence[Interval | None], cells: Sequence[str]) -> list[str]:
+    """The cells of the rows that have no bounds yet."""
+    rows = zip(bounds, cells, strict=True)
+    return ["" if span or fields.is_blank(cell) else cell for span, cell in rows]
+
+
+def _mostly_times(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if not fields.is_blank(cell)]
+    return 2 * sum(map(times.is_time, filled)) >= len(filled)
+
+
+def _rise(starts: Times, ends: Times) -> bool:
+    pairs = zip(starts, ends, strict=True)
+    return all(start < end for start, end in pairs if start is not None and end is not None)
+
+
+def _bounds(where: str, start: float | None, end: float | None) -> Interval | None:
+    if start is not None and end is not None:
+        return start, end
+    if start is not None or end is not None:
+        raise InputError(f"{where} has only one of its start and end. Give both, or neither.")
+    return None
+
+
+def _measure_the_segments(lengths: Times, bounds: Sequence[Interval | None], slack: float) -> bool:
+    """Whether a duration column holds end minus start. From 0, that may be the video's too."""
+    pairs = [
+        (length, span) for length, span in zip(lengths, bounds, strict=True) if span and length
+    ]
+    return any(start for _, (start, _) in pairs) and all(
+        math.isclose(length, end - start, abs_tol=max(0.051, slack + 1e-5))
+        for length, (start, end) in pairs
+    )
