@@ -29,10 +29,12 @@ class Columns:
         self.roles: dict[int, str] = {}
         self.notes: dict[int, str] = {}
         self.doubts: dict[int, str] = {}
+        self._blank = {at for at in self.free() if not any(row[at] for row in table.rows)}
 
     def find(self, names: Sequence[str]) -> int | None:
-        """The column with the first of these headings, among those not yet taken."""
-        return self.table.position(names, without=self.roles)
+        """The column with the first of these headings that is not yet taken. Blank ones go last."""
+        at = self.table.position(names, without=self.roles.keys() | self._blank)
+        return self.table.position(names, without=self.roles) if at is None else at
 
     def take(self, role: str, at: int | None) -> list[str]:
         """The column's cells, which are all blank if there is no such column."""
@@ -82,7 +84,7 @@ class Columns:
         doubts = {at: "it has no heading" for at in unused if at and self.is_unnamed(at)}
         doubts |= self.doubts
         if unused:
-            notes = self.notes | doubts
+            notes = dict.fromkeys(self._blank, "blank") | self.notes | doubts
             names = (self.name(at) + (f" ({notes[at]})" if at in notes else "") for at in unused)
             level = logging.INFO if doubts.keys().isdisjoint(unused) else logging.WARNING
             _log.log(level, "%s: columns not used: %s.", self.table.where, ", ".join(names))

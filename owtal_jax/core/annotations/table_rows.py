@@ -14,8 +14,10 @@ SUBSET_FLAGS = {"train": ("is train", "is training"), "test": ("is test", "is te
 SUBSET_FLAGS["val"] = ("is val", "is validation")
 
 _SUBSET_NAMES = frozenset({"train", "val", "valid", "dev", "test", "eval", "holdout"})
-_OTHER_SUBSET = ("data split", "dataset split", "split name", "subset name", "train test")
-_OTHER_SUBSET += ("train test split", "dataset", "phase", "stage", "fold", "usage", "mode")
+_OTHER_SUBSET = (
+    *("data split", "dataset split", "split name", "subset name", "train test"),
+    *("train test split", "dataset", "phase", "stage", "fold", "usage", "mode"),
+)
 
 
 def read_entries(
@@ -39,7 +41,7 @@ def read_entries(
             where,
             file,
             bounds=span,
-            subset=None if fields.is_blank(subset) else fields.subset(subset, where),
+            subset=None if fields.is_blank(subset) else fields.subset(_whole(subset, where), where),
             duration_s=fields.duration(length, where),
             time_s=point,
             group=groups.in_cell(group, where),
@@ -53,7 +55,13 @@ def read_entries(
 def _file(cell: str, where: str) -> str:
     if not cell:
         raise InputError(f"{where} names no video. Give it on every row.")
-    return fields.composed(fields.unescaped(cell))
+    return fields.composed(fields.unescaped(_whole(cell, where)))
+
+
+def _whole(cell: str, where: str) -> str:
+    if cell.count('"') == 1 and '"' in (cell[0], cell[-1]) and not cell[-2:-1].isdigit():
+        raise InputError(f"{where}: {cell[:40]!r} has a stray quote. Remove it.")
+    return cell
 
 
 def _subsets_by_content(columns: Columns) -> list[str]:

@@ -21,7 +21,7 @@ _OTHER_UNITS = {
 
 
 def _spellings(*words: str) -> tuple[str, ...]:
-    forms = ("{}", "{} time", "{} timestamp", "{} ts", "{} at", "{} point", "{} position")
+    forms = ["{}", "{} time", "{} timestamp", "{} ts", "{} at", "{} point", "{} position"]
     forms += ("time {}", "timestamp {}", "t {}", "sec {}", "seconds {}")
     things = ("segment", "seg", "action", "event", "behavior", "behaviour", "moment", "label")
     forms += tuple(f"{thing} {{}}{time}" for thing in things for time in ("", " time"))
@@ -43,8 +43,10 @@ _FURTHER_STARTS = (*_spellings("start", "begin", "onset"), "starting time", "beg
 _FURTHER_STARTS += ("time from", "from time", "time in", "in point", "in time", "tmin")
 _FURTHER_ENDS = (*_spellings("end", "stop", "offset", "finish"), "ending time", "ending", "ended")
 _FURTHER_ENDS += ("time to", "to time", "time out", "out point", "out time", "tmax", "until")
-_POINTS = ("time", "timestamp", "time point", "point time", "event time", "point")
-_POINTS += ("moment", "instant", "at", "t")
+_POINTS = (
+    *("time", "timestamp", "time point", "point time", "event time", "point"),
+    *("moment", "instant", "at", "t"),
+)
 
 START = _by_unit((*_STARTS, *_FURTHER_STARTS), "first frame", "starting frame")
 END = _by_unit((*_ENDS, *_FURTHER_ENDS), "last frame", "ending frame")
@@ -89,7 +91,7 @@ class TimeColumns:
             for at, role in zip(pair, ("start", "end"), strict=True):
                 self._columns.take(f"{role} in {unit}", at)
             rows = zip(found, self._table.places, starts, ends, strict=True)
-            found = [span or _bounds(*row) for span, *row in rows]
+            found = [span or _bounds(where, start, end) for span, where, start, end in rows]
         return found
 
     def points(self, bounds: Sequence[Interval | None]) -> Times:
@@ -97,16 +99,17 @@ class TimeColumns:
         for unit, names in TIME.items():
             if (at := self._columns.find(names)) is None:
                 continue
-            cells = _unless(bounds, self._columns.cells(at))
+            if unit == SECONDS:
+                self._warn_of_both(bounds, at)
+            if not any(cells := _unless(bounds, self._columns.cells(at))):
+                continue
             if unit == FRAMES and not self._has_rate():
-                if any(cells):
-                    self._columns.doubts[at] = "frames are points only if data.fps gives their rate"
+                self._columns.doubts[at] = "frames are points only if data.fps gives their rate"
                 continue
             if not _mostly_times(cells):
                 stray = next(cell for cell in cells if cell and not times.is_time(cell))
                 self._columns.doubts[at] = f"{stray[:40]!r} is not a time, so no points are marked"
                 continue
-            self._warn_of_both(bounds, at)
             unit = self._unit_of([at], [cells]) if unit == SECONDS else unit
             self._columns.take(f"time in {unit}", at)
             return self._seconds(unit, at, cells)[0]
@@ -118,7 +121,7 @@ class TimeColumns:
             if (at := self._columns.find(names)) is None:
                 continue
             cells = self._columns.cells(at)
-            if unit != SECONDS and not _mostly_times(cells):
+            if not any(cells) or (unit != SECONDS and not _mostly_times(cells)):
                 continue
             if unit == FRAMES and not self._has_frames:
                 continue
@@ -169,10 +172,11 @@ class TimeColumns:
 
     def _refuse_half_a_pair(self) -> None:
         halves = [(names, "end") for names in START.values()] + [(END[SECONDS], "start")]
+        point = self._columns.find(TIME[MILLISECONDS])  # "Time in ms" is no "time in".
         for names, missing in halves:
             at = self._columns.find(names)
             # Alone, a column such as "stop" may be a tag's.
-            if at is None or self._columns.holds_ticks(at):
+            if at is None or at == point or self._columns.holds_ticks(at):
                 continue
             if self._table.keys[at] in _SURE or (
                 names is not START[SECONDS] and missing == "end" and self._is_meant(at)

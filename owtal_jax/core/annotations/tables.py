@@ -33,8 +33,8 @@ VIDEO = (
 
 
 def in_seconds(*headings: str) -> tuple[str, ...]:
-    units = ("", "s", "sec", "secs", "seconds", "hh:mm:ss", "hh:mm:ss.mmm", "mm:ss")
-    units += ("second", "in seconds", "in s")
+    units = ["", "s", "sec", "secs", "seconds", "second", "in seconds", "in s"]
+    units += ["hh:mm:ss", "hh:mm:ss.mmm", "mm:ss"]
     return tuple(f"{heading} {unit}".strip() for heading in headings for unit in units)
 
 
@@ -169,7 +169,7 @@ def _split(text: str, delimiter: str, where: str) -> Iterator[Line]:
             return
         if cells and cells[-1].endswith(_END):
             raise InputError(f"{place} opens a quote that is never closed. Close or remove it.")
-        if len(written) > 1 and not _is_well_quoted(written, cells, delimiter):
+        if '"' in written[0] and not _is_well_quoted(written, cells, delimiter):
             raise _stray_quote(place)
         # Joining files leaves their byte-order marks at the starts of lines.
         stripped = [cell.strip().strip("\ufeff\u200b") for cell in cells]
@@ -178,8 +178,14 @@ def _split(text: str, delimiter: str, where: str) -> Iterator[Line]:
 
 
 def _is_well_quoted(lines: list[str], cells: list[str], delimiter: str) -> bool:
-    """Whether each closing quote ends its cell, and no quote is a ditto mark at a line's end."""
-    if any(cell.lstrip(" ").startswith("\n") and delimiter in cell for cell in cells):
+    """Whether quotes that hold other cells or lines were meant to, and so end with their cell."""
+    held = [cell for cell in cells if delimiter in cell.replace(f"{delimiter} ", "")]
+    if len(lines) == 1 and not held:
+        return True
+    # A quote alone in its cell is a ditto mark, or closes nothing.
+    if cells[0] in held and cells[0].endswith("\n"):
+        return False
+    if any("\n" in cell and (cell[0] in ("\n", delimiter) or cell[-1] == "\t") for cell in held):
         return False
     tight = (re.sub(r'" +', '"', line) if delimiter != " " else line for line in lines)
     try:
@@ -205,7 +211,7 @@ def _refuse_swallowed_rows(body: list[Line], delimiter: str, width: int, is_spac
 
 def _stray_quote(where: str) -> InputError:
     return InputError(
-        f"{where} opens a quote that takes the next rows into one cell. Close or remove it, or "
+        f"{where} opens a quote that takes other cells or rows into one. Close or remove it, or "
         "write the cell on one line."
     )
 

@@ -30,28 +30,35 @@ def holds_a_tag(columns: Columns, label: int, reserved: Collection[int | None]) 
         return False
     table, style = columns.table, _style(columns, label)
     is_sure = table.keys[label] in _SURELY_LABELS
+    if style is None and (table.keys[label].startswith("label") or "rejected" in table.keys):
+        return False  # Nothing is labelled yet.
+    # Where a blank says no, a column that is all blank may be a tag's too.
+    says_no = not all(map(fields.tick, columns.values(label)))
     peers = [
         at
         for at in _ticks(columns, reserved)
-        if at != label and (own := _style(columns, at)) and style in (own, None)
-        if not (is_sure and (table.keys[at] in _OURS or table.keys[at] in _MEASURES))
+        if at != label and not (is_sure and table.keys[at] in _MEASURES)
+        if (
+            style in (own, None)
+            if (own := _style(columns, at))
+            else style and not says_no and table.keys[at] not in _NO_SLIPS
+        )
     ]
-    if style is None:  # Nothing is labelled yet, or else nothing has this tag.
-        return bool(peers) and not is_sure and "rejected" not in table.keys
     if _may_be_first_second(columns, peers):
         peers = [at for at in peers if table.keys[at] not in _BOUNDS]
     if peers and is_sure:
         raise InputError(
-            f"{table.where}: {columns.name(label)} holds only ticks, like "
+            f"{table.where}: {columns.name(label)} holds no more than ticks, like "
             f"{some(map(columns.name, peers), 3)}, so it may name classes or be one of the tags. "
             "Rename it if it is a tag, or else give the classes names."
         )
-    if not peers and not is_sure and style != "marks":
+    is_tag = bool(peers) or (style == "marks" and not is_sure)
+    if style and not (is_tag or is_sure):
         _log.warning(
             "%s: the classes are %s. If they are ticks for one tag, give its column another name.",
             *(table.where, some(map(repr, sorted(columns.values(label))))),
         )
-    return bool(peers) or (style == "marks" and not is_sure)
+    return is_tag
 
 
 def take_tags(columns: Columns, reserved: Collection[int | None]) -> dict[int, str]:

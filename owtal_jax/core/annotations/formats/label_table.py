@@ -29,6 +29,7 @@ LABEL = (
 FULLY_CHECKED = "fully_checked"
 REJECTED = "rejected"
 
+_FIRST_LABEL = tuple(f"{heading} 1" for heading in LABEL)
 _BOUNDS = (table_rows.START, table_rows.END)
 # How our own detections and summaries begin. Each of their cells is one class, whatever it holds.
 _OWN_HEADERS = (
@@ -48,7 +49,7 @@ def read(path: epath.Path, group_by: str | None = None, fps: float | None = None
     source = tables.Source(path)
     if source.has(boris.COLUMNS):
         return boris.read(source, group_by)
-    wanted: tables.Columns = {"video": tables.VIDEO, "label": LABEL}
+    wanted: tables.Columns = {"video": tables.VIDEO, "label": (*LABEL, *_FIRST_LABEL)}
     table = source.table(wanted if source.has(wanted) else {"video": tables.VIDEO})
     if not table.rows:
         return []
@@ -105,10 +106,10 @@ def _with_a_row_for_each_segment(table: tables.Table) -> tables.Table:
                 f"{where}: {cell[:60]!r} is not a list of 'class start end', as other cells of its "
                 "column are. Correct it, or give the table columns called start and end."
             )
-        for triple in parsed.get(cell) or [()]:
+        for triple in parsed.get(cell) or [None]:
             places.append(where)
             rows.append(row + [""] * (len(header) - len(row)))
-            for position, part in zip((at, *bounds), triple, strict=False):
+            for position, part in zip((at, *bounds), triple or (), strict=False):
                 rows[-1][position] = part
             if len(rows) * len(header) > tables.MAX_CELLS:
                 raise InputError(f"{where}: the segments fill over {tables.MAX_CELLS:,} cells.")
