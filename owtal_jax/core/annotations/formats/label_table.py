@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 
 from etils import epath
 
@@ -106,10 +107,11 @@ def _with_a_row_for_each_segment(table: tables.Table) -> tables.Table:
                 f"{where}: {cell[:60]!r} is not a list of 'class start end', as other cells of its "
                 "column are. Correct it, or give the table columns called start and end."
             )
-        for triple in parsed.get(cell) or [None]:
+        segments: Sequence[tuple[str, ...]] = parsed.get(cell) or [()]
+        for triple in segments:
             places.append(where)
             rows.append(row + [""] * (len(header) - len(row)))
-            for position, part in zip((at, *bounds), triple or (), strict=False):
+            for position, part in zip((at, *bounds), triple, strict=False):
                 rows[-1][position] = part
             if len(rows) * len(header) > tables.MAX_CELLS:
                 raise InputError(f"{where}: the segments fill over {tables.MAX_CELLS:,} cells.")
@@ -154,6 +156,11 @@ def _named(columns: Columns, named: list[int]) -> list[list[str]]:
             *(table.where, some(odd)),
         )
     return labels
+
+
+def _split(cell: str, where: str) -> list[str]:
+    """One cell's labels, for the review page."""
+    return label_cells.read_column([where], [cell])[0]
 
 
 def _ticked(columns: Columns, reserved: set[int | None]) -> list[list[str]]:
