@@ -97,7 +97,7 @@ class FeatureSpec:
         if not usual and len(self.scale) > 1:
             squares = np.square(self.offset, dtype=float) + np.square(self.scale, dtype=float) ** -1
             usual = self._magnitudes(squares[:width])
-        own = self._magnitudes(np.square(rows, dtype=float).mean(axis=0))
+        own = self._magnitudes(_mean_squares(rows))
         for stream, (found, wanted) in enumerate(zip(own, usual, strict=False), 1):
             if wanted and not wanted / _OTHER_SCALE < found < wanted * _OTHER_SCALE:
                 return (
@@ -114,7 +114,7 @@ class FeatureSpec:
         self, scale: float, videos: Iterable[Float[np.ndarray, "T stored"]] = ()
     ) -> "FeatureSpec":
         """With one scale for all channels, and the magnitudes of these videos."""
-        squares = [np.square(video, dtype=float).mean(axis=0) for video in videos]
+        squares = list(map(_mean_squares, videos))
         magnitudes = self._magnitudes(np.mean(squares, axis=0)) if squares else ()
         return dataclasses.replace(self, scale=np.full(1, scale, "f4"), magnitudes=magnitudes)
 
@@ -147,3 +147,8 @@ class FeatureSpec:
     @classmethod
     def restore(cls, description: Mapping[str, Any], arrays: Mapping[str, Any]) -> "FeatureSpec":
         return cls(**msgspec.convert(description, FeatureDescription), **arrays)
+
+
+def _mean_squares(rows: Float[np.ndarray, "T D"]) -> Float[np.ndarray, " D"]:
+    """In float64, without a copy of a long video."""
+    return np.einsum("td,td->d", rows, rows, dtype=float) / len(rows)

@@ -89,8 +89,10 @@ def test_bad_pickles(tmp_path, saved, message):
         (
             "scorer,s,s,s\nbodyparts,ear,ear,ear\ncoords,x,y,likelihood\n",
             "{n},{a},{b},{c}",
-            "coords",
+            "scorer bodyparts coords",
         ),
+        ("sep=,\n", "{a},{b},{c}\n  ", None),
+        ("frame,x,y,z\n,m,m,m\n", "{n},{a},{b},{c}", "frame"),
         ("who,x,y,z\n", "ann,{a},{b},{c}", "who"),
     ],
 )

@@ -80,13 +80,10 @@ def _read(path: pathlib.Path) -> tuple[list[str], Float[np.ndarray, "T D"]]:
                 f"{path}, line {number}: {len(cells)} cells, but line {body[0][0]} has {width}. "
                 "Give every row the same channels."
             )
-    names = [name.strip() for name in lines[start - 1][1]] if start else []
-    if names and len(names) == width - 1:  # R gives its row names no heading.
-        names.insert(0, "")
-    if names and len(names) != width:
-        raise InputError(f"{path} has {len(names)} headings over {width} columns. Give each one.")
     columns = list(zip(*(cells for _, cells in body), strict=True))
-    kept = [at for at in range(width) if _is_channel(at, names, columns[at])]
+    headings = _headings(path, lines[:start], columns)
+    names = [" ".join(filter(None, own)) for own in zip(*headings, strict=True)]
+    kept = [at for at in range(width) if _is_channel(at, [h[at] for h in headings], columns[at])]
     if not kept:
         raise InputError(f"{path} has no column of features. Give a column for each channel.")
     ignored = sorted(set(range(width)).difference(kept))
@@ -112,7 +109,7 @@ def _lines(path: pathlib.Path) -> list[Line]:
     last = text.rstrip().rpartition("\n")[2]
     delimiter = next((mark for mark in "\t;, " if mark in last.strip()), ",")
     table = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    lines = [(table.line_num, cells) for cells in table if cells]
+    lines = [(table.line_num, cells) for cells in table if len(cells) > 1 or "".join(cells).strip()]
     # Between rows, a line of empty cells is a row without values, and must not shift the times.
     filled = [at for at, (_, cells) in enumerate(lines) if "".join(cells).strip()]
     lines = lines[filled[0] : filled[-1] + 1] if filled else []
@@ -138,16 +135,32 @@ def _first_row(lines: list[Line]) -> int:
     return len(lines)
 
 
-def _is_channel(position: int, names: list[str], cells: Sequence[str]) -> bool:
-    if names and _NOT_A_CHANNEL.fullmatch(_plain(names[position])):
+def _headings(
+    path: pathlib.Path, lines: list[Line], columns: Sequence[Sequence[str]]
+) -> list[list[str]]:
+    """Those of the first lines that head every column. Any above them are titles."""
+    rows, width = [[cell.strip() for cell in cells] for _, cells in lines], len(columns)
+    if rows and len(rows[-1]) == width - 1 and _is_index(columns[0]):
+        rows[-1].insert(0, "")  # R gives its row names no heading.
+    if rows and len(rows[-1]) != width and sum(map(bool, rows[-1])) > 1:
+        raise InputError(
+            f"{path} has {len(rows[-1])} headings over {width} columns. Give each one."
+        )
+    return [row for row in rows if len(row) == width]
+
+
+def _is_channel(position: int, headings: list[str], cells: Sequence[str]) -> bool:
+    if any(_NOT_A_CHANNEL.fullmatch(_plain(heading)) for heading in headings):
         return False
-    if names and position == 0 and not names[0]:  # The index of a data frame.
+    if position == 0 and not any(headings) and (headings or (len(cells) > 2 and _is_index(cells))):
         return False
-    if not names and position == 0 and len(cells) > 2:  # It may number the rows.
-        counts = (list(map(str, range(first, first + len(cells)))) for first in (0, 1))
-        if list(cells) in counts:
-            return False
     return any(map(_is_number, cells)) or not all(map(str.strip, cells))
+
+
+def _is_index(cells: Sequence[str]) -> bool:
+    """Whether a column numbers the rows, or names them."""
+    counts = ([*map(str, range(first, first + len(cells)))] for first in (0, 1))
+    return [cell.strip() for cell in cells] in counts or not any(map(_is_number, cells))
 
 
 def _plain(name: str) -> str:
