@@ -96,6 +96,7 @@ def test_only_broadcasts_lose_the_features_that_an_earlier_release_cached(tmp_pa
     [
         ("a.h264", "libx264", {}),
         ("a.264", "libx264", {"rate": 10, "times": range(20)}),
+        ("a.vob", "mpeg2video", {}),
         ("a.m2v", "mpeg2video", {}),
         ("a.mjpeg", "mjpeg", {"pixels": "yuvj420p"}),
         ("a.ASF", "wmv2", {"form": "asf"}),

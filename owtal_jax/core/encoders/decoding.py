@@ -79,9 +79,8 @@ def _measured_s(path: pathlib.Path, _size: int, _changed_ns: int) -> float:
         clock = clocks.Clock(container)
         for _ in clock.packets():
             pass
-        if not clock.has_jumped:
-            return _declared_s(container)
-        return clock.reached_s - (container.start_time or 0) / 1e6
+        measured_s = clock.reached_s - (container.start_time or 0) / 1e6
+        return measured_s if clock.has_jumped else max(measured_s, _declared_s(container))
 
 
 def is_video(path: pathlib.Path) -> bool:
