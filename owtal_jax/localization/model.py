@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NotRequired, TypedDict
@@ -12,11 +13,13 @@ import msgspec
 import numpy as np
 from jaxtyping import Array
 
+from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.config.registry import Choice
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureDescription, FeatureSpec
 from owtal_jax.core.layers.batch import Batch, Terms, Variables
 from owtal_jax.core.layers.noise import Noise
+from owtal_jax.core.runtime import fitting
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.inference import Inference, Lengths, Read
 from owtal_jax.core.storage import files
@@ -27,6 +30,8 @@ from owtal_jax.localization.decoding import decision
 from owtal_jax.localization.models.base import Analysis, Arrays, Method, Shape, Snippets
 from owtal_jax.localization.models.lessons import Lessons
 from owtal_jax.localization.types import VideoPrediction
+
+logger = logging.getLogger(__name__)
 
 
 def build_method(backbone: tuple[str, Any], method: tuple[str, Any], shape: Shape) -> Method:
@@ -41,8 +46,9 @@ class _Description(TypedDict):
     backbone: Choice
     method: Choice
     classes: tuple[str, ...]
-    median_rows: int
+    median_rows: Annotated[int, msgspec.Meta(ge=1, lt=1 << 31)]
     networks: Annotated[int, msgspec.Meta(ge=1)]
+    threshold: NotRequired[float | None]
     closed_set: bool
     features: FeatureDescription
     notes: tuple[str, ...]
@@ -141,6 +147,16 @@ class Model:
     @classmethod
     def load(cls, folder: files.PathLike, trust: Sequence[type | str] = ()) -> "Model":
         saved = SavedModel.load(folder, TASK, _Description)
+        with fitting.blaming(saved.edited):
+            model = cls._restore(saved, trust)
+            if saved.edited:
+                _check_entries(model, saved)
+            if saved.edited and not any(":" in name for name in model.names.values()):
+                _try_out(model)  # A user's own class may need inputs that the trial lacks.
+        return model
+
+    @classmethod
+    def _restore(cls, saved: SavedModel, trust: Sequence[type | str]) -> "Model":
         stored, arrays = saved.description, saved.arrays
         features = FeatureSpec.restore(stored["features"], arrays["features"])
         shape = Shape(stored["classes"], features.stream_widths, stored["median_rows"])
@@ -157,6 +173,55 @@ class Model:
             notes=stored["notes"],
             lessons=Lessons(**arrays["lessons"]) if is_taught else None,
         )
+
+
+def _check_entries(model: Model, saved: SavedModel) -> None:
+    stored, names = saved.description, model.classes
+    fitting.check_features(model.features)
+    fitting.require(
+        len({*filter(str.strip, names)} - {UNKNOWN}) == len(names),
+        f"its classes must be distinct names other than {UNKNOWN!r}",
+    )
+    networks = sum(name.startswith("network") for name in saved.arrays)
+    fitting.require(
+        networks == len(model.stages), f"networks is {len(model.stages)}, but files has {networks}"
+    )
+    fitting.require(
+        ("lessons" in saved.arrays) == bool(model.lessons),
+        "files has lessons, which format_version 1 cannot",
+    )
+    taught = int((model.lessons.taught >= len(stored["classes"])).sum()) if model.lessons else 0
+    named = len(names) - len(stored["classes"])
+    fitting.require(named == taught, f"taught_classes names {named}, but {taught} were taught")
+    own = float(model.calibration.get("threshold", decision.NEVER))
+    if (shown := stored.get("threshold")) is not None and not math.isclose(shown, own):
+        logger.warning(
+            "%s: threshold is only a record, and the model's own is used. To change what counts "
+            "as unknown, give --unknown.",
+            saved.edited,
+        )
+
+
+def _try_out(model: Model) -> None:
+    """Traces each network, and decodes outputs of the last one's shapes."""
+    analysis = [_trial_analysis(model, stage) for stage in range(len(model.stages))][-1]
+    if model.lessons:
+        rows = np.ones((fitting.ROWS, model.features.width), np.float32)
+        analysis = dataclasses.replace(analysis, taught=model.lessons.chances(rows, model.features))
+    model.decode(analysis, Timebase.of(fitting.ROWS, 1.0, None, ""))
+
+
+def _trial_analysis(model: Model, stage: int) -> Analysis:
+    network, variables = Network(model.method, stage), model.stages[stage]
+    proposals = np.zeros((0, 4)) if stage else None
+    example = network.backbone.view(0, fitting.ROWS, proposals, calibrating=False)
+    head_state = variables.get("state", {}).get("head", {})
+    outputs = fitting.trial_outputs(
+        network.outputs,
+        lambda batch: network.init(jax.random.key(0), batch, head_state)[0],
+        *(variables, example, len(example.rows), model.features.width),
+    )
+    return Analysis(fitting.ROWS, **outputs, proposals=proposals)
 
 
 class _BackboneWithHead(nn.Module):

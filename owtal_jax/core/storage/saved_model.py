@@ -1,6 +1,7 @@
 """The `model/` folder: model.json, and the safetensors files that it lists."""
 
 import dataclasses
+import json
 import re
 from collections.abc import Mapping
 from typing import Any, NoReturn, TypedDict
@@ -19,6 +20,8 @@ from owtal_jax.core.storage import files
 FORMAT_VERSION = 3
 WITH_LESSONS, WITH_OFFSET = 2, 3
 
+_CHECKSUM = "checksum"  # Of the rest of model.json.
+
 
 class _Header(TypedDict):
     task: str
@@ -27,12 +30,17 @@ class _Header(TypedDict):
 
 @dataclasses.dataclass(frozen=True)
 class SavedModel:
-    """A task's description of its model as JSON values, and named trees of arrays."""
+    """A task's description of its model as JSON values, and named trees of arrays.
+
+    Attributes:
+        edited: The model.json that was read, unless its checksum shows that it is as it was saved.
+    """
 
     task: str
     description: Mapping[str, Any]
     arrays: Mapping[str, Any]
     version: int = 1
+    edited: epath.Path | None = None
 
     def save(self, path: files.PathLike) -> None:
         """Writes the model. One that is already there stays whole until the new one is."""
@@ -44,7 +52,8 @@ class SavedModel:
             names[name] = f"{name}-{files.digest(data, 12)}.safetensors"
             files.write_bytes(folder / names[name], data)
         header = {"format_version": self.version, "task": self.task, "files": names}
-        files.write_json(folder / "model.json", header | dict(self.description))
+        stored = header | dict(self.description)
+        files.write_json(folder / "model.json", stored | {_CHECKSUM: _checksum(stored)})
         for file in folder.glob("*.safetensors"):
             earlier = re.fullmatch(r"(\w+)-[0-9a-f]{12}", file.stem)
             if earlier and names.get(earlier[1], file.name) != file.name:
@@ -70,23 +79,32 @@ class SavedModel:
         files.check_format_version(version, FORMAT_VERSION, path)
         header = _checked(stored, _Header, path)
         if (found := header["task"]) != task:
+            if found not in ("owtal_jax", "grounding_jax"):
+                raise InputError(f"{path} has the task {found!r}, but {task!r} is needed here.")
             raise InputError(f"{folder} is a model for {found}; use `python -m {found}.predict`.")
 
         class Arrays(dict[str, Any]):
             def __missing__(self, name: str) -> NoReturn:
                 raise InputError(f"{path} lists no file for {name}. Copy the model again.")
 
-        paths = {
-            name: path.parent / epath.Path(file).name for name, file in header["files"].items()
-        }
+        paths = {}
+        for name, file in header["files"].items():
+            if not re.fullmatch(rf"(.*/)?{re.escape(name)}-[0-9a-f]{{12}}\.safetensors", file):
+                raise InputError(f"{path} lists {file!r} for {name}. Copy the model again.")
+            paths[name] = path.parent / file.rpartition("/")[2]
         arrays = Arrays({name: _read_arrays(file) for name, file in paths.items()})
-        return cls(task, _checked(stored, schema, path), arrays, stored["format_version"])
+        edited = None if stored.pop(_CHECKSUM, None) == _checksum(stored) else path
+        return cls(task, _checked(stored, schema, path), arrays, stored["format_version"], edited)
+
+
+def _checksum(stored: Mapping[str, Any]) -> str:
+    return files.digest(json.dumps(stored).encode())
 
 
 def _checked(stored: Any, schema: Any, path: epath.Path) -> Any:
     try:
         return msgspec.convert(stored, schema)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(
             f"{path} has a missing or wrong entry: {error}. Copy the model again."
         ) from error
