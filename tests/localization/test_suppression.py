@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from owtal_jax.localization.decoding import suppression
 from owtal_jax.localization.decoding.proposals import CO2NET_THRESHOLDS, threshold_runs
-from owtal_jax.localization.decoding.suppression import hard_nms, soft_nms
+from owtal_jax.localization.decoding.suppression import hard_nms, soft_nms, soft_nms_rows
 
 SPANS = st.lists(st.tuples(st.integers(0, 30), st.integers(1, 12)), max_size=25)
 
@@ -42,6 +43,25 @@ def test_hard_nms_equals_the_plain_loop(spans, threshold, pad):
         if all(overlap(bounds[i], bounds[k], pad) < threshold for k in kept):
             kept.append(i)
     assert hard_nms(bounds, scores, threshold, pad).tolist() == kept
+
+
+@given(SPANS, st.integers(0, 1000))
+def test_classes_together_score_as_each_does_alone(spans, seed):
+    bounds = as_bounds(spans)
+    scores = np.random.default_rng(seed).integers(-3, 4, (9, len(spans))) / 3  # With ties.
+    alone = [soft_nms(bounds, row) for row in scores]
+    np.testing.assert_array_equal(soft_nms_rows(bounds, scores), alone)
+
+
+def test_crowded_proposals_score_as_sparse_ones_do(monkeypatch):
+    rng = np.random.default_rng(0)
+    bounds, scores = rng.uniform(0, 50, (400, 2)).cumsum(axis=1), rng.normal(size=400).round(1)
+    monkeypatch.setattr(suppression, "_NEIGHBOURS_PER_STEP", math.inf)
+    wanted = soft_nms(bounds, scores)
+    monkeypatch.setattr(suppression, "_NEIGHBOURS_PER_STEP", 0)
+    np.testing.assert_array_equal(soft_nms(bounds, scores), wanted)
+    floored = soft_nms(bounds, scores, floor=0.01)
+    np.testing.assert_array_equal(np.maximum(floored, 0.01), np.maximum(wanted, 0.01))
 
 
 def test_a_negative_duplicate_stays_and_rises():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
-from owtal_jax.localization.decoding.suppression import soft_nms
+from owtal_jax.localization.decoding.suppression import soft_nms_rows
 from owtal_jax.localization.types import Detections
 
 CO2NET_THRESHOLDS = np.linspace(0.1, 0.9, 10)
@@ -54,11 +54,14 @@ def co2net_proposals(
     runs = threshold_runs(attention, CO2NET_THRESHOLDS)
     bounds = runs.astype(np.float64)
 
-    def detect(label: int) -> Detections:
+    def scored(label: int) -> Float[np.ndarray, " N"]:
         is_known = label < len(class_scores)
         curve = attention * activations[:, label] if is_known else attention
         video_score = float(class_scores[label] if is_known else novelty)
-        scores = contrast(curve, runs, CO2NET_MARGIN_DIVISOR) + VIDEO_SCORE_WEIGHT * video_score
-        return Detections(np.full(len(runs), label), bounds, soft_nms(bounds, scores))
+        return contrast(curve, runs, CO2NET_MARGIN_DIVISOR) + VIDEO_SCORE_WEIGHT * video_score
 
-    return Detections.join([detect(label) for label in chosen])
+    scores = np.reshape([scored(label) for label in chosen], (len(chosen), len(runs)))
+    labels = np.repeat(np.array(chosen, int), len(runs))
+    return Detections(
+        labels, np.tile(bounds, (len(chosen), 1)), soft_nms_rows(bounds, scores).ravel()
+    )

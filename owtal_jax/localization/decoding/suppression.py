@@ -8,22 +8,100 @@ from jaxtyping import Bool, Float, Int
 from owtal_jax.core import intervals
 from owtal_jax.localization.types import Detections
 
+# A step in NumPy takes as long as this many neighbours do in Python, and one more for each
+# _SCANNED_PER_NEIGHBOUR proposals.
+_NEIGHBOURS_PER_STEP, _SCANNED_PER_NEIGHBOUR = 100, 200
+_FEWEST_ROWS_TOGETHER, _MOST_IN_A_CHAIN = 8, 500
+
 
 def soft_nms(
     bounds: Float[np.ndarray, "N 2"],
     scores: Float[np.ndarray, " N"],
     width: float = 0.3,
     pad: float = 1.0,
+    floor: float = -np.inf,
 ) -> Float[np.ndarray, " N"]:
     """Gaussian soft-NMS (Bodla et al., 2017) as CO2-Net runs it; new scores, in the given order.
 
     The best remaining proposal is emitted and multiplies the others' scores by exp(−IoU²/width),
     with `pad` added to each length. Nothing is pruned: duplicates stay and negative scores rise.
-    Time and memory grow with the overlapping pairs: for runs of k thresholds, under k a proposal.
+    Time grows with the overlapping pairs: for runs of k thresholds, under k a proposal.
+
+    Args:
+        floor: A positive score at or below which the caller drops proposals. Their scores may
+            then be lowered no further, which saves time and changes no other.
     """
-    padded = _padded(bounds, pad)
+    padded, count = _padded(bounds, pad), len(bounds)
+    pairs = 2 * _later_overlaps(padded[np.argsort(padded[:, 0])]).sum()
+    if pairs > count * (_NEIGHBOURS_PER_STEP + count / _SCANNED_PER_NEIGHBOUR):
+        return _by_scanning(padded, scores, width, floor)
+    return _by_neighbours(padded, scores, width)
+
+
+def soft_nms_rows(
+    bounds: Float[np.ndarray, "N 2"],
+    scores: Float[np.ndarray, "C N"],
+    width: float = 0.3,
+    pad: float = 1.0,
+) -> Float[np.ndarray, "C N"]:
+    """`soft_nms` of each row of scores, for classes that share their proposals."""
+    padded, new = _padded(bounds, pad), np.array(scores, np.float64)
+    is_few = len(new) < _FEWEST_ROWS_TOGETHER
+    for chain in [np.arange(len(padded))] if is_few else _chains(padded):
+        if is_few or len(chain) > _MOST_IN_A_CHAIN:
+            for row in new:
+                row[chain] = soft_nms(bounds[chain], row[chain], width, pad)
+        else:
+            new[:, chain] = _in_step(padded[chain], new[:, chain], width)
+    return new
+
+
+def _chains(bounds: Float[np.ndarray, "N 2"]) -> list[Int[np.ndarray, " M"]]:
+    """The proposals' indices, rising, in groups that have no overlap with each other."""
+    by_start = np.argsort(bounds[:, 0])
+    start, end = bounds[by_start].T
+    gaps = np.flatnonzero(start[1:] >= np.maximum.accumulate(end)[:-1])
+    return [np.sort(chain) for chain in np.split(by_start, gaps + 1)]
+
+
+def _decay(one: np.ndarray, other: np.ndarray, width: float) -> np.ndarray:
+    return np.exp(-(intervals.iou(one, other) ** 2) / width)
+
+
+def _in_step(
+    padded: Float[np.ndarray, "N 2"], scores: Float[np.ndarray, "C N"], width: float
+) -> Float[np.ndarray, "C N"]:
+    """Every row emits its best proposal at once."""
+    decay, rows = _decay(padded[:, None], padded, width), np.arange(len(scores))
+    is_waiting, current = np.ones(scores.shape, bool), scores.copy()
+    for _ in padded:
+        best = np.where(is_waiting, current, -np.inf).argmax(axis=1)
+        is_waiting[rows, best] = False
+        np.multiply(current, decay[best], out=current, where=is_waiting)
+    return current
+
+
+def _by_scanning(
+    padded: Float[np.ndarray, "N 2"], scores: Float[np.ndarray, " N"], width: float, floor: float
+) -> Float[np.ndarray, " N"]:
+    """Stores no pairs, of which the proposals of many classes together have millions."""
+    waiting, emitted = np.array(scores, np.float64), np.full(len(padded), -np.inf)
+    start, end = padded.T.copy()
+    for _ in padded:
+        if waiting[best := waiting.argmax()] <= floor:
+            break
+        emitted[best], waiting[best], start[best] = waiting[best], -np.inf, np.inf
+        near = np.flatnonzero((start < end[best]) & (end > padded[best, 0]))
+        waiting[near] *= _decay(padded[best], padded[near], width)
+        start[near[waiting[near] <= floor]] = np.inf
+    return np.maximum(emitted, waiting)
+
+
+def _by_neighbours(
+    padded: Float[np.ndarray, "N 2"], scores: Float[np.ndarray, " N"], width: float
+) -> Float[np.ndarray, " N"]:
     source, target = _overlapping(padded)
-    decay = np.exp(-(intervals.iou(padded[source], padded[target]) ** 2) / width)
+    decay = _decay(padded[source], padded[target], width)
     offsets = np.searchsorted(source, np.arange(len(padded) + 1)).tolist()
     # A memoryview yields Python numbers as fast as a list does, without holding them all.
     neighbours, factors = target.data, decay.data
@@ -96,15 +174,19 @@ def _padded(bounds: Float[np.ndarray, "N 2"], pad: float) -> Float[np.ndarray, "
     return np.asarray(bounds, np.float64) + np.array([0.0, pad])
 
 
+def _later_overlaps(by_start: Float[np.ndarray, "N 2"]) -> Int[np.ndarray, " N"]:
+    """How many of the following proposals start before each one ends."""
+    start, end = by_start.T
+    return np.maximum(np.searchsorted(start, end) - np.arange(len(start)) - 1, 0)
+
+
 def _overlapping(
     bounds: Float[np.ndarray, "N 2"],
 ) -> tuple[Int[np.ndarray, " E"], Int[np.ndarray, " E"]]:
     """Every overlapping pair, in both directions, sorted by its first index."""
     by_start = np.argsort(bounds[:, 0])
-    start, end = bounds[by_start].T
-    position = np.arange(len(bounds))
-    counts = np.maximum(np.searchsorted(start, end) - position - 1, 0)
-    earlier = np.repeat(position, counts)
+    counts = _later_overlaps(bounds[by_start])
+    earlier = np.repeat(np.arange(len(bounds)), counts)
     later = earlier + 1 + np.arange(len(earlier)) - np.repeat(np.cumsum(counts) - counts, counts)
     source = by_start[np.concatenate([earlier, later])]
     target = by_start[np.concatenate([later, earlier])]

@@ -34,7 +34,7 @@ _LENGTH_BUMPS = np.exp(-2 * np.square(_OCTAVES - np.arange(0, _OCTAVES[-1] + 0.5
 class SpanOptions:
     width: int = setting(48, at_least=2)
     blocks: int = setting(3, at_least=0, below=11)
-    members: int = setting(3, at_least=1)
+    members: int = setting(3, at_least=1, below=1000)
     dropout: float = setting(0.25, at_least=0, below=1)
     context_rows: int = setting(160, at_least=1)
     learning_rate: float = setting(3e-3, above=0)

@@ -51,7 +51,8 @@ def segments(curve: Curve, label: int, smoothing: float) -> Detections:
 def suppressed(found: Detections) -> Detections:
     """Lowers the score of each segment that repeats a better one."""
     found = found[found.score > LEAST_SCORE]
-    found = Detections(found.label, found.bounds, soft_nms(found.bounds, found.score, *NMS))
+    scores = soft_nms(found.bounds, found.score, *NMS, floor=LEAST_SCORE)
+    found = Detections(found.label, found.bounds, scores)
     return found[found.score > LEAST_SCORE]
 
 
