@@ -33,7 +33,8 @@ def soft_nms(
     """
     padded, count = _padded(bounds, pad), len(bounds)
     pairs = 2 * _later_overlaps(padded[np.argsort(padded[:, 0])]).sum()
-    if pairs > count * (_NEIGHBOURS_PER_STEP + count / _SCANNED_PER_NEIGHBOUR):
+    steps = count / 4 if floor > 0 else count  # In a crowd, most soon fall to the floor.
+    if pairs > steps * (_NEIGHBOURS_PER_STEP + count / _SCANNED_PER_NEIGHBOUR):
         return _by_scanning(padded, scores, width, floor)
     return _by_neighbours(padded, scores, width)
 
