@@ -14,7 +14,7 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.language.lines import read_lines
 from owtal_jax.core.presentation.outputs import webvtt
 from owtal_jax.core.presentation.outputs.spans import VideoSpans
-from owtal_jax.core.storage import files
+from owtal_jax.core.storage import files, guards
 
 NOT_UTF8 = os.fsdecode(b"caf\xe9")
 
@@ -76,6 +76,11 @@ def test_readers_that_need_a_stored_file_say_so(read, tmp_path):
 def test_a_name_that_is_not_utf8_survives_json(tmp_path):
     files.write_json(path := tmp_path / f"{NOT_UTF8}.json", {NOT_UTF8: "é"})
     assert files.read_json(path) == {NOT_UTF8: "é"}
+
+
+def test_a_workdir_that_is_not_utf8_is_refused_before_training(tmp_path):
+    with pytest.raises(InputError, match="is not UTF-8"):
+        guards.check_workdir(files.open_path(tmp_path / NOT_UTF8 / "run"))
 
 
 def test_every_video_gets_a_track_whatever_its_name(tmp_path):

@@ -48,6 +48,11 @@ def input_paths(config: Mapping[str, Any]) -> list[str]:
 
 def check_workdir(folder: epath.Path, inputs: Iterable[str] = ()) -> None:
     """Refuses a folder in which a run would replace one of its inputs, or what it did not write."""
+    if any("\ud800" <= letter <= "\udfff" for letter in os.fspath(_resolved(folder))):
+        raise InputError(
+            f"The path {_resolved(folder)} is not UTF-8, which checkpoints need. "
+            "Rename the folder, or use another --workdir."
+        )
     entries = {_resolved(folder) / name for name in RUN_ENTRIES}
     for path in inputs:
         if entries & {_resolved(path), *_resolved(path).parents}:
