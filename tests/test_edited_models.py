@@ -52,7 +52,7 @@ def test_no_key_may_be_retyped_nor_a_needed_one_removed(name, tmp_path):
         (TAUGHT, "classes", ["jump"]),
         (TAUGHT, "classes", ["jump", "bow"]),
         (TAUGHT, "taught_classes", ["bow", "nod"]),
-        (TAUGHT, "format_version", 1),
+        (CELL, "format_version", 2),
         (TAUGHT, "networks", 1),
         (TAUGHT, "median_rows", 0),
         (TAUGHT, "features.with_change", False),

@@ -188,7 +188,7 @@ def _check_entries(model: Model, saved: SavedModel) -> None:
     )
     fitting.require(
         ("lessons" in saved.arrays) == bool(model.lessons),
-        "files has lessons, which format_version 1 cannot",
+        "files has lessons, but taught_classes is missing",
     )
     taught = int((model.lessons.taught >= len(stored["classes"])).sum()) if model.lessons else 0
     named = len(names) - len(stored["classes"])

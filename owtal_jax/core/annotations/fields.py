@@ -104,7 +104,7 @@ def is_ambiguous(label: str) -> bool:
 
 
 def read_json(path: files.PathLike) -> Any:
-    return files.parse_json(files.read_text(path), str(path), unique_keys=True)
+    return files.read_json(path)
 
 
 def text_of(path: epath.Path) -> str:
@@ -136,7 +136,7 @@ def json_lines(path: files.PathLike) -> Iterator[tuple[str, int | str, dict[str,
     """The place, qid and object of each line. No qid may come twice, even as 7 and "7"."""
     seen = set()
     for where, line in lines(path):
-        if not isinstance(entry := files.parse_json(line, where, unique_keys=True), dict):
+        if not isinstance(entry := files.parse_json(line, where), dict):
             raise InputError(f"{where} is not a JSON object. Write one object on each line.")
         if (qid := entry.get("qid")) is None:
             qid = NO_ID

@@ -54,6 +54,7 @@ def check_features(spec: FeatureSpec) -> None:
         stride_s is None or (math.isfinite(stride_s) and stride_s > 0),
         f"features.stride_s is {stride_s}, which is not a positive time",
     )
+    require(0 <= spec.offset_s < math.inf, f"features.offset_s is {spec.offset_s}")
     if spec.extractor:
         version = spec.extractor.version
         if version not in VERSIONS:

@@ -183,8 +183,8 @@ def read_text(path: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_json(text: str, where: str, unique_keys: bool = True) -> Any:
-    """Parses JSON. `unique_keys` refuses a repeated key, of which the last is otherwise kept."""
+def parse_json(text: str, where: str) -> Any:
+    """Refuses a repeated key, of which Python would keep only the last."""
 
     def checked(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(entries := dict(pairs)) < len(pairs):
@@ -193,7 +193,7 @@ def parse_json(text: str, where: str, unique_keys: bool = True) -> Any:
         return entries
 
     try:
-        return json.loads(text, object_pairs_hook=checked if unique_keys else None)
+        return json.loads(text, object_pairs_hook=checked)
     except InputError:
         raise
     except json.JSONDecodeError as error:
