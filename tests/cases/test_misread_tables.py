@@ -103,6 +103,7 @@ def test_epic_kitchens_gives_labels_and_queries(saved):
         ("first frame,last frame,Frame rate", "60,180,30 fps", 25),
         ("frame_start,frame_end,fps", "25,75,25/2", None),
         ("start,end", "50,150", 25),
+        ("start,end,fps", "2000,6000,30", 1000),
         ("start,end", "0:02,0:06", 25),
         ("start (s),end (s)", "2,6", 25),
         ("start,end,start_frame,end_frame", "2,6,50,150", 25),
@@ -189,6 +190,11 @@ def test_subsets_under_other_headings(saved, header, first, second):
 def test_what_is_unclear_is_refused(saved, text, message):
     with pytest.raises(InputError, match=message):
         read_videos([saved(text)])
+
+
+def test_a_rate_that_is_not_used_is_named(saved, caplog):
+    read_videos([saved("video,start (s),end (s),label\na,2,6,run")], fps=25)
+    assert "fps=25 is not used" in caplog.text
 
 
 def test_a_fraction_is_no_frame(saved):

@@ -36,6 +36,8 @@ def read_entries(
     subsets = subsets if any(subsets) else _subsets_by_content(columns) or subsets
     if not any(bounds) and all(point is None for point in points):
         timing.doubt_the_rest()
+    else:
+        timing.warn_of_an_idle_rate()
     return [
         Entry(
             where,

@@ -72,7 +72,7 @@ class TimeColumns:
 
     def __init__(self, columns: Columns, videos: Sequence[str], fps: float | None) -> None:
         self._columns, self._table, self._videos, self._fps = columns, columns.table, videos, fps
-        self._has_frames = False
+        self._has_frames = self._has_counts = False
 
     def bounds(self) -> list[Interval | None]:
         """Each row's start and end, from the first pair of columns in which it has them."""
@@ -101,6 +101,8 @@ class TimeColumns:
                 continue
             if unit == SECONDS:
                 self._warn_of_both(bounds, at)
+                if not self._columns.values(at):  # As in a table from the review page.
+                    self._columns.take(f"time in {unit}", at)
             if not any(cells := _unless(bounds, self._columns.cells(at))):
                 continue
             if unit == FRAMES and not self._has_rate():
@@ -135,6 +137,15 @@ class TimeColumns:
             self._columns.take(f"the video's duration in {unit}", at)
             return lengths[0]
         return [None] * len(bounds)
+
+    def warn_of_an_idle_rate(self) -> None:
+        """Call it last, in a table that gave times."""
+        if self._fps and not self._has_counts:
+            _log.warning(
+                "%s: the times are in seconds, by their headings or their form, so fps=%g is not "
+                "used for them.",
+                *(self._table.where, self._fps),
+            )
 
     def doubt_the_rest(self) -> None:
         """Marks the unused columns that look like times, in a table that gave none."""
@@ -221,6 +232,8 @@ class TimeColumns:
             return SECONDS
         if not all(map(times.is_plain, filled)):
             return SECONDS
+        if self._fps == 1000:  # Which is how the setting says milliseconds.
+            return MILLISECONDS
         name = self._table.header[positions[0]]
         remedy = f"Put the unit in the headings, as in '{name} (s)' or '{name} (frames)'."
         numbers = times.read_times(self._table.places, *cells)
@@ -253,6 +266,7 @@ class TimeColumns:
     def _seconds(self, unit: str, at: int, *cells: Sequence[str]) -> list[Times]:
         if unit == SECONDS:
             return times.read_times(self._table.places, *cells)
+        self._has_counts = True
         rates: Sequence[float] = [1000.0] * len(self._table.rows)
         if unit == FRAMES:
             self._has_frames, rates = True, self._rates(at, cells[0])
