@@ -132,6 +132,8 @@ class Analysis:
             except (InputError, OSError) as error:  # Such as a download, which may succeed later.
                 self.error = str(error)
             except Exception as error:
+                if not threading.main_thread().is_alive():  # The server is stopping.
+                    return
                 logger.exception("The background work stopped.")
                 self.error, self.progress = f"The background work stopped: {error!r}", None
                 return

@@ -187,7 +187,8 @@ def _certainty(video: Video, pending: Sequence["owtal_jax.Detection"]) -> float:
         return float("inf")
     if not video.proposed.listed:
         return 1 - video.proposed.best_score
-    return min((found.score * (found.label != UNKNOWN) for found in pending), default=1.0)
+    # The surer the model is that something is unknown, the less it knows of the video.
+    return min((-f.score if f.label == UNKNOWN else f.score for f in pending), default=1.0)
 
 
 def _why_not_train(labels: Snapshot) -> str | None:

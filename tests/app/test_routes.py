@@ -127,7 +127,10 @@ def test_new_and_removed_files_are_noticed(client, session, home):
         mark(client, "new", 0, 1, "climb").status_code == 200 and session.analysis.searchable == 5
     )
     new.unlink()
+    twin = videos.write_video(home / "videos/cam.webm", SCENE, 1)
     session.analysis._work()
+    assert client.get("/key/api/state").json["counts"]["videos"] == 5
+    twin.unlink()
     assert "new" not in client.get("/key/api/search?text=blue").text
     assert "new.mp4,0.00,1.00" in session.labels.path.read_text()
 

@@ -22,6 +22,7 @@ OUTSIDE = "tests.localization.outside_method:Energy"
 BACKBONES = ("co2net", "asmloc")
 IN_THE_PAPER = ("trivial", "softmax", "openmax", "arpl", "edl", "cell")
 ADDED = [name for name in models.METHODS.paths if name not in IN_THE_PAPER] + [OUTSIDE]
+OURS = {"cell_segment": "snippet", "exemplar": "context"}
 TINY = {
     "train.steps": 6,
     "train.batch_size": 4,
@@ -80,8 +81,8 @@ def weights(run):
 
 @pytest.mark.parametrize(
     ("backbone", "method"),
-    [("snippet", "cell_segment")]
-    + [(b, m) for b in BACKBONES for m in (*IN_THE_PAPER, *ADDED) if m != "cell_segment"],
+    [(backbone, method) for method, backbone in OURS.items()]
+    + [(b, m) for b in BACKBONES for m in (*IN_THE_PAPER, *ADDED) if m not in OURS],
 )
 def test_a_reloaded_model_predicts_what_its_run_did(table, folder, backbone, method):
     run = run_of(folder, backbone, method)

@@ -13,6 +13,12 @@ import { view } from "./views.js";
 
 export const placeOf = ({ video, start, end }) => JSON.stringify([video, start, end]);
 
+// The middle, above the two ends, which show whether the bounds are right.
+function frames({ video, start, end }) {
+  const at = (share) => picture(video, (start + share * (end - start)).toFixed(2));
+  return element("span", { className: "frames" }, at(0.5), at(0.1), at(0.9));
+}
+
 export class Gallery {
   cards = [];
   #anchor = null; // Where a Shift-click's run begins.
@@ -109,7 +115,7 @@ export class Gallery {
     const card = element(
       "div",
       { className: "card", role: "option" },
-      picture(match.video, ((match.start + match.end) / 2).toFixed(2)),
+      frames(match),
       element("b", { title: match.video }, match.video),
       element("span", { className: "soft" }, times(match)),
       element("div", {}, button("▶ Play", preview), button("Open", open)),

@@ -50,7 +50,7 @@ function drawModel({ model }) {
   setText(
     "score-note",
     score
-      ? `on ${count(score.videos, "held-out video")}`
+      ? `on ${count(score.videos, "held-out video")}${notes.length ? ". Do not rely on it:" : ""}`
       : "It has no score on held-out videos. For one, check more videos and train again.",
   );
   setText("model-about", `${path} knows ${classes.join(", ")}.`);
