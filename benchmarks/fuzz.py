@@ -1,6 +1,6 @@
-"""Damages sample files at random. A reader must take each or refuse it, quickly and in bounded memory.
+"""Damages sample files at random. A reader must take or refuse each, in bounded time and memory.
 
-SAMPLES has the folders videos, queries, features and predictions, with a file or folder for each sample.
+SAMPLES has the folders videos, queries, features and predictions. A sample is a file or a folder.
 """
 
 import argparse
@@ -112,7 +112,9 @@ def fuzz(sample: pathlib.Path, flags: argparse.Namespace) -> collections.Counter
                 counts["refused"] += 1
             except (Exception, TooSlowError) as error:
                 counts["faults"] += 1
-                ours = [f for f in traceback.extract_tb(error.__traceback__) if "_jax/" in f.filename]
+                ours = [
+                    f for f in traceback.extract_tb(error.__traceback__) if "_jax/" in f.filename
+                ]
                 kept = flags.out / f"{type(error).__name__}-{ours[-1].name}-{ours[-1].lineno}"
                 with contextlib.suppress(FileExistsError):
                     shutil.copytree(scratch, kept)

@@ -3,18 +3,21 @@
 import concurrent.futures
 import os
 import pathlib
+import re
 import threading
 from typing import NamedTuple
 
+from owtal_jax.core import suffixes
 from owtal_jax.core.encoders import decoding
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.features.formats import video_files
+from owtal_jax.core.features.formats import notices, video_files
 from owtal_jax.core.presentation import cutting
 from owtal_jax.core.storage import files
 
 _PICTURES = {".mp4": ("h264", "vp9", "av1"), ".webm": ("vp8", "vp9", "av1")}
 _PICTURES |= dict.fromkeys((".m4v", ".mov"), _PICTURES[".mp4"])
 _SOUNDS = ("aac", "mp3", "mp3float", "opus", "vorbis", "flac")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _LATEST_START_S = 0.005
 
 
@@ -29,7 +32,13 @@ def find(folder: pathlib.Path) -> dict[str, pathlib.Path]:
     """By id. A folder may be empty for now."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds your videos.")
-    held = video_files.reader(folder, list(files.find_files(folder)))
+    found, first = list(files.find_files(folder)), dict[pathlib.Path, pathlib.Path]()
+    unnamable = [f for f in found if _UNDECODED.search(str(f.relative_to(folder)))]
+    usual = (file for file in found if file.suffix.lower() in suffixes.USUAL_VIDEO)
+    twins = [file for file in usual if first.setdefault(file.with_suffix(""), file) != file]
+    notices.left_out(folder, unnamable, "as a label file cannot hold a name that is not UTF-8")
+    notices.left_out(folder, twins, "for having the name of another video")
+    held = video_files.reader(folder, sorted({*found} - {*unnamable, *twins}))
     return dict(sorted(held.files.items())) if held else {}
 
 

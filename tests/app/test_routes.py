@@ -120,7 +120,7 @@ def test_a_bad_edit_saves_nothing(client, session):
     assert not session.labels.path.exists()
 
 
-def test_new_and_removed_files_are_noticed(client, session, home):
+def test_new_and_removed_files_are_noticed(client, session, home, caplog):
     new = videos.write_video(home / "videos/new.mp4", SCENE, 2)
     session.analysis._work()
     assert (
@@ -128,9 +128,12 @@ def test_new_and_removed_files_are_noticed(client, session, home):
     )
     new.unlink()
     twin = videos.write_video(home / "videos/cam.webm", SCENE, 1)
+    (latin := home / "videos/caf\udce9.mp4").write_bytes(twin.read_bytes())
     session.analysis._work()
     assert client.get("/key/api/state").json["counts"]["videos"] == 5
+    assert "cam.webm" in caplog.text and "not UTF-8" in caplog.text
     twin.unlink()
+    latin.unlink()
     assert "new" not in client.get("/key/api/search?text=blue").text
     assert "new.mp4,0.00,1.00" in session.labels.path.read_text()
 
