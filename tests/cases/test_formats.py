@@ -233,6 +233,12 @@ def test_one_label_a_frame(tmp_path, save):
         read_videos([tmp_path], fps=2)
 
 
+def test_a_table_of_repeated_rows_is_no_list_of_frames(save):
+    assert segments(save("a.txt", "video,start,end,label\n" + "a,1,2,run\n" * 9)) == {
+        "a": [("run", 1, 2)]
+    }
+
+
 def test_deepethogram(tmp_path, save):
     header = ",background,groom,rear\n"
     one = save("DATA/a/a_labels.csv", header + "0,1,0,0\n1,0,1,0\n2,0,1,1\n3,0,0,1\n")

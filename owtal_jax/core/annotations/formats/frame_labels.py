@@ -84,9 +84,11 @@ def _has_single_words(file: epath.Path) -> bool:
 
 
 def _repeats_labels(file: epath.Path) -> bool:
-    """Whether most lines are the line before, as in no other format."""
+    """Whether most lines are the line before, as in no other format but a table's copies."""
     try:
         frames = list(filter(None, _frames(file)))
     except InputError:  # Any text may lie in a folder of another format.
         return False
-    return len(frames) > 2 and 2 * sum(a == b for a, b in itertools.pairwise(frames)) >= len(frames)
+    if len(frames) < 3 or re.search(r"[,;|\t]", frames[0]):
+        return False
+    return 2 * sum(a == b for a, b in itertools.pairwise(frames)) >= len(frames)
