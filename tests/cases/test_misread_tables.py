@@ -135,6 +135,8 @@ def test_points_and_durations_in_other_units(saved):
             "video,event,set,length,name,note\na,1,1,1,1,1\nb,0,0,0,0,0",
             "event+length+name+note+set",
         ),
+        ("video,time in ms,stop\na,500,1", "stop"),
+        ("video,,label,notes\na,,run,\nb,x,name,event", "run"),
         ("video,rest,activity\na,x,\nb,,", "rest"),
         ("video,time out,🏃\na,1,1\nb,0,1", "time out+🏃"),
         ("video,start,end,stop\na,0,2.5,1\nb,0,3,0", "stop"),

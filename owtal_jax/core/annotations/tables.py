@@ -124,6 +124,14 @@ class Source:
             lines = iter(reading)
             top, fault = _top(lines)
             widths = [_header_width(cells, wanted) for _, cells in top]
+            # Below a row that is surely the header, a label such as "name" is no heading.
+            sure = next((at for at, width in enumerate(widths) if width > len(wanted) > 1), None)
+            if sure is not None:
+                rows = zip(widths, top, strict=True)
+                widths = [
+                    width * (cells is top[sure][1] or _heads(top[sure][1], cells))
+                    for width, (_, cells) in rows
+                ]
             # The widest, as a title may have a heading's word.
             if max(widths, default=0) >= self._min_columns:
                 if fault:

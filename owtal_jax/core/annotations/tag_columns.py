@@ -9,6 +9,8 @@ from owtal_jax.core.errors import InputError, some
 
 _STARTS = keys(*(name for names in table_times.START.values() for name in names))
 _ENDS = keys(*(name for names in table_times.END.values() for name in names))
+# "Time in ms" is one of these, though it also spells the start "time in".
+_POINTS = keys(*(name for names in table_times.TIME.values() for name in names))
 _BOUNDS = _STARTS | _ENDS
 _VIDEO = keys(*tables.VIDEO)
 _OURS = _BOUNDS | _VIDEO | keys(*table_rows.SUBSET, *table_rows.TIME, *tables.DURATION)
@@ -111,7 +113,7 @@ def _ticks(columns: Columns, reserved: Collection[int | None]) -> list[int]:
     """The columns that would be tags' in a table with no column of labels."""
     table = columns.table
     ticks = {at for at in columns.free() if columns.holds_ticks(at)}
-    others = {key for at, key in enumerate(table.keys) if at not in ticks}
+    others = {key for at, key in enumerate(table.keys) if at not in ticks} - _POINTS
     needed: set[str] = set()
     for one, other in ((_STARTS, _ENDS), (_ENDS, _STARTS)):
         if others.isdisjoint(one) and not others.isdisjoint(other):
