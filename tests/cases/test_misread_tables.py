@@ -249,3 +249,35 @@ def test_our_own_table_reads_back(tmp_path, details):
         written.write_summary(tmp_path / "s.csv", videos)
         assert read_videos([tmp_path / "t.csv"])[0].segments == tuple(Segment(2, 6, n) for n in own)
         assert read_videos([tmp_path / "s.csv"])[0].labels == tuple(sorted(own))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# video, label, times in s\nvideo,start,end,label\na,2,6,jump",
+        "File,Action,Draft,\nvideo,start,end,label\na,2,6,jump",
+        "| video | start | end | label |\n|:--|---|---| --: |\n| a | 2 | 6 | jump |",
+    ],
+)
+def test_lines_around_the_header_are_no_videos(saved, text):
+    assert [video.segments for video in read_videos([saved(text)])] == [JUMP]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("video,label,timestamp\na,run,1699999999", "Unix times are dates"),
+        ("video,label\na,speed 0.5-1.0", "'speed 0.5-1.0' are read as 'class start end'"),
+        ("video,run,train,test\na,1,1,0\nb,1,0,1", "call them is_train and is_test"),
+    ],
+)
+def test_a_doubtful_reading_draws_a_warning(saved, caplog, text, warning):
+    with caplog.at_level(logging.WARNING):
+        assert not read_videos([saved(text)])[0].points
+    assert warning in caplog.text
+
+
+def test_captions_in_whole_seconds_may_state_a_rate(tmp_path):
+    path = tmp_path / "captions.json"
+    path.write_text('{"a": {"fps": 30, "timestamps": [[2, 7]], "sentences": ["a dog runs"]}}')
+    assert read_queries([path])[0].moments == ((2, 7),)

@@ -7,7 +7,7 @@ import re
 import statistics
 from collections.abc import Sequence
 
-from owtal_jax.core.annotations import fields, tables, times
+from owtal_jax.core.annotations import fields, tables, times, units
 from owtal_jax.core.annotations.records import Interval
 from owtal_jax.core.annotations.table_columns import Columns, keys
 from owtal_jax.core.errors import InputError
@@ -60,7 +60,7 @@ FURTHER = _NO_UNIT - _SURE  # Which may as well be tags, as is "time out".
 _MINUTES = re.compile(r"(start|begin|onset)(time)?(min|mins|minutes?)")
 _SOUNDS_LIKE_A_TIME = re.compile(r"start|begin|onset|offset|stop|end$|^end|time|frame")
 _RANGE = re.compile(r"[\[(]*[\d:.]+\s*(?:[-\u2013,]|to|-->)\s*[\d:.]+[\])]*")
-_SHORTEST_ACTION_S = 0.5  # Of the median segment.
+_EPOCH_S = 1e9  # Unix time in 2001, and longer than any video even in milliseconds.
 
 Times = list[float | None]
 
@@ -111,6 +111,9 @@ class TimeColumns:
             if not _mostly_times(cells):
                 stray = next(cell for cell in cells if cell and not times.is_time(cell))
                 self._columns.doubts[at] = f"{stray[:40]!r} is not a time, so no points are marked"
+                continue
+            if all((times.or_none(cell) or 0) >= _EPOCH_S for cell in cells if cell):
+                self._columns.doubts[at] = "Unix times are dates, so no points are marked"
                 continue
             unit = self._unit_of([at], [cells]) if unit == SECONDS else unit
             self._columns.take(f"time in {unit}", at)
@@ -256,7 +259,7 @@ class TimeColumns:
         firsts = numbers[0] if len(numbers) > 1 else [0.0] * len(numbers[0])
         rows = zip(firsts, numbers[-1], self._stated_rates(), strict=True)
         as_frames = [(end - (start or 0)) / rate for start, end, rate in rows if end and rate]
-        if "time" in headings[0] or statistics.median(as_frames or [0]) < _SHORTEST_ACTION_S:
+        if "time" in headings[0] or statistics.median(as_frames or [0]) < units.SHORTEST_ACTION_S:
             return SECONDS
         raise InputError(
             f"{self._table.where} has a frame rate and whole numbers under {name!r}, which may be "

@@ -21,6 +21,7 @@ MAX_TITLE_ROWS = 50
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx")
 _END = "\0"  # In no text, and swallowed only by a quote that is never closed.
+_RULE = re.compile(r"[\s|:]*+--[\s|:-]*+")
 
 # For each wanted column, the headings that it may have, best first. Case, spaces and punctuation
 # do not matter.
@@ -129,7 +130,7 @@ class Source:
             if sure is not None:
                 rows = zip(widths, top, strict=True)
                 widths = [
-                    width * (cells is top[sure][1] or _heads(top[sure][1], cells))
+                    width * (cells is top[sure][1] or _both_head_videos(top[sure][1], cells))
                     for width, (_, cells) in rows
                 ]
             # The widest, as a title may have a heading's word.
@@ -181,7 +182,9 @@ def _split(text: str, delimiter: str, where: str) -> Iterator[Line]:
             raise _stray_quote(place)
         # Joining files leaves their byte-order marks at the starts of lines.
         stripped = [cell.strip().strip("\ufeff\u200b") for cell in cells]
-        if any(stripped) and not stripped[0].startswith("```"):  # A pasted table keeps its fence.
+        # A pasted Markdown table keeps its fence, and the rule below its header.
+        is_rule = delimiter == "|" and _RULE.fullmatch(written[0])
+        if any(stripped) and not (is_rule or stripped[0].startswith("```")):
             yield place, stripped
 
 
@@ -228,6 +231,12 @@ def _heads(upper: list[str], lower: list[str]) -> bool:
     """Whether two rows are one header, with the heading of the videos merged over both."""
     pairs = zip(upper, lower, strict=False)
     return any(one == other and letters(one) in _keys(VIDEO) for one, other in pairs)
+
+
+def _both_head_videos(upper: list[str], lower: list[str]) -> bool:
+    """Whether the upper row may be a title, as the lower has no video's name below its heading."""
+    pairs = zip(upper, lower, strict=False)
+    return any(all(letters(cell) in _keys(VIDEO) for cell in pair) for pair in pairs)
 
 
 def _top(lines: Iterator[Line]) -> tuple[list[Line], InputError | None]:

@@ -86,6 +86,12 @@ def take_tags(columns: Columns, reserved: Collection[int | None]) -> dict[int, s
             "%s: %s holds ticks, so it is a tag. If it names the subsets, call it subset.",
             *(table.where, some(unclear)),
         )
+    if keys("train", "test") <= {table.keys[at] for at in found}:
+        _log.warning(
+            "%s: 'train' and 'test' hold ticks, so they are tags. If they mark the subsets, call "
+            "them is_train and is_test.",
+            table.where,
+        )
     return {at: fields.label(fields.unescaped(table.header[at]), table.where) for at in found}
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import reprlib
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from owtal_jax.core.errors import InputError
 
 HOW_TO_GIVE_THE_RATE = "--config.data.fps=N (in evaluate and teach, --fps=N)"
 RATE_KEYS = ("fps", "frame_rate", "framerate")
+SHORTEST_ACTION_S = 0.5  # Of the median segment.
 
 _DURATION_KEYS = ("duration", "video_duration", "duration_second", "duration_seconds")
 _FRAME_COUNT_KEYS = ("num_frames", "duration_frame", "total_frames", "frame_count")
@@ -79,6 +81,7 @@ def in_seconds(
     if not (times and any(rates.values())):
         return records
     are_whole = all(float(time).is_integer() for time in times)
+    expects_frames = expects_frames and not _too_brief_as_frames(records, rates)
     if not (_overrun(records, {}) or (are_whole and (fps or expects_frames))):
         if fps:
             _log.warning("%s has times with fractions, so they are read as seconds.", where)
@@ -98,6 +101,11 @@ def in_seconds(
     span = f"{used[0]:g}" + f" to {used[-1]:g}" * (len(used) > 1)
     _log.info("%s: times are read as frames, at %s a second.", where, span)
     return [divided(record, rates[record.video] or 1.0) for record in records]
+
+
+def _too_brief_as_frames(records: Sequence[Record], rates: Mapping[str, float | None]) -> bool:
+    lengths = [(b - a) / rate for r in records if (rate := rates[r.video]) for a, b in _spans(r)]
+    return bool(lengths) and statistics.median(lengths) < SHORTEST_ACTION_S
 
 
 def divided(record: Record, rate: float) -> Record:

@@ -115,7 +115,14 @@ def _with_a_row_for_each_segment(table: tables.Table) -> tables.Table:
                 rows[-1][position] = part
             if len(rows) * len(header) > tables.MAX_CELLS:
                 raise InputError(f"{where}: the segments fill over {tables.MAX_CELLS:,} cells.")
-    _log.info("%s: the labels list 'class start end', which gives start and end.", table.where)
+    if any(len(found) > 1 for found in parsed.values()):
+        _log.info("%s: the labels list 'class start end', which gives start and end.", table.where)
+    elif timed:
+        _log.warning(
+            "%s: labels such as %r are read as 'class start end'. If the numbers belong to the "
+            "name, join them to it, as in speed_0.5_1.0.",
+            *(table.where, min(timed)[:60]),
+        )
     return tables.Table(table.where, header, places, rows)
 
 
