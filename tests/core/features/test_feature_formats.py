@@ -208,3 +208,16 @@ def test_another_scale_draws_a_warning(tmp_path, caplog, scale):
     one_clip(VIDEOS["b"] / 20, spec, None, None)
     one_clip(VIDEOS["b"] * [1, 1, 1, 1, 255, 255], spec, None, None)
     assert "stream 1" in caplog.messages[0] and "stream 2" in caplog.messages[1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# a b\n0.5 1.5\n2.5 3.5",
+        "name;frameTime;a;b\n'unknown';0.00;0.5;1.5\n'unknown';0.01;2.5;3.5",
+        "seconds_elapsed,timestamp_ns,a,b,activity\n0.0,7,0.5,1.5,1\n0.1,8,2.5,3.5,2",
+    ],
+)
+def test_only_channels_are_read_from_other_programs_tables(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    assert FeatureSource([tmp_path]).read("a").tolist() == [[0.5, 1.5], [2.5, 3.5]]

@@ -20,9 +20,10 @@ from owtal_jax.core.storage import files
 
 # Headings of columns that say where or what a row is. A label among the channels would leak.
 _NOT_A_CHANNEL = re.compile(
-    r"(unnamed0|index|idx|id|row|t|(time|timestamp|start|end|stop)(time|s|sec|secs|seconds|ms)?"
-    r"|sec|secs|seconds|(frame|video|face|clip|snippet)(s|id|idx|index|no|num|number|name)?"
-    r"|file|filename|(label|class)(s|id)?|scorer|bodyparts|coords)"
+    r"(unnamed0|index|idx|id|row|t|sec|secs|seconds|(time|seconds)elapsed|elapsedtime"
+    r"|(time|timestamp|frametime|elapsed|start|end|stop)(time|s|sec|secs|seconds|[mun]s)?"
+    r"|(frame|video|face|clip|snippet)(s|id|idx|index|no|num|number|name)?|file|filename"
+    r"|(label|class|action|activity|behaviou?r|subject)(s|id)?|scorer|bodyparts|coords)"
 )
 _SNIFFED_BYTES = 1 << 16
 
@@ -105,7 +106,7 @@ def _read(path: pathlib.Path) -> tuple[list[str], Float[np.ndarray, "T D"]]:
 
 def _lines(path: pathlib.Path) -> list[Line]:
     """The numbered lines that are not blank, as cells with decimal points."""
-    text = files.read_text(path)
+    text = files.read_text(path).removeprefix("# ")  # As NumPy's savetxt marks its header.
     last = text.rstrip().rpartition("\n")[2]
     delimiter = next((mark for mark in "\t;, " if mark in last.strip()), ",")
     table = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
