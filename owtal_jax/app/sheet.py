@@ -11,8 +11,9 @@ from collections.abc import Iterable
 import msgspec
 
 from owtal_jax.app.marks import Mark
-from owtal_jax.core.annotations import fields, table_rows, tables, times
+from owtal_jax.core.annotations import fields, ids, label_cells, table_rows, tables, times
 from owtal_jax.core.annotations.formats import label_table
+from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation.text import escape_formula
 from owtal_jax.core.storage import files
@@ -41,6 +42,8 @@ class Sheet:
         text = files.read_text(path, tables.MAX_BYTES) if path.exists() else ""
         self._delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
         header, lines = self._split(text, path) if text.strip() else ([], [])
+        # Whatever `train` would refuse is refused here, in its words.
+        as_trained = label_table.read(files.open_path(path)) if lines else []
         found = tables.Table(str(path), header, [], [])
         self._at: dict[str, int] = {}
         for name, headings in _HEADINGS.items():
@@ -59,6 +62,7 @@ class Sheet:
         # From 0, a segment's duration may be its video's too, so the other rows must tell.
         if not any(row.mark and row.mark.start and self._measures(row) for row in self.rows):
             self._duration = None
+        self._check_agrees(as_trained, path)
 
     def file_of(self, row: Row) -> str:
         return fields.composed(fields.unescaped(row.cells[self._at["video"]].strip()))
@@ -74,7 +78,7 @@ class Sheet:
         """The rows, with one for each label where a cell lists several."""
         singles = []
         for row in rows:
-            names = label_table._split(row.cells[self._at["label"]].strip(), "A label")
+            names = label_cells.read_column(["A label"], [row.cells[self._at["label"]].strip()])[0]
             if row.mark is None or names in ([], [row.mark.label]):
                 singles.append(row)
                 continue
@@ -127,13 +131,28 @@ class Sheet:
                 continue
             table = tables.Table(str(path), header, [], [])
             if None not in (table.position(tables.VIDEO), table.position(label_table.LABEL)):
-                if rest:  # Whatever `train` would refuse is refused here, in its words.
-                    label_table.read(files.open_path(path))
                 return header, rest
         raise InputError(
             f"{path} does not begin with a header that has columns called video and label, so it "
             "cannot be edited here. Give it one, or give --labels a new file."
         )
+
+    def _check_agrees(self, videos: Iterable[Video], path: pathlib.Path) -> None:
+        """`train` reads more layouts than can be edited, such as times in frames."""
+        shown = {
+            (ids.without_extension(self.file_of(row)), mark.start, mark.end, mark.label)
+            for row in self.single(self.rows)
+            if (mark := row.mark) and not mark.rejected
+        }
+        named = {(video, label) for video, *_, label in shown}
+        for video in videos:
+            timed = {(video.id, s.start_s, s.end_s, s.label) for s in video.segments}
+            timed |= {(video.id, point.time_s, None, point.label) for point in video.points}
+            if not (timed <= shown and {(video.id, label) for label in video.labels} <= named):
+                raise InputError(
+                    f"{path} cannot be edited here, as the marks of {video.id} are not all in one "
+                    "column of labels with times in seconds. Save it so, or give --labels a new file."
+                )
 
     def _mark(
         self, cells: tuple[str, ...], start: float | None, end: float | None, time: float | None

@@ -200,6 +200,6 @@ def _optional_number(value: Any, what: str) -> float | None:
 def _expect(value: Any, kind: Any, what: str) -> Any:
     try:
         return msgspec.convert(value, kind)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         remedy = f" A detection is {_ENTRY}." if kind == list[_Entry] else ""
         raise InputError(f"{what} is {reprlib.repr(value)}. {error}.{remedy}") from None

@@ -161,7 +161,7 @@ def test_the_file_holds_every_edit_and_undo_takes_each_back(tmp_path_factory, st
 
 @pytest.mark.parametrize(
     "mark",
-    [(1, 2, name) for name in ("", "none", "Unknown", "a,b", "['a']", "a\0", "#REF!", "x" * 201)]
+    [(1, 2, name) for name in ("", "none", "Unknown", "a,b", "['a']", "a\0", "zone 1 2", "#REF!", "x" * 201)]
     + [(2, 1, "a"), (1, 1.001, "a"), (-1, 2, "a"), (None, 2, "a")],
 )
 def test_what_the_file_cannot_hold_is_refused(tmp_path, mark):
@@ -174,6 +174,9 @@ def test_what_the_file_cannot_hold_is_refused(tmp_path, mark):
     ("name", "text", "message"),
     [
         ("ticks.csv", "video,jump\na,1\n", "columns called video and label"),
+        ("ms.csv", "video,start_ms,end_ms,label\na,100,900,jump\n", "times in seconds"),
+        ("two.csv", "video,label,label 2\na,jump,run\n", "one column of labels"),
+        ("charades.csv", "id,actions\na,c001 1.5 3.5\n", "one column of labels"),
         ("labels.xlsx", "", "must be a .csv"),
         ("wide.csv", "video,label\na,jump,high\n", "has 3 cells"),
     ],

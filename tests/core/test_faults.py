@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 
+import numpy as np
 import pytest
 
 from owtal_jax.core import annotations, cli
@@ -14,7 +15,8 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.language.lines import read_lines
 from owtal_jax.core.presentation.outputs import webvtt
 from owtal_jax.core.presentation.outputs.spans import VideoSpans
-from owtal_jax.core.storage import files, guards
+from owtal_jax.core.storage import files, guards, pickles
+from owtal_jax.localization.predictions_file import read_predictions
 
 NOT_UTF8 = os.fsdecode(b"caf\xe9")
 
@@ -137,3 +139,18 @@ def test_a_damaged_compiled_program_is_replaced(tmp_path):
     done = subprocess.run([sys.executable, "-c", DAMAGED], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Error reading" not in done.stderr
+
+
+@pytest.mark.parametrize("is_pickled", [False, True])
+def test_numbers_that_are_no_characters_are_refused(tmp_path, is_pickled):
+    text, held = np.full(2, 0x7FFFFFFF, "<u4").view("<U2"), np.empty(1, object)
+    held[0] = text
+    np.save(tmp_path / "names.npy", held if is_pickled else text)
+    with pytest.raises(InputError, match="corrupt"):
+        pickles.read_npy(tmp_path / "names.npy")
+
+
+def test_half_a_character_in_predictions_is_refused(tmp_path):
+    (tmp_path / "found.json").write_text('{"results": {"a": [{"\\ud800": 1}]}}')
+    with pytest.raises(InputError, match="video 'a'"):
+        read_predictions(tmp_path / "found.json")

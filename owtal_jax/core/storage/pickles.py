@@ -53,11 +53,18 @@ def read_npy(path: PathLike) -> Shaped[np.ndarray, "..."]:
             if math.prod(shape) * dtype.itemsize > epath.Path(path).stat().length:
                 raise EOFError("the header declares more data than the file holds")
             file.seek(0)
-            return np.lib.format.read_array(file, allow_pickle=False)
+            return _with_sound_text(np.lib.format.read_array(file, allow_pickle=False))
         array = build(Unpickler(file, str(path)).load())
         if not isinstance(array, np.ndarray):
             raise TypeError("the pickle is not an array")
         return array
+
+
+def _with_sound_text(array: Shaped[np.ndarray, "..."]) -> Shaped[np.ndarray, "..."]:
+    """NumPy stores any number as a character, and Python fails on it only when it is used."""
+    if array.dtype.kind == "U":
+        array.astype(array.dtype.newbyteorder("<")).tobytes().decode("utf-32-le")
+    return array
 
 
 class StandIn:
@@ -142,11 +149,11 @@ def _array(_class: None, _shape: Any, _code: Any, state: tuple[Any, ...]) -> np.
 
 def _from_buffer(data: bytes, dtype: np.dtype, shape: tuple[int, ...], order: Any) -> np.ndarray:
     """A view, so that a large file is in memory only once."""
-    return np.frombuffer(data, dtype).reshape(shape, order=order)
+    return _with_sound_text(np.frombuffer(data, dtype).reshape(shape, order=order))
 
 
 def _scalar(dtype: np.dtype, data: bytes) -> np.generic:
-    return np.frombuffer(data, dtype)[0] if dtype.itemsize else dtype.type()
+    return _with_sound_text(np.frombuffer(data, dtype))[0] if dtype.itemsize else dtype.type()
 
 
 _NAMES: dict[tuple[str, str], Any] = {

@@ -165,11 +165,6 @@ def _named(columns: Columns, named: list[int]) -> list[list[str]]:
     return labels
 
 
-def _split(cell: str, where: str) -> list[str]:
-    """One cell's labels, for the review page."""
-    return label_cells.read_column([where], [cell])[0]
-
-
 def _ticked(columns: Columns, reserved: set[int | None]) -> list[list[str]]:
     """Each row's labels from the columns of ticks, whose headings are the tags."""
     table, tags = columns.table, tag_columns.take_tags(columns, reserved)
