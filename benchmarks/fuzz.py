@@ -1,6 +1,6 @@
 """Damages sample files at random. A reader must take or refuse each, in bounded time and memory.
 
-SAMPLES has the folders videos, queries, features and predictions. A sample is a file or a folder.
+A sample is a file or a folder, in a folder that is named for its reader.
 """
 
 import argparse
@@ -20,13 +20,19 @@ import time
 import traceback
 import warnings
 import zipfile
+from collections.abc import Callable
 
 from grounding_jax.grounding import predictions_file as answers_file
 from owtal_jax.core import annotations
+from owtal_jax.core.annotations.records import Query
+from owtal_jax.core.annotations.sentences import read_sentences
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.sources import FeatureSource
+from owtal_jax.core.language import conceptnet
+from owtal_jax.core.language.vectors import read_vectors
 from owtal_jax.localization import predictions_file
 
+SAMPLES = pathlib.Path(__file__).with_name("samples")
 MEMORY_BYTES = 2 << 30
 CPU_S_FOR_A_FILE = 5
 
@@ -43,16 +49,28 @@ class TooSlowError(BaseException):
     """No reader's `except Exception` may swallow it."""
 
 
-def read(kind: str, path: pathlib.Path) -> None:
-    if kind == "features":
-        with contextlib.closing(FeatureSource([path])) as source:
-            for video in source.ids:
-                source.read(video)
-    elif kind == "predictions":
-        module = answers_file if path.suffix == ".jsonl" else predictions_file
-        module.read_predictions(path)
-    else:
-        (annotations.read_videos if kind == "videos" else annotations.read_queries)([path], fps=25)
+def _read_features(path: pathlib.Path) -> None:
+    with contextlib.closing(FeatureSource([path])) as source:
+        for video in source.ids:
+            source.read(video)
+
+
+def _read_predictions(path: pathlib.Path) -> None:
+    (answers_file if path.suffix == ".jsonl" else predictions_file).read_predictions(path)
+
+
+_QUERY = Query(0, "a", "a person runs.", ((1, 2),), 10)
+READERS: dict[str, Callable[[pathlib.Path], object]] = {
+    "videos": lambda path: annotations.read_videos([path], fps=25),
+    "queries": lambda path: annotations.read_queries([path], fps=25),
+    "features": _read_features,
+    "predictions": _read_predictions,
+    "durations": annotations.read_durations,
+    "sentences": read_sentences,
+    "annotators": lambda path: annotations.read_annotators(path, [_QUERY]),
+    "vectors": lambda path: read_vectors(path, {"run", "jump"}),
+    "conceptnet": conceptnet._parse,
+}
 
 
 def damaged(data: bytes, rng: random.Random) -> bytes:
@@ -100,13 +118,13 @@ def fuzz(sample: pathlib.Path, flags: argparse.Namespace) -> collections.Counter
     with tempfile.TemporaryDirectory() as scratch:
         copy = pathlib.Path(scratch, sample.name)
         (shutil.copytree if sample.is_dir() else shutil.copy)(sample, copy)
-        read(kind, copy)
+        READERS[kind](copy)
         while time.monotonic() < deadline:
             original = rng.choice(originals)
             damage(original, target := copy / original.relative_to(sample), rng)
             signal.setitimer(signal.ITIMER_PROF, CPU_S_FOR_A_FILE)
             try:
-                read(kind, copy)
+                READERS[kind](copy)
                 counts["read"] += 1
             except InputError:
                 counts["refused"] += 1
@@ -126,7 +144,7 @@ def fuzz(sample: pathlib.Path, flags: argparse.Namespace) -> collections.Counter
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("samples", type=pathlib.Path, metavar="SAMPLES")
+    parser.add_argument("--samples", type=pathlib.Path, default=SAMPLES)
     parser.add_argument("--only", default="", help="the samples whose path matches this pattern")
     parser.add_argument("--seconds", type=float, default=600, help="all samples run side by side")
     parser.add_argument("--seed", type=int, default=0)

@@ -1,0 +1,2 @@
+<?xml version="1.0" encoding="utf-8"?>
+<annotations><version>1.1</version><meta><task><id>1</id><name>first try</name><size>700</size><subset>default</subset><frame_filter>step=1</frame_filter><source>my clip.mp4</source></task></meta><track id="0" label="sit down" task_id="1"><box frame="612" outside="0"/><box frame="640" outside="1"/></track><track id="0" label="jump" task_id="1"><box frame="20" outside="0"/><box frame="40" outside="1"/></track><track id="0" label="jump" task_id="1"><box frame="40" outside="0"/><box frame="65" outside="1"/></track></annotations>
