@@ -59,10 +59,14 @@ def _read_predictions(path: pathlib.Path) -> None:
     (answers_file if path.suffix == ".jsonl" else predictions_file).read_predictions(path)
 
 
+def _fps(path: pathlib.Path) -> float | None:
+    return 25 if "needs_fps" in path.name else None
+
+
 _QUERY = Query(0, "a", "a person runs.", ((1, 2),), 10)
 READERS: dict[str, Callable[[pathlib.Path], object]] = {
-    "videos": lambda path: annotations.read_videos([path], fps=25),
-    "queries": lambda path: annotations.read_queries([path], fps=25),
+    "videos": lambda path: annotations.read_videos([path], fps=_fps(path)),
+    "queries": lambda path: annotations.read_queries([path], fps=_fps(path)),
     "features": _read_features,
     "predictions": _read_predictions,
     "durations": annotations.read_durations,
