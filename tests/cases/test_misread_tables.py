@@ -6,6 +6,7 @@ import logging
 import openpyxl
 import pytest
 
+from owtal_jax.core import annotations
 from owtal_jax.core.annotations import read_queries, read_videos
 from owtal_jax.core.annotations.records import Point, Segment
 from owtal_jax.core.errors import InputError
@@ -281,3 +282,15 @@ def test_captions_in_whole_seconds_may_state_a_rate(tmp_path):
     path = tmp_path / "captions.json"
     path.write_text('{"a": {"fps": 30, "timestamps": [[2, 7]], "sentences": ["a dog runs"]}}')
     assert read_queries([path])[0].moments == ((2, 7),)
+
+
+def test_classes_called_0_and_1_stay_classes_beside_other_digits(tmp_path):
+    (tmp_path / "t.csv").write_text("video,label,fold\na,0,1\nb,1,0\n")
+    assert [v.labels for v in annotations.read_videos([tmp_path / "t.csv"])] == [("0",), ("1",)]
+
+
+def test_an_events_duration_is_not_its_videos(tmp_path, caplog):
+    (tmp_path / "t.csv").write_text("video,time,duration,label\na,2,4,run\nb,10,3,jump\n")
+    found = annotations.read_videos([tmp_path / "t.csv"])
+    assert [(v.points[0].time_s, v.duration_s) for v in found] == [(2, None), (10, None)]
+    assert "give start and end" in caplog.text

@@ -30,7 +30,7 @@ def read_entries(
     timing = table_times.TimeColumns(columns, list(map(ids.without_extension, files)), fps)
     bounds = timing.bounds()
     points = timing.points(bounds) if with_points else [None] * len(bounds)
-    lengths = timing.durations(bounds)
+    lengths = timing.durations(bounds, points)
     subsets = columns.take("subset", columns.find(SUBSET))
     named = columns.take("group", table.position(groups.headings(group_by)))
     subsets = subsets if any(subsets) else _subsets_by_content(columns) or subsets

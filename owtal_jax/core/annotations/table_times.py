@@ -120,7 +120,7 @@ class TimeColumns:
             return self._seconds(unit, at, cells)[0]
         return [None] * len(bounds)
 
-    def durations(self, bounds: Sequence[Interval | None]) -> Times:
+    def durations(self, bounds: Sequence[Interval | None], points: Times) -> Times:
         """Each row's video's length."""
         for unit, names in DURATION.items():
             if (at := self._columns.find(names)) is None:
@@ -136,6 +136,9 @@ class TimeColumns:
             slack = 1 / min(self._rates(at, cells), default=1) if self._has_frames else 0
             if any(_measure_the_segments(own, bounds, slack) for own in lengths):
                 self._columns.notes[at] = "the durations are the segments', not the videos'"
+                continue
+            if _measure_the_events(lengths[0], points, self._videos):
+                self._columns.doubts[at] = "if these are the events' lengths, give start and end"
                 continue
             self._columns.take(f"the video's duration in {unit}", at)
             return lengths[0]
@@ -331,6 +334,17 @@ def _bounds(where: str, start: float | None, end: float | None) -> Interval | No
     if start is not None or end is not None:
         raise InputError(f"{where} has only one of its start and end. Give both, or neither.")
     return None
+
+
+def _measure_the_events(lengths: Times, points: Times, videos: Sequence[str]) -> bool:
+    """Whether the durations beside points differ within a video, or often end before them.
+
+    Where all do, the points may be frames, which is judged later.
+    """
+    rows = [row for row in zip(videos, lengths, points, strict=True) if None not in row]
+    varies = len({row[:2] for row in rows}) > len({row[0] for row in rows})
+    late = sum((point or 0) > (length or math.inf) + 1 for _, length, point in rows)
+    return varies or len(rows) <= 2 * late < 2 * len(rows)
 
 
 def _measure_the_segments(lengths: Times, bounds: Sequence[Interval | None], slack: float) -> bool:

@@ -32,7 +32,9 @@ def holds_a_tag(columns: Columns, label: int, reserved: Collection[int | None]) 
         return False
     table, style = columns.table, _style(columns, label)
     is_sure = table.keys[label] in _SURELY_LABELS
-    if style is None and (table.keys[label].startswith("label") or "rejected" in table.keys):
+    if table.keys[label].startswith("label"):  # No tag is called so; 0 and 1 are its classes.
+        return False
+    if style is None and "rejected" in table.keys:
         return False  # Nothing is labelled yet.
     # Where a blank says no, a column that is all blank may be a tag's too.
     says_no = not all(map(fields.tick, columns.values(label)))

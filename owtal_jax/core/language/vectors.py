@@ -14,7 +14,7 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.language.lines import read_lines
 from owtal_jax.core.storage.files import PathLike
 
-_HEADER = re.compile(rb"\s*\d+\s+(\d+)\s*")
+_HEADER = re.compile(rb"\s*\d+\s+(\d{1,9})\s*")
 _DECIMAL = re.compile(rb"-?\d+\.\d+")
 _HASHED_BOUND = 0.7  # Uniform within this, a component spreads about as much as GloVe's do.
 

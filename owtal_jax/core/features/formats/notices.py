@@ -27,4 +27,5 @@ def left_out(folder: pathlib.Path, files: Iterable[pathlib.Path], why: str) -> N
     kinds = {file.suffix.lower(): file for file in reversed(new)}
     listed = dict.fromkeys([*sorted(kinds.values()), *new])
     names = some((file.relative_to(folder) for file in listed), min(max(len(kinds), 5), 20))
+    names = names.encode(errors="backslashreplace").decode()  # Some may not be UTF-8.
     logger.warning("%s: left out %s, %s: %s.", folder, counted(len(new), "file"), why, names)
