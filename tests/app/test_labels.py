@@ -161,7 +161,10 @@ def test_the_file_holds_every_edit_and_undo_takes_each_back(tmp_path_factory, st
 
 @pytest.mark.parametrize(
     "mark",
-    [(1, 2, name) for name in ("", "none", "Unknown", "a,b", "['a']", "a\0", "zone 1 2", "#REF!", "x" * 201)]
+    [
+        (1, 2, name)
+        for name in ("", "none", "Unknown", "a,b", "['a']", "a\0", "zone 1 2", "#REF!", "x" * 201)
+    ]
     + [(2, 1, "a"), (1, 1.001, "a"), (-1, 2, "a"), (None, 2, "a")],
 )
 def test_what_the_file_cannot_hold_is_refused(tmp_path, mark):

@@ -229,11 +229,12 @@ def test_the_command_prints_and_writes(run, folder, tmp_path):
 
 def test_the_command_refuses_mistakes_and_goes_on_past_a_bad_video(run, folder, tmp_path):
     (queries := tmp_path / "q.csv").write_text("query\nred\n")
+    (tmp_path / "empty").mkdir()
     for words, *flags in (
         ("VIDEO@START-END", folder, "--like=a@3"),
         ("start < end", folder, "--like=a@3-1"),
         ("would overwrite", folder, f"--queries={queries}", f"--output={queries}"),
-        ("holds no features or videos", tmp_path, "--query=red"),
+        ("holds no features or videos", tmp_path / "empty", "--query=red"),
     ):
         with pytest.raises(InputError, match=words):
             run(*flags)
