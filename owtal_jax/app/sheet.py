@@ -146,12 +146,13 @@ class Sheet:
         }
         named = {(video, label) for video, *_, label in shown}
         for video in videos:
-            timed = {(video.id, s.start_s, s.end_s, s.label) for s in video.segments}
-            timed |= {(video.id, point.time_s, None, point.label) for point in video.points}
-            if not (timed <= shown and {(video.id, label) for label in video.labels} <= named):
+            segments = {(video.id, s.start_s, s.end_s, s.label) for s in video.segments}
+            points = {(video.id, point.time_s, None, point.label) for point in video.points}
+            tags = {(video.id, label) for label in video.labels}
+            if not (segments <= shown and points <= shown and tags <= named):
                 raise InputError(
                     f"{path} cannot be edited here, as the marks of {video.id} are not all in one "
-                    "column of labels with times in seconds. Save it so, or give --labels a new file."
+                    "column of labels with times in seconds. Save it so, or give a new file."
                 )
 
     def _mark(

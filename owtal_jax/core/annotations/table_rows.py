@@ -29,7 +29,7 @@ def read_entries(
     files = [_file(*row) for row in zip(cells, table.places, strict=True)]
     timing = table_times.TimeColumns(columns, list(map(ids.without_extension, files)), fps)
     bounds = timing.bounds()
-    points = timing.points(bounds) if with_points else [None] * len(bounds)
+    points: table_times.Times = timing.points(bounds) if with_points else [None] * len(bounds)
     lengths = timing.durations(bounds, points)
     subsets = columns.take("subset", columns.find(SUBSET))
     named = columns.take("group", table.position(groups.headings(group_by)))
