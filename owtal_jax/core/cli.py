@@ -28,7 +28,10 @@ class _Formatter(logging.Formatter):
 
 
 class _Once(argparse.Action):
-    """Stores a flag's value, and refuses a second, which argparse would let replace the first."""
+    """Stores a flag's value, which argparse would let a second replace in silence.
+
+    Scripts rely on that to override a setting, so only a second file to score is refused.
+    """
 
     _stored_in: argparse.Namespace | None = None
 
@@ -40,7 +43,11 @@ class _Once(argparse.Action):
         option_string: str | None = None,
     ) -> None:
         if option_string and self._stored_in is namespace:
-            parser.error(f"{option_string} is given twice, but takes one value")
+            if self.dest in ("predictions", "annotations", "queries"):
+                parser.error(f"{option_string} is given twice, but takes one value")
+            if (earlier := getattr(namespace, self.dest)) != values:
+                message = "%s is given twice, so %s replaces %s."
+                logging.getLogger(__name__).warning(message, option_string, values, earlier)
         self._stored_in = namespace
         setattr(namespace, self.dest, values)
 

@@ -95,16 +95,20 @@ def test_every_video_gets_a_track_whatever_its_name(tmp_path):
 
 
 @pytest.mark.parametrize("parse", ["parse_args", "parse_intermixed_args", "parse_known_args"])
-def test_a_flag_with_one_value_is_taken_once(parse, capsys):
+def test_a_repeated_flag_is_named_or_refused(parse, capsys, caplog):
     parser = cli.parser("tool", None)
     parser.add_argument("inputs", nargs="*")
     parser.add_argument("--query", action="append")
+    parser.add_argument("--predictions")
     parser.add_argument_group().add_mutually_exclusive_group().add_argument("--top", default="1")
     for _ in range(2):
         getattr(parser, parse)(["a", "--top=1", "--query=x", "--query=y"])
+    assert "twice" not in caplog.text
+    assert getattr(parser, parse)(["--top=1", "a", "--top", "2"]).top == "2"
+    assert "--top is given twice, so 2 replaces 1" in caplog.text
     with pytest.raises(SystemExit, match="2"):
-        getattr(parser, parse)(["--top=1", "a", "--top", "2"])
-    assert "--top is given twice" in capsys.readouterr().err
+        getattr(parser, parse)(["--predictions=x", "a", "--predictions=y"])
+    assert "--predictions is given twice" in capsys.readouterr().err
 
 
 def test_a_later_setting_wins_and_is_named(monkeypatch, caplog):
