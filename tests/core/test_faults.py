@@ -104,7 +104,8 @@ def test_a_repeated_flag_is_named_or_refused(parse, capsys, caplog):
     for _ in range(2):
         getattr(parser, parse)(["a", "--top=1", "--query=x", "--query=y"])
     assert "twice" not in caplog.text
-    assert getattr(parser, parse)(["--top=1", "a", "--top", "2"]).top == "2"
+    parsed = getattr(parser, parse)(["--top=1", "a", "--top", "2"])
+    assert (parsed[0] if parse == "parse_known_args" else parsed).top == "2"
     assert "--top is given twice, so 2 replaces 1" in caplog.text
     with pytest.raises(SystemExit, match="2"):
         getattr(parser, parse)(["--predictions=x", "a", "--predictions=y"])
