@@ -1,6 +1,5 @@
 """A label table as cells, so that an edit changes its own row and leaves the others as they are."""
 
-import codecs
 import csv
 import dataclasses
 import io
@@ -15,7 +14,7 @@ from owtal_jax.core.annotations import fields, ids, label_cells, table_rows, tab
 from owtal_jax.core.annotations.formats import label_table
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.presentation.text import escape_formula
+from owtal_jax.core.presentation.text import csv_bytes, escape_formula
 from owtal_jax.core.storage import files
 
 _HEADINGS = {
@@ -119,8 +118,7 @@ class Sheet:
         writer = csv.writer(buffer := io.StringIO(), delimiter=self._delimiter)
         writer.writerow(self._header)
         writer.writerows(row.cells for row in rows)
-        text = buffer.getvalue()  # Without the mark, Excel reads UTF-8 as its local code page.
-        return (b"" if text.isascii() else codecs.BOM_UTF8) + text.encode()
+        return csv_bytes(buffer.getvalue())
 
     def _split(self, text: str, path: pathlib.Path) -> tuple[list[str], list[list[str]]]:
         for self._delimiter in ",;\t|":

@@ -1,5 +1,6 @@
 """Tables as text: aligned for the terminal, or as CSV for a spreadsheet."""
 
+import codecs
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
@@ -42,6 +43,11 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     buffer = io.StringIO()
     csv.writer(buffer).writerows([header, *(map(escape_formula, row) for row in rows)])
     return buffer.getvalue()
+
+
+def csv_bytes(text: str) -> bytes:
+    """Without the byte-order mark, Excel reads UTF-8 as its local code page."""
+    return (b"" if text.isascii() else codecs.BOM_UTF8) + text.encode(errors="replace")
 
 
 def escape_formula(cell: Any) -> Any:

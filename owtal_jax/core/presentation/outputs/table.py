@@ -1,6 +1,5 @@
 """CSV files: a row for each span, which also serves as a label file, or a summary of them."""
 
-import codecs
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from owtal_jax.core import intervals
 from owtal_jax.core.annotations import fields, label_cells
 from owtal_jax.core.annotations.formats import label_table
 from owtal_jax.core.presentation.outputs.spans import VideoSpans
-from owtal_jax.core.presentation.text import csv_text
+from owtal_jax.core.presentation.text import csv_bytes, csv_text
 from owtal_jax.core.storage import files
 
 
@@ -31,9 +30,7 @@ def write_summary(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
 
 def _write_csv(path: files.PathLike, header: Sequence[str], rows: Iterable[list[object]]) -> None:
     text = csv_text(header, (list(map(_escaped, row)) for row in rows))
-    # Without the mark, Excel reads UTF-8 as its local code page.
-    mark = b"" if text.isascii() else codecs.BOM_UTF8
-    files.write_bytes(path, mark + text.encode(errors="replace"))
+    files.write_bytes(path, csv_bytes(text))
 
 
 def _escaped(cell: object) -> object:

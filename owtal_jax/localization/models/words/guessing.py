@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.encoders.phrases import Phrases
@@ -36,9 +36,13 @@ class Guesser:
     def __call__(self, directions: pictures.Directions) -> list[tuple[str, ...]]:
         if not (len(directions) and self._names) or self._vectors is None:
             return [()] * len(directions)
-        offered = np.flatnonzero([letters(name) not in self._known for name in self._names])
+        offered = self._offered
         nearest = np.argsort(-directions @ self._vectors[offered].T, kind="stable")[:, :GUESSES]
         return [tuple(self._names[index] for index in row) for row in offered[nearest]]
+
+    @functools.cached_property
+    def _offered(self) -> Int[np.ndarray, " M"]:
+        return np.flatnonzero([letters(name) not in self._known for name in self._names])
 
     @functools.cached_property
     def _vectors(self) -> Float[np.ndarray, "N E"] | None:
