@@ -183,6 +183,21 @@ def test_the_keyboard_does_the_same_and_the_list_stays_in_order(visit, address, 
     expect(page.get_by_role("dialog")).to_contain_text("Reject or remove")
 
 
+def test_an_undo_answered_late_does_not_pull_the_user_back(visit, address, labels):
+    labels.write_text(f"{HEADER}a.mp4,1,3,slide,no,\n")
+    page, held = visit(address, "a"), []
+    press(page, "ArrowDown x")
+    saved(page)
+    page.route("**/api/edit", lambda route: held.append(route))
+    press(page, "Control+z")
+    page.get_by_title("b", exact=True).click()
+    expect(page.locator("#name")).to_have_text("b")
+    held.pop().continue_()
+    saved(page)
+    assert marks(labels) == [(1, 3, "slide")]
+    assert page.locator("#name").text_content() == "b"
+
+
 def test_a_zoomed_timeline_is_edited_at_its_own_scale(visit, address, labels):
     page = visit(address, "a")
     press(page, "End + +")

@@ -21,9 +21,11 @@ function enter(name) {
   else $(`${name}-view`).focus();
 }
 
-// What was undone in another video should be seen.
+// What was undone in another video should be seen, unless the user has moved on meanwhile.
 async function reverse(run) {
+  const askedIn = openId;
   const videos = new Set((await run() || []).map((change) => change.video));
+  if (openId !== askedIn) return;
   if (view === "videos" && videos.size === 1 && !videos.has(openId)) openVideo(...videos);
 }
 
