@@ -170,7 +170,7 @@ def test_subsets_under_other_headings(saved, header, first, second):
     ("text", "message"),
     [
         ("video,run,,sit\na,1,1,0", "column 3 holds ticks, but has no heading"),
-        ("video,label,Unnamed: 2\na,run,sit", "column 3, which has no heading"),
+        ("video,label,Unnamed: 2\na,run,sit\nb,sit,", "column 3, which has no heading"),
         ("video,run,class\na,1,1\nb,1,0", "may name classes or be one of the tags"),
         ("video,start,stop,turn\na,0,1,1", "may be times or ticks"),
         ('video,label\na,"run\nb,sit\nc,hop"', "line 2 opens a quote"),
@@ -183,6 +183,8 @@ def test_subsets_under_other_headings(saved, header, first, second):
         ("video,label\na,c1 0.5 2.0\nb,c1 0.5", "line 3.*not a list of 'class start end'"),
         ("video,start_frame,end_frame,label\na,1,9,run", "column called fps, or set data.fps"),
         ("video,start,end,label,fps\na,60,180,run,30", "may be frames or seconds"),
+        ("video,start,end,duration,label,fps\na,60,180,450,run,30", "'start', which may be frames"),
+        ("video,start_frame,end_frame,length,label,fps\na,60,180,450,run,30", "'length' may be"),
         ("video,start_frame,end_frame,label,fps\na,1,9,run,fast", "not a frame rate"),
         ("video,start_frame,end_frame,label,fps\na,1,9,run,25\na,1,9,sit,30", "earlier 25"),
         ("video,start_ms,end_ms,label\na,500,1.500,run", "thousands"),
@@ -193,6 +195,20 @@ def test_subsets_under_other_headings(saved, header, first, second):
 def test_what_is_unclear_is_refused(saved, text, message):
     with pytest.raises(InputError, match=message):
         read_videos([saved(text)])
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "fps"),
+    [
+        ("start (frames),end (frames),duration (frames),fps", "60,180,450,30", None),
+        ("start,end,duration (frames)", "60,180,450", 30),
+        ("start,end,duration", "60,180,15", 30),
+        ("start,end,duration,fps", "2,6,15,30", None),
+    ],
+)
+def test_a_duration_beside_a_rate(saved, header, row, fps):
+    (video,) = read_videos([saved(f"video,label,{header}\na,jump,{row}")], fps=fps)
+    assert (video.segments, video.duration_s) == (JUMP, 15)
 
 
 def test_a_rate_that_is_not_used_is_named(saved, caplog):
@@ -267,7 +283,7 @@ def test_lines_around_the_header_are_no_videos(saved, text):
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        ("video,label,timestamp\na,run,1699999999", "Unix times are dates"),
+        ("video,label,timestamp\na,run,1699999999", "dates and Unix times are no times"),
         ("video,label\na,speed 0.5-1.0", "'speed 0.5-1.0' are read as 'class start end'"),
         ("video,run,train,test\na,1,1,0\nb,1,0,1", "call them is_train and is_test"),
     ],

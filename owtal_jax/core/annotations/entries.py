@@ -23,6 +23,7 @@ class Entry:
     time_s: float | None = None
     group: str | None = None
     is_partial: bool = False
+    is_clock: bool = False  # Of `time_s`.
 
     @property
     def video(self) -> str:
@@ -53,7 +54,7 @@ def _video(video_id: str, entries: Sequence[Entry]) -> Video:
     pairs = dict.fromkeys((label, entry.bounds) for entry in entries for label in entry.labels)
     actions = [pair for pair in pairs if not fields.is_ambiguous(pair[0])]
     points = (
-        Point(entry.time_s, label)
+        Point(entry.time_s, label, entry.is_clock)
         for entry in entries
         for label in entry.labels
         if entry.time_s is not None and not fields.is_ambiguous(label)

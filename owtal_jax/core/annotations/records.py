@@ -24,10 +24,15 @@ class Segment:
 
 @dataclasses.dataclass(frozen=True)
 class Point:
-    """One moment at which an action is under way. It may lie outside the video."""
+    """One moment at which an action is under way. It may lie outside the video.
+
+    Attributes:
+        is_clock: Written like 14:32, which counts no frames but may be a time of day.
+    """
 
     time_s: float
     label: str
+    is_clock: bool = dataclasses.field(default=False, compare=False, repr=False)
 
 
 @dataclasses.dataclass(frozen=True)

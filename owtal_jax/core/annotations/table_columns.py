@@ -1,6 +1,7 @@
 """What each column of a table was taken for, so that the user can be told, and of the rest too."""
 
 import collections
+import itertools
 import logging
 import re
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from owtal_jax.core.annotations import fields, tables
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.ids import letters
-from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.errors import some
 
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")  # As pandas saves a blank heading.
 
@@ -61,17 +62,11 @@ class Columns:
     def name(self, at: int) -> str:
         return f"column {at + 1}" if self.is_unnamed(at) else repr(self.table.header[at])
 
-    def refuse_overflow(self, at: int, remedy: str) -> None:
-        """Cells under no heading, just after this column, may be more of it or may be notes."""
-        for after in range(at + 1, len(self.table.header)):
-            if not self.is_unnamed(after):
-                return
-            for where, cell in zip(self.table.places, self.cells(after), strict=True):
-                if not fields.is_blank(cell):
-                    raise InputError(
-                        f"{where}: {cell[:40]!r} is in column {after + 1}, which has no heading. "
-                        f"{remedy}"
-                    )
+    def doubt_overflow(self, at: int, remedy: str) -> list[int]:
+        """The columns with no heading just after this one, which may be more of it or notes."""
+        after = list(itertools.takewhile(self.is_unnamed, range(at + 1, len(self.table.header))))
+        self.doubts |= dict.fromkeys(after, f"it has no heading; {remedy}")
+        return after
 
     def report(self, sample: Entry) -> None:
         """Logs each column once, as used or not, and what one row became."""

@@ -33,7 +33,7 @@ def read_entries(
     lengths = timing.durations(bounds, points)
     subsets = columns.take("subset", columns.find(SUBSET))
     named = columns.take("group", table.position(groups.headings(group_by)))
-    subsets = subsets if any(subsets) else _subsets_by_content(columns) or subsets
+    subsets = subsets if any(subsets) else _subsets_by_content(columns, files) or subsets
     if not any(bounds) and all(point is None for point in points):
         timing.doubt_the_rest()
     else:
@@ -46,6 +46,7 @@ def read_entries(
             subset=None if fields.is_blank(subset) else fields.subset(_whole(subset, where), where),
             duration_s=fields.duration(length, where),
             time_s=point,
+            is_clock=timing.has_clocks,
             group=groups.in_cell(group, where),
         )
         for where, file, span, point, subset, length, group in zip(
@@ -66,12 +67,13 @@ def _whole(cell: str, where: str) -> str:
     return cell
 
 
-def _subsets_by_content(columns: Columns) -> list[str]:
+def _subsets_by_content(columns: Columns, files: list[str]) -> list[str]:
     """From the one column that holds only words such as train and test, or else from flags."""
     likely, found = columns.find(_OTHER_SUBSET), []
     for at in columns.free():
         names = set(map(canonical_subset, columns.values(at)))
-        if names and names <= _SUBSET_NAMES and (len(names) > 1 or at == likely):
+        is_likely = names and names <= _SUBSET_NAMES and (len(names) > 1 or at == likely)
+        if is_likely and not table_times.varies(files, map(canonical_subset, columns.cells(at))):
             found.append(at)
         elif names & {"train", "test"} and len(names) <= len(_SUBSET_NAMES):
             columns.doubts[at] = "if it names the subsets, call it subset"

@@ -5,7 +5,7 @@ import logging
 import math
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from owtal_jax.core.annotations import fields, tables, times, units
 from owtal_jax.core.annotations.records import Interval
@@ -21,7 +21,7 @@ _OTHER_UNITS = {
 
 
 def _spellings(*words: str) -> tuple[str, ...]:
-    forms = ["{}", "{} time", "{} timestamp", "{} ts", "{} at", "{} point", "{} position"]
+    forms = ["{}", "{} time", "{} timestamp", "{} ts", "{} at", "{} point"]
     forms += ("time {}", "timestamp {}", "t {}", "sec {}", "seconds {}")
     things = ("segment", "seg", "action", "event", "behavior", "behaviour", "moment", "label")
     forms += tuple(f"{thing} {{}}{time}" for thing in things for time in ("", " time"))
@@ -44,7 +44,7 @@ _FURTHER_STARTS += ("time from", "from time", "time in", "in point", "in time", 
 _FURTHER_ENDS = (*_spellings("end", "stop", "offset", "finish"), "ending time", "ending", "ended")
 _FURTHER_ENDS += ("time to", "to time", "time out", "out point", "out time", "tmax", "until")
 _POINTS = (
-    *("time", "timestamp", "time point", "point time", "event time", "point"),
+    *("time", "timestamp", "point time", "event time", "point"),
     *("moment", "instant", "at", "t"),
 )
 
@@ -56,11 +56,14 @@ FPS = ("fps", "frame rate", "video fps", "frames per second", "video frame rate"
 
 _SURE = keys(*tables.in_seconds(*_STARTS, *_ENDS))
 _NO_UNIT = keys(*_STARTS, *_ENDS, *_FURTHER_STARTS, *_FURTHER_ENDS, *_POINTS)
+_BARE_LENGTHS = keys(*tables.LENGTHS)
 FURTHER = _NO_UNIT - _SURE  # Which may as well be tags, as is "time out".
 _MINUTES = re.compile(r"(start|begin|onset)(time)?(min|mins|minutes?)")
 _SOUNDS_LIKE_A_TIME = re.compile(r"start|begin|onset|offset|stop|end$|^end|time|frame")
 _RANGE = re.compile(r"[\[(]*[\d:.]+\s*(?:[-\u2013,]|to|-->)\s*[\d:.]+[\])]*")
-_EPOCH_S = 1e9  # Unix time in 2001, and longer than any video even in milliseconds.
+# As in 20240301, or Unix time since 2001, which is longer than any video even in milliseconds.
+_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d|[1-9]\d{9,}([.,]\d*)?")
+_LONG_VIDEO_S = 4 * 3600
 
 Times = list[float | None]
 
@@ -73,6 +76,7 @@ class TimeColumns:
     def __init__(self, columns: Columns, videos: Sequence[str], fps: float | None) -> None:
         self._columns, self._table, self._videos, self._fps = columns, columns.table, videos, fps
         self._has_frames = self._has_counts = False
+        self.has_clocks = False  # Whether the points are written like 14:32.
 
     def bounds(self) -> list[Interval | None]:
         """Each row's start and end, from the first pair of columns in which it has them."""
@@ -97,7 +101,7 @@ class TimeColumns:
     def points(self, bounds: Sequence[Interval | None]) -> Times:
         """Each row's `time`. A column that mostly holds something else is left alone."""
         for unit, names in TIME.items():
-            if (at := self._columns.find(names)) is None:
+            if (at := self._columns.find(names)) is None or self._dates_the_videos(at):
                 continue
             if unit == SECONDS:
                 self._warn_of_both(bounds, at)
@@ -112,9 +116,7 @@ class TimeColumns:
                 stray = next(cell for cell in cells if cell and not times.is_time(cell))
                 self._columns.doubts[at] = f"{stray[:40]!r} is not a time, so no points are marked"
                 continue
-            if all((times.or_none(cell) or 0) >= _EPOCH_S for cell in cells if cell):
-                self._columns.doubts[at] = "Unix times are dates, so no points are marked"
-                continue
+            self.has_clocks = all(":" in cell for cell in cells if cell)
             unit = self._unit_of([at], [cells]) if unit == SECONDS else unit
             self._columns.take(f"time in {unit}", at)
             return self._seconds(unit, at, cells)[0]
@@ -130,6 +132,9 @@ class TimeColumns:
                 continue
             if unit == FRAMES and not self._has_frames:
                 continue
+            if unit != SECONDS and varies(self._videos, map(times.or_none, cells)):
+                self._columns.doubts[at] = "it differs within a video, so is not the video's length"
+                continue
             readings = [unit, FRAMES] if self._has_frames else [unit]
             lengths = [self._seconds(reading, at, cells)[0] for reading in readings]
             # A count of frames may include the last.
@@ -140,6 +145,9 @@ class TimeColumns:
             if _measure_the_events(lengths[0], points, self._videos):
                 self._columns.doubts[at] = "if these are the events' lengths, give start and end"
                 continue
+            if self._has_frames and unit == SECONDS:
+                ends = [span[1] if span else p for span, p in zip(bounds, points, strict=True)]
+                self._refuse_unclear_lengths(at, ends, lengths[1])
             self._columns.take(f"the video's duration in {unit}", at)
             return lengths[0]
         return [None] * len(bounds)
@@ -185,7 +193,49 @@ class TimeColumns:
         return found
 
     def _is_meant(self, at: int) -> bool:
-        return self._table.keys[at] in _SURE or _mostly_times(self._columns.cells(at))
+        if self._table.keys[at] in _SURE:
+            return True
+        return _mostly_times(self._columns.cells(at)) and not self._dates_the_videos(at)
+
+    def _dates_the_videos(self, at: int) -> bool:
+        """Whether the column says when the videos were filmed, and no time within them."""
+        cells = self._columns.cells(at)
+        if (values := self._columns.values(at)) and all(map(_DATE.fullmatch, values)):
+            self._columns.doubts[at] = "dates and Unix times are no times within a video"
+            return True
+        rows = zip(cells, self._stated_lengths(), strict=True)
+        clocks = [(t, length) for c, length in rows if ":" in c and (t := times.or_none(c))]
+        far = sum(time > max(length or 0, _LONG_VIDEO_S) for time, length in clocks)
+        are_late = all(length and time > length + 1 for time, length in clocks)
+        if clocks and (are_late or 2 * far > len(clocks)):
+            self._columns.doubts[at] = (
+                "taken for times of day; if they lie within the videos, give those a duration "
+                "that holds them"
+            )
+            return True
+        return False
+
+    def _stated_lengths(self) -> Times:
+        """The numbers in the column of durations, unless they differ within a video."""
+        lengths = list(map(times.or_none, self._table.column(tables.DURATION)))
+        return [None] * len(lengths) if varies(self._videos, lengths) else lengths
+
+    def _may_count_frames(self, at: int | None) -> bool:
+        """Whether a column of durations shows its unit neither by its heading nor by its cells."""
+        if at is None or self._table.keys[at] not in _BARE_LENGTHS:
+            return False
+        cells = self._columns.values(at)
+        return all(times.is_plain(cell) and not (times.or_none(cell) or 0) % 1 for cell in cells)
+
+    def _refuse_unclear_lengths(self, at: int, ends: Times, as_frames: Times) -> None:
+        """Beside times in frames, durations that would hold them all may be frames too."""
+        fits = [end <= n + 1 for end, n in zip(ends, as_frames, strict=True) if end and n]
+        if fits and all(fits) and self._may_count_frames(at):
+            name = self._table.header[at]
+            raise InputError(
+                f"{self._table.where} has times in frames, so the whole numbers under {name!r} may "
+                f"be frames or seconds. Call it '{name} (s)' or '{name} (frames)'."
+            )
 
     def _refuse_half_a_pair(self) -> None:
         halves = [(names, "end") for names in START.values()] + [(END[SECONDS], "start")]
@@ -252,16 +302,18 @@ class TimeColumns:
         if self._fps or fraction:
             return SECONDS if fraction else FRAMES
         # A column of rates may only describe the videos, so the times themselves must tell.
-        (lengths,) = times.read_times(self._table.places, self._table.column(tables.DURATION))
-        ends = zip(numbers[-1], lengths, strict=True)
-        if late := [end > length + 1 for end, length in ends if end and length]:
+        starts = numbers[0] if len(numbers) > 1 else [0.0] * len(numbers[0])
+        rows = zip(starts, numbers[-1], strict=True)
+        spans = [(start or 0, end) if end else None for start, end in rows]
+        lengths = self._stated_lengths()
+        late = [s[1] > n + 1 for s, n in zip(spans, lengths, strict=True) if s and n]
+        if late and not _measure_the_segments(lengths, spans, slack=1):
             if 2 * sum(late) > len(late):
                 return FRAMES
-            if not any(late):
+            if not (any(late) or self._may_count_frames(self._table.position(tables.DURATION))):
                 return SECONDS
-        firsts = numbers[0] if len(numbers) > 1 else [0.0] * len(numbers[0])
-        rows = zip(firsts, numbers[-1], self._stated_rates(), strict=True)
-        as_frames = [(end - (start or 0)) / rate for start, end, rate in rows if end and rate]
+        rates = zip(spans, map(_rate, self._table.column(FPS)), strict=True)
+        as_frames = [(span[1] - span[0]) / rate for span, rate in rates if span and rate]
         if "time" in headings[0] or statistics.median(as_frames or [0]) < units.SHORTEST_ACTION_S:
             return SECONDS
         raise InputError(
@@ -297,7 +349,11 @@ class TimeColumns:
         for where, video, cell in rows:
             if fields.is_blank(cell):
                 continue
-            if stated.setdefault(video, rate := _rate(cell, where)) != rate:
+            if not (rate := _rate(cell)):
+                raise InputError(
+                    f"{where}: {cell[:40]!r} is not a frame rate. Give one such as 29.97."
+                )
+            if stated.setdefault(video, rate) != rate:
                 raise InputError(
                     f"{where}: video {video!r} has the frame rate {rate:g}, but earlier "
                     f"{stated[video]:g}. Give it one."
@@ -305,11 +361,15 @@ class TimeColumns:
         return [stated.get(video, self._fps or None) for video in self._videos]
 
 
-def _rate(cell: str, where: str) -> float:
+def varies(videos: Iterable[str], values: Iterable[object]) -> bool:
+    """Whether some video's rows give two values."""
+    given = {(video, value) for video, value in zip(videos, values, strict=True) if value}
+    return len(given) > len(dict(given))
+
+
+def _rate(cell: str) -> float | None:
     number = re.fullmatch(r"(\d{1,6}(?:[.,]\d{1,20}|/[1-9]\d{0,5})?)\s*(?:fps)?", cell, re.I)
-    if not number or not (rate := float(fractions.Fraction(number[1].replace(",", ".")))):
-        raise InputError(f"{where}: {cell[:40]!r} is not a frame rate. Give one such as 29.97.")
-    return rate
+    return float(fractions.Fraction(number[1].replace(",", "."))) if number else None
 
 
 def _unless(bounds: Sequence[Interval | None], cells: Sequence[str]) -> list[str]:
@@ -342,9 +402,10 @@ def _measure_the_events(lengths: Times, points: Times, videos: Sequence[str]) ->
     Where all do, the points may be frames, which is judged later.
     """
     rows = [row for row in zip(videos, lengths, points, strict=True) if None not in row]
-    varies = len({row[:2] for row in rows}) > len({row[0] for row in rows})
     late = sum((point or 0) > (length or math.inf) + 1 for _, length, point in rows)
-    return varies or len(rows) <= 2 * late < 2 * len(rows)
+    return varies((row[0] for row in rows), (row[1] for row in rows)) or len(
+        rows
+    ) <= 2 * late < 2 * len(rows)
 
 
 def _measure_the_segments(lengths: Times, bounds: Sequence[Interval | None], slack: float) -> bool:

@@ -70,9 +70,11 @@ class Table:
         heading = next((name for name in _keys(tuple(names)) if name in present), None)
         if heading is None:
             return None
-        if headings.count(heading) > 1:
+        first, *others = (at for at, key in enumerate(headings) if key == heading)
+        # A heading merged over two columns names both, but the second says nothing new.
+        if any(row[at] not in ("", row[first]) for at in others for row in self.rows):
             raise InputError(f"{self.where}: two columns are called {heading!r}. Rename one.")
-        return headings.index(heading)
+        return first
 
     def column(self, names: Sequence[str]) -> list[str]:
         """All blank if there is no such column."""

@@ -57,6 +57,12 @@ def holds_a_tag(columns: Columns, label: int, reserved: Collection[int | None]) 
             "Rename it if it is a tag, or else give the classes names."
         )
     is_tag = bool(peers) or (style == "marks" and not is_sure)
+    if is_tag and style == "digits":
+        _log.warning(
+            "%s: %s holds only 0 and 1, like %s, so it is a tag. If it names the classes, call it "
+            "label.",
+            *(table.where, columns.name(label), some(map(columns.name, peers), 3)),
+        )
     if style and not (is_tag or is_sure):
         _log.warning(
             "%s: the classes are %s. If they are ticks for one tag, give its column another name.",

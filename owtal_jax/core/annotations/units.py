@@ -12,9 +12,9 @@ from owtal_jax.core.annotations.records import Interval, Point, Query, Record, S
 from owtal_jax.core.errors import InputError
 
 HOW_TO_GIVE_THE_RATE = "--config.data.fps=N (in evaluate and teach, --fps=N)"
-RATE_KEYS = ("fps", "frame_rate", "framerate")
 SHORTEST_ACTION_S = 0.5  # Of the median segment.
 
+_RATE_KEYS = ("fps", "frame_rate", "framerate")
 _DURATION_KEYS = ("duration", "video_duration", "duration_second", "duration_seconds")
 _FRAME_COUNT_KEYS = ("num_frames", "duration_frame", "total_frames", "frame_count")
 _FAR = 2  # Public sets have many ends a little past the video's, but none this many times as late.
@@ -43,19 +43,29 @@ def needed_rate(fps: float | None, where: object) -> float:
 def stated_rate(entry: Mapping[str, Any]) -> float | None:
     """The rate in a JSON object. Files in seconds often hold a 0 or null there, and need none."""
     try:
-        return frame_rate(_first(entry, RATE_KEYS), "")
+        return frame_rate(_first(entry, _RATE_KEYS), "")
     except InputError:
         return None
 
 
 def stated_duration(entry: Mapping[str, Any], where: str) -> float | None:
     """The seconds in a JSON object, or else its count of frames at its own rate."""
-    if length := fields.duration(_first(entry, _DURATION_KEYS), f"{where}, duration"):
+    if length := fields.duration(entry.get("duration"), f"{where}, duration"):
         return length
-    if rate := stated_rate(entry):
-        frames = fields.duration(_first(entry, _FRAME_COUNT_KEYS), f"{where}, number of frames")
-        return (round(frames / rate, 6) or None) if frames else None
+    if length := _usable(entry, _DURATION_KEYS[1:], where):
+        return length
+    if (rate := stated_rate(entry)) and (frames := _usable(entry, _FRAME_COUNT_KEYS, where)):
+        return round(frames / rate, 6) or None
     return None
+
+
+def _usable(entry: Mapping[str, Any], keys: Sequence[str], where: str) -> float | None:
+    """These keys may be a file's own notes, or hold the -1 of a video that would not open."""
+    try:
+        return fields.duration(value := _first(entry, keys), where)
+    except InputError:
+        _log.warning("%s: %s is not used as its length.", where, reprlib.repr(value))
+        return None
 
 
 def states_seconds(entry: Mapping[str, Any]) -> bool:
@@ -174,7 +184,7 @@ def _spans(record: Video | Query) -> Iterator[Interval]:
         yield from record.moments
     else:
         yield from ((segment.start_s, segment.end_s) for segment in record.segments)
-        yield from ((point.time_s, point.time_s) for point in record.points)
+        yield from ((p.time_s, p.time_s) for p in record.points if not p.is_clock)
         yield from record.ambiguous
 
 

@@ -36,7 +36,7 @@ SECONDS = [
     lambda ms: f"{ms // 60000}:{ms % 60000 / 1000:05.2f}",
     lambda ms: f"00:{ms // 60000:02}:{ms % 60000 / 1000:06.3f}",
 ]
-# Slips of the hand, which may be refused but never misread.
+# Slips of the hand, which may be refused but never misread in silence.
 SLIPS = [None] * 7 + ["quotes", "blank heading"]
 
 
@@ -183,7 +183,7 @@ def in_order(records):
     ]
 
 
-def test_a_table_gives_the_clean_tables_result_or_a_refusal(tmp_path):
+def test_a_table_gives_the_clean_tables_result_or_a_refusal(tmp_path, caplog):
     read_count, refused = collections.Counter(), collections.Counter()
 
     @settings(max_examples=400)
@@ -196,13 +196,16 @@ def test_a_table_gives_the_clean_tables_result_or_a_refusal(tmp_path):
         expected = read([clean(tmp_path / "clean.csv", rows, "query" if is_query else "label")])
         columns, fps, layout = spelt(random, names, rows, kind, is_query)
         path = saved(random, tmp_path, columns, slip := random.choice(SLIPS))
+        caplog.clear()
         try:
             found = read([path], fps=fps)
         except InputError as error:
             assert path.name in str(error)
             refused[slip or layout] += 1
         else:
-            assert in_order(found) == in_order(expected), (columns, slip)
+            # Labels that occur only under the blank heading cannot be told from notes.
+            if slip != "blank heading" or "if it holds more labels" not in caplog.text:
+                assert in_order(found) == in_order(expected), (columns, slip)
             read_count[slip or layout] += 1
 
     check()

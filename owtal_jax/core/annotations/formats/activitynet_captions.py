@@ -41,13 +41,14 @@ def _queries(video_id: str, entry: Any, where: str) -> list[Query]:
             f"{where} has {len(sentences)} sentences but {len(moments)} timestamps. "
             "Give one [start, end] for each sentence."
         )
+    duration_s = units.stated_duration(entry, where)
     return [
         Query(
             id=fields.NO_ID,
             video=fields.name(video_id, where),
             text=fields.sentence(text, f"{where}, sentence {number}"),
             moments=(fields.interval(moment, f"{where}, timestamp {number}"),),
-            duration_s=units.stated_duration(entry, where),
+            duration_s=duration_s,
             subset=fields.subset(entry.get("subset"), where),
         )
         for number, (text, moment) in enumerate(zip(sentences, moments, strict=True), 1)

@@ -8,6 +8,7 @@ from etils import epath
 
 from owtal_jax.core.annotations import entries, fields, ids, units
 from owtal_jax.core.annotations.entries import Entry
+from owtal_jax.core.annotations.formats import class_folders
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
@@ -28,7 +29,7 @@ def matches(path: epath.Path) -> bool:
     texts = list(filter(_is_text, fields.children(folder)))
     if folder.name.lower() == _FOLDER.lower():
         return any(_repeats_labels(file) or _has_single_words(file) for file in texts[:3])
-    return any(map(_repeats_labels, texts[:3]))
+    return any(map(_repeats_labels, texts[:3])) and not class_folders.matches(path)
 
 
 def read(path: epath.Path, fps: float | None = None) -> list[Video]:

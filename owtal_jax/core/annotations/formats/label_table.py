@@ -1,6 +1,7 @@
 """A spreadsheet of labels: a column that names them or a column for each, with or without times."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Sequence
 
@@ -59,6 +60,8 @@ def read(path: epath.Path, group_by: str | None = None, fps: float | None = None
     reserved = {table.position(groups.headings(group_by))}
     named = _take_label_columns(columns, reserved)
     labels = _named(columns, named) if named else _ticked(columns, reserved)
+    for at in named:
+        _refuse_overflow(columns, at, labels)
     rejected = _take_rejected(columns, labels)
     rows = table_rows.read_entries(columns, group_by, fps, with_points=True)
     if not named:
@@ -143,7 +146,6 @@ def _take_label_columns(columns: Columns, reserved: set[int | None]) -> list[int
         tags.add(main)
     for at in found:
         columns.take("labels", at)
-        columns.refuse_overflow(at, "Call it 'label 2' if it holds more labels, or else 'notes'.")
     if found and (classes := columns.find([f"{table.keys[found[0]]} class"])) is not None:
         columns.notes[classes] = "call it label to have its classes instead"  # EPIC-KITCHENS.
     return found
@@ -163,6 +165,19 @@ def _named(columns: Columns, named: list[int]) -> list[list[str]]:
             *(table.where, some(odd)),
         )
     return labels
+
+
+def _refuse_overflow(columns: Columns, at: int, labels: list[list[str]]) -> None:
+    """Cells that run on from the labels under no heading are notes, unless one names a class."""
+    after = columns.doubt_overflow(at, "if it holds more labels, call it 'label 2'")
+    classes = {label for own in labels for label in own}
+    for where, row, own in zip(columns.table.places, columns.table.rows, labels, strict=True):
+        for position in itertools.takewhile(row.__getitem__, after):
+            if row[position] in classes and row[position] not in own:
+                raise InputError(
+                    f"{where}: {row[position][:40]!r} is in column {position + 1}, which has no "
+                    "heading. Call it 'label 2' if it holds more labels, or else 'notes'."
+                )
 
 
 def _ticked(columns: Columns, reserved: set[int | None]) -> list[list[str]]:

@@ -38,7 +38,7 @@ def read(path: epath.Path, group_by: str | None = None, fps: float | None = None
     columns = Columns(source.table(wanted))
     cells = columns.take("query", at := columns.find(QUERY))
     if at is not None:
-        columns.refuse_overflow(at, "Quote a sentence that holds the delimiter, or add a heading.")
+        columns.doubt_overflow(at, "if it ends the sentences, quote those that hold the delimiter")
     rows = table_rows.read_entries(columns, group_by, fps)
     moments: dict[tuple[str, str], dict[Interval, None]] = {}
     for entry, cell in zip(rows, cells, strict=True):

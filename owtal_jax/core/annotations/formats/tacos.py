@@ -11,7 +11,7 @@ NAME = "TACoS JSON"
 
 def matches(path: epath.Path) -> bool:
     videos = [entry for entry in activitynet.objects_in(path) if "timestamps" in entry]
-    return any(map(_counts_frames, videos)) and not any(map(units.states_seconds, videos))
+    return any(map(units.stated_rate, videos)) and not any(map(units.states_seconds, videos))
 
 
 def read(path: epath.Path, fps: float | None = None) -> list[Query]:
@@ -19,7 +19,3 @@ def read(path: epath.Path, fps: float | None = None) -> list[Query]:
         if isinstance(entry, dict) and "fps" in entry and fps is None:
             units.frame_rate(entry["fps"], f"{path}, video {key!r}")
     return activitynet_captions.read(path, fps, expects_frames=True)
-
-
-def _counts_frames(entry: dict[str, object]) -> bool:
-    return not entry.keys().isdisjoint(units.RATE_KEYS)

@@ -1,0 +1,123 @@
+"""Files that the release read rightly, and that look like a layout which it did not read."""
+
+import json
+import logging
+
+import pytest
+
+from owtal_jax.core.annotations import read_queries, read_videos, units
+from owtal_jax.core.annotations.records import Point, Segment, Video
+from owtal_jax.core.errors import InputError
+from tests.cases.test_misread_tables import merged
+
+
+@pytest.fixture
+def saved(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+
+    def save(content, name="t.csv"):
+        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
+        return path
+
+    return save
+
+
+def unused(caplog):
+    (line,) = (message for message in caplog.messages if "columns not used" in message)
+    return line
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second", "duration"),
+    [
+        ("timestamp", "14:32:05", "09:15:44", None),
+        ("timestamp", "14:32:05", "unknown", None),
+        ("timestamp", "14:32:05", "00:10:04", 30),
+        ("time", "14:32", "09:15", 30),
+        ("timestamp", "20240301", "20240302", 30),
+        ("timestamp", "2024-03-01 14:32:05", "2024-03-02T09:15:44Z", 30),
+        ("started,ended", "14:30:00,14:30:30", "09:00:00,09:00:20", None),
+        ("start_timestamp,end_timestamp", "1700000000,1700000030", "1700000100,1700000130", 30),
+        ("timepoint", "1", "2", None),
+        ("start position,end position", "3,1", "2,4", None),
+        ("", "blurry", "", None),
+        ("Unnamed: 2", "too dark", "sit", None),
+        (",", ",sit", ",run", None),
+    ],
+)
+def test_a_column_beside_tags_is_named_and_not_used(saved, caplog, header, first, second, duration):
+    length = duration or ""
+    text = f"video,label,{header},duration\na,run,{first},{length}\nb,sit,{second},{length}"
+    assert read_videos([saved(text)]) == [
+        Video("a", None, duration, ("run",)),
+        Video("b", None, duration, ("sit",)),
+    ]
+    name = header.rpartition(",")[2]
+    assert (repr(name) if name.islower() else "no heading") in unused(caplog)
+
+
+def test_times_of_day_and_notes_beside_segments(saved, caplog):
+    text = "video,timestamp,start,end,label,\na,14:32:05,1,2,run,dark\nb,09:15:44,,,sit,"
+    assert read_videos([saved(text)]) == [
+        Video("a", labels=("run",), segments=(Segment(1, 2, "run"),)),
+        Video("b", labels=("sit",)),
+    ]
+    assert "'timestamp' (taken for times of day" in unused(caplog) and "column 6" in unused(caplog)
+
+
+def test_clocks_within_the_videos_stay_points(saved):
+    (video,) = read_videos([saved("video,timestamp,label,duration\na,05:00:00,run,06:00:00")])
+    assert video.points == (Point(18000, "run"),)
+
+
+def test_late_clocks_are_not_taken_for_frames_once_the_lengths_are_known(saved):
+    videos = read_videos([saved("video,time,label\na,14:32,run")])
+    units.check_within(videos, "", {"a": 30})
+    assert videos[0].labels == ("run",)
+    with pytest.raises(InputError, match="look like frames"):
+        units.check_within(read_videos([saved("video,time,label\na,872,run")]), "", {"a": 30})
+
+
+def test_notes_beside_sentences(saved, caplog):
+    (query,) = read_queries([saved("video,start,end,query,\na,1,2,he runs,blurry")])
+    assert query.text == "he runs" and "column 5 (it has no heading" in unused(caplog)
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("fps", "variable", "30"),
+        ("fps", "0", "30"),
+        ("fps,duration", "30,4", "30,4"),
+        ("fps,FPS", "30,30", "30,30"),
+        ("duration_ms", "300", "2000"),
+        ("phase", "training", "test"),
+    ],
+)
+def test_columns_that_only_describe_the_segments(saved, header, first, second):
+    text = f"video,start,end,label,{header}\na,10,14,run,{first}\na,20,24,run,{second}"
+    segments = Segment(10, 14, "run"), Segment(20, 24, "run")
+    assert read_videos([saved(text)]) == [Video("a", labels=("run",), segments=segments)]
+
+
+def test_headings_and_cells_merged_over_two_columns(tmp_path):
+    rows = [["video", None, "label"], ["a", None, "run"], ["b", None, "sit"]]
+    path = merged(tmp_path / "t.xlsx", rows, "A1:B1", "C1:D1", "A2:B2", "C2:D2")
+    assert read_videos([path]) == [Video("a", labels=("run",)), Video("b", labels=("sit",))]
+
+
+@pytest.mark.parametrize(
+    "notes", [{"fps": 30, "frame_count": -1}, {"video_duration": "n/a"}, {"fps": 0}, {"fps": None}]
+)
+def test_json_keys_that_hold_no_length_or_rate(saved, notes):
+    entry = {"timestamps": [[2.5, 40]], "sentences": ["he runs"], "labels": ["run"], **notes}
+    path = saved({"a": entry}, "t.json")
+    assert read_videos([path]) == [Video("a", labels=("run",))]
+    assert [(q.moments, q.duration_s) for q in read_queries([path])] == [(((2.5, 40),), None)]
+
+
+def test_a_log_beside_class_folders(saved):
+    saved("a", "run/a.mp4"), saved("b", "sit/b.mp4")
+    videos = read_videos([saved("ok\n" * 4, "log.txt").parent])
+    assert videos == [Video("a", labels=("run",)), Video("b", labels=("sit",))]
