@@ -83,6 +83,10 @@ def test_bad_pickles(tmp_path, saved, message):
         ("", "{a} {b} {c}", None),
         ("0,1,2\n", "{a},{b},{c},", None),
         (",0,1,2\n", "{n},{a},{b},{c}", "column 1"),
+        ("", "{n}.5,{a},{b},{c}", "column 1"),
+        ("", "{n}.000e+00 1{n}00 {a} {b} {c}", "column 1, column 2"),
+        ("Day one,,,\n", "{n}.5,{a},{b},{c}", "Day one"),
+        ("0,1,2,3\n", "0.{n},{a},{b},{c}", "0"),
         ("", "{n}\t{a}\t{b}\t{c}", "column 1"),
         ("\ufeffTime (s);x;y;z;label\r\n", "{n};{a};{b};{c};1\r", "Time (s), label"),
         ('"x","y","z"\n', '"{n}",{a},{b},{c}', "column 1"),
@@ -101,6 +105,15 @@ def test_csv(tmp_path, caplog, heading, line, ignored):
     (tmp_path / "a.csv").write_text(heading + (body.replace(".", ",") if ";" in line else body))
     np.testing.assert_array_equal(FeatureSource([tmp_path]).read("a"), ROWS)
     assert f"like it: {ignored}." in caplog.text if ignored else not caplog.text
+
+
+def test_a_first_column_that_rises_is_left_out_or_named(tmp_path, caplog):
+    rows = VIDEOS["e"]
+    for name, times in {"even": np.arange(13) / 30, "uneven": np.arange(13) ** 2}.items():
+        np.savetxt(tmp_path / f"{name}.csv", np.c_[times.round(2), rows], delimiter=",")
+    np.testing.assert_array_equal(FeatureSource([tmp_path]).read("even"), rows)
+    assert FeatureSource([tmp_path]).read("uneven").shape == (13, 7)
+    assert "like it: column 1." in caplog.messages[0] and "unevenly" in caplog.messages[1]
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ _NOT_A_CHANNEL = re.compile(
     r"|(label|class|action|activity|behaviou?r|subject)(s|id)?|scorer|bodyparts|coords)"
 )
 _SNIFFED_BYTES = 1 << 16
+_MANY = 8  # Steps, which a channel seldom takes upwards by chance.
 
 Line = tuple[int, list[str]]
 
@@ -85,6 +86,9 @@ def _read(path: pathlib.Path) -> tuple[list[str], Float[np.ndarray, "T D"]]:
     headings = _headings(path, lines[:start], columns)
     names = [" ".join(filter(None, own)) for own in zip(*headings, strict=True)]
     kept = [at for at in range(width) if _is_channel(at, [h[at] for h in headings], columns[at])]
+    # pandas heads columns by their numbers, and a title fills one cell.
+    if sum(bool(name.strip("0123456789 ")) for name in names) <= 1:
+        kept = _without_times(path, kept, columns)
     if not kept:
         raise InputError(f"{path} has no column of features. Give a column for each channel.")
     ignored = sorted(set(range(width)).difference(kept))
@@ -156,6 +160,29 @@ def _is_channel(position: int, headings: list[str], cells: Sequence[str]) -> boo
     if position == 0 and not any(headings) and (headings or (len(cells) > 2 and _is_index(cells))):
         return False
     return any(map(_is_number, cells)) or not all(map(str.strip, cells))
+
+
+def _without_times(
+    path: pathlib.Path, kept: list[int], columns: Sequence[Sequence[str]]
+) -> list[int]:
+    """With no headings to tell, the first columns are times or counts if they rise evenly."""
+    for skipped, at in enumerate(kept):
+        if len(columns[at]) < 3 or not all(map(_is_number, columns[at])):
+            return kept[skipped:]
+        with np.errstate(invalid="ignore"):  # Infinite values are refused later.
+            steps = np.diff(np.array(columns[at], float))
+        if not (steps > 0).all():
+            return kept[skipped:]
+        # Times that are rounded, as 0.03, 0.07, 0.10 are, step a little unevenly.
+        if not np.allclose(steps, steps.mean(), rtol=0.25 if len(steps) >= _MANY else 0.01, atol=0):
+            if len(steps) >= _MANY:
+                notices.once(
+                    (path.parent, at),
+                    f"{path}: column {at + 1} rises in every row, but unevenly, so it is taken for "
+                    "a channel. If it holds times, remove it or give it the heading time.",
+                )
+            return kept[skipped:]
+    return kept
 
 
 def _is_index(cells: Sequence[str]) -> bool:
