@@ -169,6 +169,8 @@ def test_subsets_under_other_headings(saved, header, first, second):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("File,Category\nmine.xlsx,sport\nvideo,label\na,run", "line 1 and line 3 both look like"),
+        ("video,label\nclip,event\nb,run", "line 1 and line 2 both look like"),
         ("video,run,,sit\na,1,1,0", "column 3 holds ticks, but has no heading"),
         ("video,label,Unnamed: 2\na,run,sit\nb,sit,", "column 3, which has no heading"),
         ("video,run,class\na,1,1\nb,1,0", "may name classes or be one of the tags"),
@@ -272,12 +274,25 @@ def test_our_own_table_reads_back(tmp_path, details):
     "text",
     [
         "# video, label, times in s\nvideo,start,end,label\na,2,6,jump",
+        "Name:,Anna,Activity:,Gym\nvideo,start,end,label\na,2,6,jump",
+        "Project,Name,Category,Date,Version\nvideo,start,end,label\na,2,6,jump",
+        "Study,Category,Date,Name\nvideo,start,end,label,\na,2,6,jump",
+        "Video,Labels,Draft,2024\n\nfile,start,end,label\na,2,6,jump",
+        "Name,Anna,Year,2024\nvideo,start,end,jump\na,2,6,1",
+        "Video,Draft,Year,Tags\nvideo,start,end,jump\na,2,6,1",
         "File,Action,Draft,\nvideo,start,end,label\na,2,6,jump",
         "| video | start | end | label |\n|:--|---|---| --: |\n| a | 2 | 6 | jump |",
     ],
 )
 def test_lines_around_the_header_are_no_videos(saved, text):
     assert [video.segments for video in read_videos([saved(text)])] == [JUMP]
+
+
+@pytest.mark.parametrize(
+    "text", ["video,label\nclip,run", "video,run\nclip,x", "video,label,kind\nclip,run,file"]
+)
+def test_a_video_may_be_called_like_a_heading(saved, text):
+    assert tags(saved(text)) == {"clip": "run"}
 
 
 @pytest.mark.parametrize(

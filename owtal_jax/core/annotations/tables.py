@@ -11,7 +11,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from etils import epath
 
-from owtal_jax.core.annotations import workbooks
+from owtal_jax.core.annotations import fields, times, workbooks
 from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.annotations.workbooks import MAX_BYTES, MAX_CELLS, Line
 from owtal_jax.core.errors import InputError, some
@@ -41,6 +41,7 @@ def in_seconds(*headings: str) -> tuple[str, ...]:
 
 LENGTHS = ("video duration", "video length", "duration", "length")
 DURATION = in_seconds(*LENGTHS)
+_USUAL = (*VIDEO, *LENGTHS, "start", "end", "time", "subset", "split")
 
 _log = logging.getLogger(__name__)
 
@@ -142,6 +143,7 @@ class Source:
                 at = widths.index(max(widths))
                 while self._sheets and at + 1 < len(top) and _heads(top[at][1], top[at + 1][1]):
                     at += 1
+                at = _below_titles(top, at, wanted)
                 yield name, itertools.chain(top[at:], lines)
 
 
@@ -239,6 +241,31 @@ def _both_head_videos(upper: list[str], lower: list[str]) -> bool:
     """Whether the upper row may be a title, as the lower has no video's name below its heading."""
     pairs = zip(upper, lower, strict=False)
     return any(all(letters(cell) in _keys(VIDEO) for cell in pair) for pair in pairs)
+
+
+def _below_titles(top: list[Line], at: int, wanted: Sequence[set[str]]) -> int:
+    """The header's place, as the row at `at` may be a title that holds the words of headings."""
+    known = {*_keys(_USUAL)}.union(*wanted)
+    for below, (where, cells) in enumerate(top[at + 1 :], at + 1):
+        upper, lower = (list(map(letters, row)) for row in (top[at][1], cells))
+        video = next((key for key in _keys(VIDEO) if key in upper), None)
+        if video is None or cells == top[at][1] or _header_width(cells, wanted) < 2:
+            continue
+        if any(cell and (times.is_time(cell) or fields.tick(cell) is not None) for cell in cells):
+            continue
+        # No video is called "start", and a row that opens with "video" beats one with "name".
+        is_heading = not known.isdisjoint(lower[upper.index(video) :][:1])
+        better = _keys(VIDEO)[: _keys(VIDEO).index(video)]
+        if not (is_heading or lower[0] in better):
+            continue
+        is_as_good = known.issuperset(upper) and {video, *better}.isdisjoint(lower)
+        if below > at + 1 or is_as_good:
+            raise InputError(
+                f"{top[at][0]} and {where.rpartition(', ')[2]} both look like the header. Remove "
+                "the one that is not."
+            )
+        at = below
+    return at
 
 
 def _top(lines: Iterator[Line]) -> tuple[list[Line], InputError | None]:

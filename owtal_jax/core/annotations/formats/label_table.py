@@ -18,7 +18,7 @@ from owtal_jax.core.annotations import (
 )
 from owtal_jax.core.annotations.formats import boris
 from owtal_jax.core.annotations.records import Video
-from owtal_jax.core.annotations.table_columns import Columns
+from owtal_jax.core.annotations.table_columns import Columns, keys
 from owtal_jax.core.errors import InputError, some
 
 NAME = "a table of labels (CSV, TSV, xlsx or BORIS)"
@@ -55,6 +55,8 @@ def read(path: epath.Path, group_by: str | None = None, fps: float | None = None
     table = source.table(wanted if source.has(wanted) else {"video": tables.VIDEO})
     if not table.rows:
         return []
+    if _is_a_title_over_ticks(table):
+        table = source.table({"video": tables.VIDEO})
     columns = Columns(table := _with_a_row_for_each_segment(table))
     checked = columns.take("fully checked or not", columns.find([FULLY_CHECKED]))
     reserved = {table.position(groups.headings(group_by))}
@@ -83,6 +85,14 @@ def read(path: epath.Path, group_by: str | None = None, fps: float | None = None
 def is_own(header: list[str]) -> bool:
     """Whether we wrote a table with this header, so that its labels are read as they stand."""
     return header[:6] in _OWN_HEADERS
+
+
+def _is_a_title_over_ticks(table: tables.Table) -> bool:
+    """As "Video, tags" is, where the next row heads the videos and only ticks lie below it."""
+    if keys(*table.rows[0]).isdisjoint(keys(*tables.VIDEO)):
+        return False
+    first, *rest = table.column(LABEL)
+    return fields.tick(first) is None and any(rest) and None not in map(fields.tick, rest)
 
 
 def _with_a_row_for_each_segment(table: tables.Table) -> tables.Table:
