@@ -258,6 +258,37 @@ def test_deepethogram(tmp_path, save):
             read_videos([save("c.csv", f"{header}0,1,0,0\n{row}\n")], fps=2)
 
 
+@pytest.mark.parametrize("order", [(3, 2, 1, 0), (0, 2, 1, 3), (2, 3, 1)])
+def test_deepethogram_with_moved_columns(save, order):
+    rows = [["", "background", "groom", "rear"], "0100", "1010", "2011", "3001"]
+    path = save("a_labels.csv", "\n".join(",".join(row[at] for at in order) for row in rows))
+    assert sorted(segments(path, fps=2)["a"]) == [("groom", 0.5, 1.5), ("rear", 1, 2)]
+
+
+def test_deepethogram_with_remarks(save, caplog):
+    path = save("a_labels.csv", ",background,groom,Remarks\n0,1,0,dark\n1,0,1,\n")
+    assert segments(path, fps=2) == {"a": [("groom", 0.5, 1)]}
+    assert "'Remarks' holds no numbers" in caplog.text
+
+
+@pytest.mark.parametrize("order", [(4, 3, 2, 1, 0), (0, 2, 3, 1, 4)])
+@pytest.mark.parametrize("mark", ["", "# CSV_HEADER = "])
+def test_via_with_moved_columns(save, order, mark):
+    ends = ["temporal_segment_start", "temporal_segment_end"]
+    header = [f"{mark}metadata_id", "file_list", *ends, "metadata"]
+    row = ["m", '"[""a.mp4""]"', "2", "6", '"{""act"": ""jump""}"']
+    path = save("v.csv", "\n".join(",".join(line[at] for at in order) for line in (header, row)))
+    assert segments(path) == {"a": [("jump", 2, 6)]}
+
+
+@pytest.mark.parametrize("read", [read_videos, read_queries])
+@pytest.mark.parametrize("name", ["a.ass", "a.txt"])
+def test_substation_subtitles_are_no_table(save, read, name):
+    text = "[Script Info]\n\n[Events]\nFormat: Layer, Start, End, Name, Text\n"
+    with pytest.raises(InputError, match=r"SubStation Alpha.*Convert them to SRT"):
+        read([save(name, f"{text}Dialogue: 0,0:00:02.00,0:00:06.00,Ana,he runs")])
+
+
 SRT = "1\n00:00:02,000 --> 00:00:06,500\n<i>pours\ntea</i>\n\n2\n01:00:00,000 --> 01:00:01,000\n7\n"
 VTT = (
     "WEBVTT - a title\nKind: captions\n\nNOTE by Ana\n\nSTYLE\n::cue { color: red }\n\n"
@@ -316,6 +347,8 @@ def test_class_folders_stay_so_beside_other_files(tmp_path, save):
         ("list.json", '[{"video": "a.mp4", "description": "he runs", "times": [[0, 1]]}]'),
         ("notes.md", "# Labels\n\n## Day one\n"),
         ("a.xml", "<dataset><clip/></dataset>"),
+        ("a.yaml", "keys: [fps, video, size]\nclips:\n  - [a, 2, 6, run]\n"),
+        ("a.npz", b"PK\x03\x04" + bytes(40)),
         ("a.pkl", pickle.dumps({"a": [1, 2]})),
         ("folder/a.txt", "run 1.0 2.0\nsit 3.0 4.0\n"),
     ],

@@ -17,6 +17,8 @@ _SUFFIXES = (".srt", ".vtt")
 _CLOCK = r"(?:(\d{1,4}):)?([0-5]?\d):([0-5]\d(?:[.,]\d{1,9})?)"
 _TIMING = re.compile(rf"{_CLOCK}\s*-->\s*{_CLOCK}(?:\s.*)?")
 _OPENING = re.compile(r"WEBVTT\b|\d+\s+[\d:.,]+ *-->")
+# Its "Format: Start, End, Name, Text" would pass for the header of a table.
+_SUBSTATION = re.compile(r"\s*\[(Script Info|Events)\]", re.IGNORECASE)
 _NOT_A_CUE = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
 _MARKUP = re.compile(r"</?\w[^<>]*>|\{\\[^{}]*\}")
 _LANGUAGE = re.compile(
@@ -41,7 +43,10 @@ def matches(path: epath.Path) -> bool:
         # Two folders may be classes, with subtitles that only lie beside them.
         children = fields.children(path)
         return any(map(_is_track, children)) and sum(child.is_dir() for child in children) < 2
-    return _is_track(path) or bool(_OPENING.match(fields.text_of(path).lstrip()))
+    if _is_track(path):
+        return True
+    text = fields.text_of(path).lstrip()
+    return bool(_OPENING.match(text) or _SUBSTATION.match(text))
 
 
 def read(path: epath.Path) -> dict[str, list[Cue]]:
@@ -66,6 +71,11 @@ def _is_track(path: epath.Path) -> bool:
 
 def _track(file: epath.Path) -> tuple[str, list[Cue]]:
     text = files.read_text(file)
+    if _SUBSTATION.match(text):
+        raise InputError(
+            f"{file} holds SubStation Alpha subtitles, which are not read. Convert them to SRT, "
+            "as in: ffmpeg -i clip.ass clip.srt"
+        )
     cues = [cue for block in _blocks(text, file) for cue in _cues(block)]
     own = _OWN_HEADING.match(text)
     if own and (not cues or any(_SCORE.search(cue.text) for cue in cues)):

@@ -11,7 +11,14 @@ from typing import Any
 from etils import epath
 
 from owtal_jax.core.annotations import fields, tables, times, units
-from owtal_jax.core.annotations.formats import FORMATS, QUERY_FORMATS, Format, class_folders
+from owtal_jax.core.annotations.formats import (
+    FORMATS,
+    QUERY_FORMATS,
+    Format,
+    class_folders,
+    label_table,
+    query_table,
+)
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Query, Record, Video, canonical_subset
 from owtal_jax.core.errors import InputError, counted, some
@@ -20,6 +27,7 @@ from owtal_jax.core.storage.files import PathLike, as_paths, check_stored, open_
 Durations = PathLike | Sequence[PathLike] | None
 
 _TEXT_OR_WORKBOOK = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xls", ".xlsx", ".ods")
+_TABLES = ("", ".csv", ".tsv", ".tab", ".txt", ".xls", ".xlsx", ".xlsm", ".ods")
 _DURATION_COLUMNS = {"video": tables.VIDEO, "duration": tables.DURATION}
 
 _log = logging.getLogger(__name__)
@@ -100,7 +108,15 @@ def _read(
     options = {
         key: value for key, value in {"group_by": group_by, "fps": fps}.items() if key in taken
     }
-    if not (records := reader.read(path, **options)):
+    try:
+        records = reader.read(path, **options)
+    except InputError as error:
+        # Any zip archive passes for a workbook, and much text has a line that passes for a header.
+        if reader in (label_table, query_table) and path.suffix.lower() not in _TABLES:
+            hint = "If it is a table, rename it to .csv or .xlsx to be told its fault."
+            raise InputError(f"{_unknown(path, formats)} {hint}") from error
+        raise
+    if not records:
         raise InputError(f"{path} lists no {kind}. Check that it is complete.")
     return records
 
@@ -124,8 +140,12 @@ def _recognised(path: epath.Path, formats: Sequence[Format[Record]]) -> Format[R
     except InputError:
         if not _is_binary(path):  # Saving that as UTF-8 would not help.
             raise
+    raise _unknown(path, formats)
+
+
+def _unknown(path: epath.Path, formats: Sequence[Format[Record]]) -> InputError:
     names = "; ".join(candidate.NAME for candidate in formats)
-    raise InputError(
+    return InputError(
         f"{path} holds no annotations of a known format. Convert it to one of: {names}. "
         "docs/formats.md describes them."
     )

@@ -1,6 +1,7 @@
 """DeepEthogram's `<video>_labels.csv`: a row for each frame, and a column for each behaviour."""
 
 import itertools
+import logging
 import re
 from collections.abc import Iterator
 
@@ -16,14 +17,16 @@ NAME = "DeepEthogram labels"
 _ENDING = "_labels"
 _BACKGROUND = "background"
 _COLUMNS = {_BACKGROUND: (_BACKGROUND,)}
-# The frames' numbers come first, under a heading that pandas leaves blank, unless they are absent.
+_NUMBERS = ("", "unnamed: 0", "index", "frame", "frames")  # pandas leaves their heading blank.
 _HEADER = re.compile(
-    r'^ *(?:"?(?:|unnamed: 0|index|frames?)"? *[,;\t|] *)?"?background"? *[,;\t|]',
+    r'^ *"?background"? *[,;\t|]|[,;\t|] *"?background"? *(?:[,;\t|]|$)',
     re.IGNORECASE | re.MULTILINE,
 )
 _ROW = re.compile(r'^ *"?-?\d', re.MULTILINE)
 _HEAD_CHARACTERS = 2000
 _MAX_DEPTH = 2  # From the project, through DATA, to a video's folder.
+
+_log = logging.getLogger(__name__)
 
 
 def matches(path: epath.Path) -> bool:
@@ -49,13 +52,17 @@ def read(path: epath.Path, fps: float | None = None) -> list[Video]:
 
 def _entries(video: str, file: epath.Path, rate: float) -> Iterator[Entry]:
     table = tables.Source(file).table(_COLUMNS)
-    background = table.position(_COLUMNS[_BACKGROUND]) or 0
-    if background:
-        _check_numbers(table)
+    filled = [at for at, key in enumerate(table.header) if key or any(r[at] for r in table.rows)]
+    numbers = next((at for at in filled if table.header[at].lower() in _NUMBERS), None)
+    if numbers is not None:
+        _check_numbers(table, numbers)
     is_partial = False
-    for at, heading in enumerate(table.header[background + 1 :], background + 1):
-        first, cells = 0, [row[at] for row in table.rows]
-        if not (heading or any(cells)):
+    for at in filled:
+        if at == numbers or table.keys[at] == _BACKGROUND:
+            continue
+        heading, first, cells = table.header[at], 0, [row[at] for row in table.rows]
+        if any(cells) and all(_number(cell) is None for cell in cells):
+            _log.warning("%s: %r holds no numbers, so it is not used.", table.where, heading)
             continue
         for value, run in itertools.groupby(map(_number, cells)):
             where, last = table.places[first], first + sum(1 for _ in run)
@@ -72,13 +79,13 @@ def _entries(video: str, file: epath.Path, rate: float) -> Iterator[Entry]:
     yield Entry(table.where, video, duration_s=duration_s, is_partial=is_partial)
 
 
-def _check_numbers(table: tables.Table) -> None:
+def _check_numbers(table: tables.Table, at: int) -> None:
     """A row's position is its time, so no frame may be missing."""
-    start = int(bool(table.rows) and _number(table.rows[0][0]) == 1)
+    start = int(bool(table.rows) and _number(table.rows[0][at]) == 1)
     for frame, (where, row) in enumerate(zip(table.places, table.rows, strict=True), start):
-        if _number(row[0]) != frame:
+        if _number(row[at]) != frame:
             raise InputError(
-                f"{where} is frame {row[0][:40]!r}, not {frame}. Give every frame a row, in order."
+                f"{where} is frame {row[at][:40]!r}, not {frame}. Give every frame a row, in order."
             )
 
 

@@ -23,7 +23,8 @@ NAME = "VIA"
 
 _PROJECT_KEY = re.compile(r'"(?:vid_list|fid_list|anchor_id|loc_prefix|fname|xy)"\s*:')
 _PROJECT_PART = re.compile(r'\s*\{\s*"(?:project|config|attribute|file|metadata|view)"\s*:\s*\{')
-_HEADER = re.compile(r'metadata_id"?[ ]*([,;\t])[ ]*"?file_list.*', re.IGNORECASE)
+# A line with both headings, in any order, and the delimiter that it uses.
+_HEADER = re.compile(r"^(?=.*\bmetadata_id\b)(?=.*\bfile_list\b).*?([,;\t]).*", re.I | re.MULTILINE)
 _ATTRIBUTES = re.compile(r"^# ATTRIBUTE = (\{.*\})", re.MULTILINE)
 _IMAGES = re.compile(r'"_via_settings"|"_via_img_metadata"|region_shape_attributes')
 _DEFAULTS = ("default", "_DEFAULT")  # The timeline that a new project starts with.
@@ -128,13 +129,13 @@ def _table(file: epath.Path) -> tuple[list[_Mark], dict[str, Any], list[str]]:
     if not stated and "coordinates" in header[0].lower():
         raise InputError(f"{file}: its ATTRIBUTE line is missing or damaged. {_AGAIN}")
     attributes = files.parse_json(stated[1], f"{file}, ATTRIBUTE") if stated else {}
-    headings = [name.strip('" ').lower() for name in header[0].split(header[1])]
+    headings = [name.rpartition("=")[2].strip('" ').lower() for name in header[0].split(header[1])]
     body = io.StringIO(text[header.end() :])
     reader = csv.reader(body, delimiter=header[1], skipinitialspace=True)
     marks, owners = [], dict[str, str]()
     try:
         for cells in reader:
-            if not any(map(str.strip, cells)) or cells[0].startswith("#"):
+            if "".join(cells).strip()[:1] in ("", "#"):
                 continue
             where = f"{file}, line {above + reader.line_num}"
             if any(cells[len(headings) :]):
