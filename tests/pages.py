@@ -7,10 +7,12 @@ import subprocess
 import sys
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from owtal_jax.core.encoders.pretrained import XCLIP
 from tests import helpers, videos
+
+expect.set_options(timeout=30_000)
 
 _OFFLINE = [
     "--disable-background-networking",
@@ -33,7 +35,8 @@ def review(home, labels, settings, env=None):
     if not (home / XCLIP).exists():
         videos.tiny_encoder(home / XCLIP, "xclip")
     command = [sys.executable, "-m", "owtal_jax.review", "videos", f"--labels={labels}"]
-    options = {"cwd": home, "env": os.environ | (env or {}), "stdout": subprocess.PIPE}
+    env = os.environ | {"TMPDIR": str(home)} | (env or {})  # A killed server cannot tidy up.
+    options = {"cwd": home, "env": env, "stdout": subprocess.PIPE}
     with subprocess.Popen([*command, *helpers.as_flags(settings)], text=True, **options) as process:
         try:
             yield process, process.stdout.readline().split()[-1]

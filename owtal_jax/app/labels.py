@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import filelock
 
-from owtal_jax.app.marks import Change, ConflictError, Mark
+from owtal_jax.app.marks import Change, ConflictError, Mark, is_settled
 from owtal_jax.app.sheet import Row, Sheet
 from owtal_jax.core.annotations import tables
 from owtal_jax.core.annotations.ids import IdIndex
@@ -80,7 +80,8 @@ class Labels:
             if absent := {change.video for change in changes} - self._files.keys():
                 raise ConflictError(f"Nothing was saved: {min(absent)} is not in the folder.")
             edited = {c.video: self._sheet.single(self._by_video.get(c.video, ())) for c in changes}
-            undo = [self._apply(change, edited[change.video]) for change in changes]
+            wanted = [c for c in changes if not _is_moot(c, old.videos.get(c.video, Labelled()))]
+            undo = [self._apply(change, edited[change.video]) for change in wanted]
             videos = {**old.videos, **{v: self._labelled(own) for v, own in edited.items()}}
             rows = self._with(edited)
             self._write(stored := self._sheet.encoded(rows), expected=old.stored)
@@ -162,6 +163,12 @@ class Labels:
                 shutil.copymode(self.path, partial)
             if self._stored() != expected:
                 raise ConflictError(f"Nothing was saved: {self.path} has just changed. Try again.")
+
+
+def _is_moot(change: Change, own: Labelled) -> bool:
+    if not (change.unless_settled and (new := change.after)) or new.start is None:
+        return False
+    return is_settled(own.marks, new.label, new.start, new.end or new.start)
 
 
 def _timed(rows: Sequence[Row]) -> set[str]:

@@ -54,12 +54,18 @@ class Mark(msgspec.Struct, frozen=True):
 
 
 class Change(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Adds, replaces or removes one mark of a video, or says whether all of it is checked."""
+    """Adds, replaces or removes one mark of a video, or says whether all of it is checked.
+
+    Attributes:
+        unless_settled: `after` is a proposal, which an edit that the page has not yet heard back
+            about may have settled. It is then left out.
+    """
 
     video: str
     before: Mark | None = None
     after: Mark | None = None
     checked: bool | None = None
+    unless_settled: bool = False
 
 
 def overlapping(marks: Sequence[Mark], start_s: float, end_s: float) -> list[Mark]:

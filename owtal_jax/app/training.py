@@ -21,6 +21,7 @@ from owtal_jax.core.storage import files
 _BAR = re.compile(r"([A-Z][\w ]+):\s+(\d+)%")
 _STAGE = re.compile(r"Stage \d+ of \d+")
 _SHOWN_LINES = 3
+_TIDYING_S = 30
 
 
 class Status(NamedTuple):
@@ -75,13 +76,16 @@ class Training:
             os.close(writing)
             self.status, self._is_cancelled = Status("running", "Starting"), False
             arguments = self._process, reading, run
-            threading.Thread(target=self._follow, args=arguments, daemon=True).start()
+            self._follower = threading.Thread(target=self._follow, args=arguments, daemon=True)
+            self._follower.start()
 
     def cancel(self) -> None:
+        """Returns once the run is deleted, so that another can start or the server can stop."""
         with self._lock:
             if self._process and self._process.poll() is None:
                 self._is_cancelled = True
                 self._process.kill()
+                self._follower.join(_TIDYING_S)
 
     def _numbers(self) -> list[int]:
         return [int(entry.stem) for entry in self._runs.glob("*") if entry.stem.isdecimal()]

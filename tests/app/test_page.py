@@ -1,5 +1,6 @@
 """The review page in headless Chromium, against the command. The label file is what is checked."""
 
+import contextlib
 import csv
 import re
 import zipfile
@@ -10,7 +11,6 @@ from playwright.sync_api import expect
 from tests import pages, videos
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
-expect.set_options(timeout=30_000)
 
 SECONDS = 10
 PATIENT = {"timeout": 150_000}
@@ -45,7 +45,8 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def address(home):
-    with pages.review(home, "labels.csv", SETTINGS) as (_, address):
+    """Its training ends only when it is cancelled."""
+    with pages.review(home, "labels.csv", SETTINGS | {"train.steps": 10**7}) as (_, address):
         yield address
 
 
@@ -104,7 +105,28 @@ def press(page, keys):
 
 
 def saved(page):
+    """The page shows "Saving…" from the key or click on, so this is never an earlier "Saved"."""
     expect(page.locator("#saved")).to_have_text("Saved")
+
+
+@contextlib.contextmanager
+def held(page, name):
+    """These requests reach the server only after the block."""
+    routes, is_held = [], True
+    page.route(
+        re.compile(rf"/api/{name}\b"),
+        lambda route: routes.append(route) if is_held else route.fallback(),
+    )
+    yield
+    is_held = False
+    for route in routes:
+        route.fallback()
+
+
+def search(page):
+    expect(page.locator("#query")).to_be_focused()
+    page.keyboard.type("a red square\n")
+    expect(page.locator("#search-note")).to_contain_text(f"Searched {len(SCENES)} vid", **PATIENT)
 
 
 def click(page, name):
@@ -185,17 +207,59 @@ def test_the_keyboard_does_the_same_and_the_list_stays_in_order(visit, address, 
 
 def test_an_undo_answered_late_does_not_pull_the_user_back(visit, address, labels):
     labels.write_text(f"{HEADER}a.mp4,1,3,slide,no,\n")
-    page, held = visit(address, "a"), []
+    page = visit(address, "a")
     press(page, "ArrowDown x")
     saved(page)
-    page.route("**/api/edit", lambda route: held.append(route))
-    press(page, "Control+z")
-    page.get_by_title("b", exact=True).click()
-    expect(page.locator("#name")).to_have_text("b")
-    held.pop().continue_()
+    with held(page, "edit"):
+        press(page, "Control+z d")
+        page.get_by_title("b", exact=True).click()
+        expect(page.locator("#name")).to_have_text("b")
     saved(page)
-    assert marks(labels) == [(1, 3, "slide")]
+    assert (marks(labels), checked(labels)) == ([(1, 3, "slide")], set())
     assert page.locator("#name").text_content() == "b"
+
+
+def test_keys_after_an_undo_act_on_what_it_leaves(visit, address, labels):
+    labels.write_text(f"{HEADER}a.mp4,1,3,slide,no,\n")
+    page = visit(address, "a")
+    with held(page, "edit"):
+        press(page, "ArrowDown x Control+z ArrowDown > d Control+z ArrowDown > r d")
+    give_name(page, "drop")
+    saved(page)
+    assert (marks(labels), checked(labels)) == ([(3, 5, "drop")], set())
+
+
+def test_an_undo_of_an_edit_that_then_fails_takes_back_no_other(visit, address, labels):
+    labels.write_text(f"{HEADER}a.mp4,1,3,slide,no,\n")
+    page = visit(address, "a")
+    press(page, "c ArrowDown")
+    saved(page)
+    with held(page, "edit"):
+        press(page, "x Control+z")
+        labels.write_text(labels.read_text().replace("slide", "glide"))
+    expect(page.locator(".item b")).to_have_text("glide")
+    assert checked(labels) == {"a.mp4"}
+
+
+def test_a_quick_change_of_mind_about_a_match_replaces_its_mark(visit, address, labels):
+    search(page := visit(address))
+    with held(page, "edit"):
+        press(page, "Space a Space x")
+    saved(page)
+    assert [(row["label"], row["rejected"]) for row in rows(labels)] == [("", "a red square")]
+
+
+def test_training_is_cancelled_however_soon_and_starts_again(visit, address, labels, home):
+    labels.write_text(f"{HEADER}a.mp4,1,3,slide,yes,\n")
+    page = visit(address, "a")
+    with held(page, "train"):
+        press(page, "4 t Shift+T")
+    expect(page.locator("#train-message")).to_contain_text("cancelled")
+    click(page, "Start training")
+    expect(page.locator("#train-progress")).to_be_visible()
+    click(page, "Cancel training")
+    expect(page.locator("#train-message")).to_contain_text("cancelled")
+    assert not list((home / "labels_runs").iterdir())
 
 
 def test_a_zoomed_timeline_is_edited_at_its_own_scale(visit, address, labels):
@@ -213,8 +277,7 @@ def test_a_zoomed_timeline_is_edited_at_its_own_scale(visit, address, labels):
 def test_matches_of_words_and_of_an_example_are_played_and_accepted(visit, address, labels):
     page = visit(address)
     expect(page.locator("#guide")).to_contain_text("Step 1")
-    page.keyboard.type("a red square\n")
-    expect(page.locator("#search-note")).to_contain_text(f"Searched {len(SCENES)} vid", **PATIENT)
+    search(page)
     cards = page.locator(".card")
     cards.nth(0).get_by_role("button", name="Play").click()
     expect(page.locator("#preview video")).not_to_have_js_property("currentTime", 0)
@@ -259,9 +322,10 @@ def test_two_tabs_and_a_spreadsheet_lose_no_edit(visit, address, labels):
     # The second tab learns of nothing until its own edits are answered.
     second.route("**/api/state*", lambda route: route.abort())
     expect(second.locator("#problem")).to_be_visible()
-    press(first, "ArrowDown >")
-    saved(first)
-    press(second, "ArrowDown x")
+    with held(second, "edit"):
+        press(second, "ArrowDown x")
+        press(first, "ArrowDown >")
+        saved(first)
     expect(second.locator("#saved")).to_have_text("Not saved")
     expect(second.locator("#failure")).to_contain_text("another tab")
     expect(second.locator(".item")).to_contain_text("0:02.0 – 0:04.0")
@@ -280,28 +344,32 @@ def test_two_tabs_and_a_spreadsheet_lose_no_edit(visit, address, labels):
 def test_a_kill_in_the_middle_of_editing_loses_no_saved_edit(visit, home):
     (labels := home / "killed.csv").write_text(f"{HEADER}a.mp4,0,1,slide,no,\n")
     with pages.review(home, labels, {}) as (server, address):
-        page, answered = visit(address, "a"), []
+        page, sent, answered = visit(address, "a"), [], []
 
-        def kill_after_five(response):
-            if response.url.endswith("api/edit") and response.ok:
-                answered.append(response)
-                if len(answered) == 5:
-                    server.kill()
+        def kill_at_the_sixth(route):
+            sent.append(route.request)
+            route.fallback()
+            if len(sent) == 6:
+                server.kill()
 
-        page.on("response", kill_after_five)
+        page.route("**/api/edit", kill_at_the_sixth)
+        page.on("requestfinished", lambda request: request in sent and answered.append(request))
         press(page, "ArrowDown")
         # All are queued at once, so that the kill finds most of them unsent.
         nudge = 'new KeyboardEvent("keydown", { key: ".", bubbles: true })'
-        page.evaluate(f"for (let n = 0; n < 80; n++) document.body.dispatchEvent({nudge})")
+        page.evaluate(f"for (let n = 0; n < 20; n++) document.body.dispatchEvent({nudge})")
         expect(page.locator("#saved")).to_have_text("Not saved")
         expect(page.locator("#problem")).to_contain_text("run review again")
     ((start, end, _),) = marks(labels)
     # One more may have been written and not answered.
     assert round(10 * start) - len(answered) in (0, 1)
-    assert 5 <= len(answered) < 80
+    assert 5 <= len(answered) < 20
     expect(page.locator(".item")).to_contain_text(f"0:0{len(answered) / 10:.1f} –")
+    left = set(home.glob("owtal-review-*"))
     with pages.review(home, labels, {}) as (_, address):
         expect(visit(address, "a").locator(".item")).to_contain_text(f"{start:.1f} – 0:0{end:.1f}")
+        assert set(home.glob("owtal-review-*")) > left
+    assert set(home.glob("owtal-review-*")) == left  # SIGTERM tidies up.
 
 
 def test_training_proposals_unknown_groups_and_downloads(visit, home):
@@ -313,11 +381,7 @@ def test_training_proposals_unknown_groups_and_downloads(visit, home):
     with pages.review(home, labels, SETTINGS) as (_, address):
         page = visit(address, "a")
         click(page, "Go to training")
-        click(page, "Start training")
-        click(page, "Cancel training")
-        expect(page.locator("#train-message")).to_contain_text("cancelled")
         press(page, "t")
-        expect(page.locator("#train-progress")).to_be_visible()
         expect(page.locator("#score")).to_contain_text("mAP", **PATIENT)
         expect(page.get_by_title("other1")).to_contain_text("proposed", **PATIENT)
         expect(page.locator("#work")).to_be_hidden(**PATIENT)
@@ -325,12 +389,20 @@ def test_training_proposals_unknown_groups_and_downloads(visit, home):
 
         press(page, "1")
         expect(page.locator(".item.proposal b")).to_have_text(["slide", "slide"])
-        press(page, "ArrowDown a x")
+        with held(page, "edit"):
+            press(page, "ArrowDown x Control+z d")
+        saved(page)
+        assert [label for *_, label in marks(labels)] == ["slide", "slide"]
+        press(page, "Control+z ArrowDown a x")
         saved(page)
         assert marks(labels) == [pytest.approx((1, 3, "slide"), abs=1)]
         assert marks(labels, column="rejected") == [pytest.approx((6, 8, "slide"), abs=1)]
         page.get_by_title("b", exact=True).click()
-        click(page, "Accept 2, mark checked, then next")
+        expect(page.locator(".item.proposal b")).to_have_text(["slide", "drop"])
+        with held(page, "edit"):  # The page cannot know yet that this settles the first.
+            press(page, "ArrowRight n ArrowRight ArrowRight n")
+            give_name(page, "slide")
+            click(page, "Accept 2, mark checked, then next")
         saved(page)
         assert [label for *_, label in marks(labels, "b.mp4")] == ["slide", "drop"]
         assert checked(labels) == {*known, "b.mp4"}

@@ -3,23 +3,38 @@
 const NO_ANSWER = "The server does not answer. If it has stopped, run review again and open the " +
   "new address that it prints. Every saved edit is in the label file.";
 
-export async function request(url, options) {
-  const response = await fetch(url, options).catch(() => null);
-  if (response?.ok) return response;
-  const answer = await response?.json().catch(() => null);
-  const message = answer?.error ??
-    (response ? `The server failed (${response.status}).` : NO_ANSWER);
-  throw Object.assign(new Error(message), { status: response?.status ?? 0 });
+function fail(message, status) {
+  throw Object.assign(new Error(message), { status });
 }
 
-export async function get(name, query = {}) {
-  return (await request(`api/${name}?${new URLSearchParams(query)}`)).json();
+const noAnswer = () => fail(NO_ANSWER, 0);
+
+/** Resolves to the answer's body, read as "json" or as "blob". */
+export async function request(url, kind, options) {
+  const response = await fetch(url, options).catch(noAnswer);
+  if (response.ok) return response[kind]().catch(noAnswer);
+  const answer = await response.json().catch(() => null);
+  fail(answer?.error ?? `The server failed (${response.status}).`, response.status);
 }
 
-export async function post(name, body = {}) {
+export function get(name, query = {}) {
+  return request(`api/${name}?${new URLSearchParams(query)}`, "json");
+}
+
+export function post(name, body = {}) {
   const headers = { "Content-Type": "application/json" };
-  const options = { method: "POST", headers, body: JSON.stringify(body) };
-  return (await request(`api/${name}`, options)).json();
+  return request(`api/${name}`, "json", { method: "POST", headers, body: JSON.stringify(body) });
+}
+
+/** Makes a `get` that gives null for a call if a later one has been answered already. */
+export function inOrder() {
+  let [calls, answered] = [0, 0];
+  return async (name, query) => {
+    const call = ++calls;
+    const answer = await get(name, query);
+    answered = Math.max(answered, call);
+    return call === answered ? answer : null;
+  };
 }
 
 /** Makes a `get` that gives null, and no error, for a call that a later one has overtaken. */

@@ -14,10 +14,8 @@ async function download(button) {
   setText("download-note", `Preparing ${name}…`);
   try {
     await whenSaved();
-    const response = await request(
-      `export/${name}${$("with-proposals").checked ? "?proposals=1" : ""}`,
-    );
-    const href = URL.createObjectURL(await response.blob());
+    const url = `export/${name}${$("with-proposals").checked ? "?proposals=1" : ""}`;
+    const href = URL.createObjectURL(await request(url, "blob"));
     element("a", { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), KEEP_MS);
     setText("download-note", `${name} is in your downloads.`);

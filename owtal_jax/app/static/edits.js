@@ -11,11 +11,17 @@ let queue = Promise.resolve();
 let waiting = 0;
 let hasFailed = false;
 
+/** The same promise until there is another edit. */
 export const whenSaved = () => queue;
 
 /** Resolves to whether it was saved. `what` names it for the user, as in "accept jump". */
-export function edit(changes, what) {
+export const edit = (changes, what) => planEdit(() => ({ changes, what }));
+
+/** For an edit that depends on earlier ones: `plan` gives it, or nothing, once they are saved. */
+export function planEdit(plan) {
   return enqueue(async () => {
+    const { changes, what } = await plan() ?? {};
+    if (!changes) return false;
     const { undo } = await post("edit", { changes });
     if (undo.length) {
       done.push({ changes: undo, what });
@@ -26,15 +32,16 @@ export function edit(changes, what) {
   });
 }
 
-/** Each resolves to the changes that it made, or to false. */
+/** Each resolves to the changes that it made, or to false if it failed. */
 export const undo = () => reverse(done, undone, "Undone", "Nothing to undo.");
 export const redo = () => reverse(undone, done, "Redone", "Nothing to redo.");
 
 function reverse(from, to, verb, ifEmpty) {
   return enqueue(async () => {
+    if (hasFailed) return false; // It was meant for the edit that has failed meanwhile.
     if (!from.length) {
       say(ifEmpty);
-      return false;
+      return [];
     }
     const { changes, what } = from.at(-1);
     const answer = await post("edit", { changes }).catch((error) => {
@@ -51,13 +58,16 @@ function reverse(from, to, verb, ifEmpty) {
 function enqueue(send) {
   hasFailed = false;
   dismissIfRead();
+  return queue = showSaving(queue.then(send).catch(fail));
+}
+
+export function showSaving(work) {
   waiting++;
   draw();
-  queue = queue.then(send).catch(fail).finally(() => {
+  return work.finally(() => {
     if (!--waiting) poll();
     draw();
   });
-  return queue;
 }
 
 function fail({ message }) {

@@ -1,7 +1,7 @@
 // Stretches of video as pictures, of which several can be selected and accepted as a class.
 
 import { $, count, element, picture, times } from "./dom.js";
-import { edit } from "./edits.js";
+import { planEdit } from "./edits.js";
 import { bind } from "./keys.js";
 import { markOf } from "./marking.js";
 import { tidy } from "./naming.js";
@@ -28,9 +28,13 @@ export class Gallery {
   #accept = element("button", { className: "main" });
   #reject = element("button", { type: "button", onclick: () => this.save(true) }, "Reject");
   #rejectsAs;
+  #refresh;
 
-  /** A rejection is of the class in the name field, unless `rejectsAs` gives another. */
-  constructor({ title, name = "", rejectsAs }) {
+  /**
+   * A rejection is of the class in the name field, unless `rejectsAs` gives another. `refresh`
+   * brings the matches' marks up to date, which decide what an edit changes.
+   */
+  constructor({ title, name = "", rejectsAs, refresh }) {
     const onsubmit = (event) => {
       event.preventDefault();
       this.save(false);
@@ -41,6 +45,7 @@ export class Gallery {
     this.root = element("div", { className: "gallery", gallery: this }, form, this.#grid);
     this.#name.value = name;
     this.#rejectsAs = rejectsAs;
+    this.#refresh = refresh;
   }
 
   /** A match is {video, start, end}, perhaps with `marks` and `is_good`. */
@@ -85,18 +90,16 @@ export class Gallery {
       complain("Type the name of a class, and press Enter.");
       return this.editName();
     }
-    const changes = cards.flatMap(({ match }) => changesFor(match, label, rejected));
-    if (!changes.length) return say(`These are marked as ${label} already. Open one to change it.`);
-    const skipped = cards.length - changes.length;
-    const what =
-      `${rejected ? "reject" : "accept"} ${count(changes.length, "segment")} as ${label}` +
-      (skipped ? ` (${skipped} more overlapped such a mark already)` : "");
     if (this.root.contains(document.activeElement) && !focused()) {
       cards[0].focus({ preventScroll: true });
     }
     for (const card of cards) card.isSelected = false;
     this.#draw();
-    if (await edit(changes, what)) return;
+    const isSaved = await planEdit(async () => {
+      await this.#refresh?.();
+      return editFor(cards, label, rejected);
+    });
+    if (isSaved) return;
     for (const card of cards) card.isSelected = true;
     this.#draw();
   }
@@ -139,6 +142,15 @@ export class Gallery {
     this.#accept.textContent = `Accept ${length || "selected"} as this class`;
     this.#accept.disabled = this.#reject.disabled = !length;
   }
+}
+
+function editFor(cards, label, rejected) {
+  const changes = cards.flatMap(({ match }) => changesFor(match, label, rejected));
+  if (!changes.length) return say(`These are marked as ${label} already. Open one to change it.`);
+  const skipped = cards.length - changes.length;
+  const what = `${rejected ? "reject" : "accept"} ${count(changes.length, "segment")} as ${label}` +
+    (skipped ? ` (${skipped} more overlapped such a mark already)` : "");
+  return { changes, what };
 }
 
 // One action is not labelled twice, and a change of mind replaces the earlier mark.

@@ -13,7 +13,10 @@ const NAMES = {
   PageDown: "PgDn",
 };
 const bound = [];
+const held = [];
+let isHolding = false;
 
+const hasDialog = () => document.querySelector("dialog[open]");
 const shown = (key) => key.replace(/\w+$/, (name) => NAMES[name] ?? name);
 
 /**
@@ -25,7 +28,7 @@ export function bind(title, views, lines) {
     for (const command of commands) {
       bound.push({ ...command, views });
       if (!command.button) continue;
-      $(command.button).onclick = () => command.run();
+      $(command.button).onclick = () => inTurn(command.run);
       $(command.button).title = `${text} (${shown(command.key)})`;
     }
     const keys = commands.map(({ key }) => element("kbd", {}, shown(key)));
@@ -33,6 +36,23 @@ export function bind(title, views, lines) {
   });
   const part = element("div", {}, element("h3", {}, title), element("dl", {}, ...rows));
   $("key-list").insertBefore(part, views ? null : $("key-list").firstChild);
+}
+
+/** Keys and their buttons wait for `work`, and are dropped if it resolves to false. */
+export async function holdKeys(work) {
+  isHolding = true;
+  if (!await work) held.length = 0;
+  isHolding = false;
+  while (held.length && !isHolding) {
+    held.shift()();
+    if (hasDialog()) held.length = 0; // The rest were typed for it, and are no commands.
+    await new Promise((resolve) => setTimeout(resolve)); // Each takes effect before the next.
+  }
+}
+
+function inTurn(run) {
+  if (isHolding || held.length) held.push(run);
+  else run();
 }
 
 // Shift is part of a symbol's own name, on whichever keyboard.
@@ -48,18 +68,24 @@ function belongsTo(target, name) {
   return target.matches("button, a, input") && ["Space", "Enter"].includes(name);
 }
 
-document.addEventListener("keydown", (event) => {
-  if (!event.key || event.isComposing || document.querySelector("dialog[open]")) return;
-  if (event.altKey) return;
-  const name = nameOf(event);
-  if (belongsTo(event.target, name)) {
-    if (name === "Escape") event.target.blur();
+function commandFor(name) {
+  const focus = document.activeElement;
+  if (hasDialog()) return;
+  if (belongsTo(focus, name)) {
+    if (name === "Escape") focus.blur();
     return;
   }
-  const command = bound.find(({ key, also, views }) =>
+  return bound.find(({ key, also, views }) =>
     (key === name || also === name) && (views?.includes(view) ?? true)
   );
+}
+
+document.addEventListener("keydown", (event) => {
+  if (!event.key || event.isComposing || event.altKey) return;
+  const name = nameOf(event);
+  const command = commandFor(name);
   if (!command) return;
   event.preventDefault();
-  if (command.repeats || !event.repeat) command.run();
+  // By its turn, an earlier key may have moved the focus or opened another view.
+  if (command.repeats || !event.repeat) inTurn(() => commandFor(name)?.run());
 });

@@ -1,13 +1,15 @@
 // The list of videos. Rows change in place, and move only when the user asks.
 
-import { get } from "./api.js";
+import { inOrder } from "./api.js";
 import { $, count, element, picture, setText } from "./dom.js";
+import { whenSaved } from "./edits.js";
 import { say } from "./notices.js";
 import { onChange, state } from "./state.js";
 import { onVideo, openId, openVideo } from "./video.js";
-import { onView, remembered, view } from "./views.js";
+import { onView, remembered, showView, view } from "./views.js";
 
 const STATUSES = { unchecked: "Unchecked", partly: "Partly checked", checked: "✓ Checked" };
+const getEntries = inOrder();
 const rows = new Map();
 let ranked = []; // The ids in the server's order.
 let current = null;
@@ -45,16 +47,21 @@ export function sort() {
   filter();
 }
 
-/** Starts again from the video that most needs a look. */
+/** Starts again from the video that most needs a look, unless the user moves on meanwhile. */
 export async function startOver() {
   $("filter").value = $("status-filter").value = "";
+  showView("videos");
+  const [from, edits] = [openId, whenSaved()];
+  await edits;
   await load();
+  if (view !== "videos" || openId !== from || edits !== whenSaved()) return filter();
   sort();
   if (ranked.length) openVideo(ranked[0]);
 }
 
 async function load() {
-  const entries = await get("videos");
+  const entries = await getEntries("videos");
+  if (!entries) return;
   ranked = entries.map((entry) => entry.id);
   const present = new Set(ranked);
   for (const [id, row] of rows) {
@@ -138,7 +145,9 @@ function markCurrent() {
 $("filter").oninput = $("status-filter").onchange = filter;
 $("filter").onkeydown = ({ key }) => {
   const first = key === "Enter" && listed().find((row) => !row.hidden);
-  if (first) openVideo(first.entry.id).then(() => $("timeline").focus());
+  if (!first) return;
+  openVideo(first.entry.id);
+  $("timeline").focus();
 };
 onChange(load);
 onVideo(markCurrent);

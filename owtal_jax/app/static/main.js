@@ -7,11 +7,11 @@ import "./groups.js";
 import "./status.js";
 import "./training.js";
 import { $ } from "./dom.js";
-import { redo, undo } from "./edits.js";
-import { bind } from "./keys.js";
+import { redo, showSaving, undo } from "./edits.js";
+import { bind, holdKeys } from "./keys.js";
 import { dismiss } from "./notices.js";
 import { onState, poll } from "./state.js";
-import { openId, openVideo } from "./video.js";
+import { openId, openVideo, reload } from "./video.js";
 import { remembered, showView, view, VIEWS } from "./views.js";
 
 // The focus leaves the view's button, where Space would press it again.
@@ -22,12 +22,18 @@ function enter(name) {
 }
 
 // What was undone in another video should be seen, unless the user has moved on meanwhile.
-async function reverse(run) {
+async function showReversed(reversing) {
   const askedIn = openId;
-  const videos = new Set((await run() || []).map((change) => change.video));
-  if (openId !== askedIn) return;
-  if (view === "videos" && videos.size === 1 && !videos.has(openId)) openVideo(...videos);
+  const changes = await reversing;
+  if (!changes || openId !== askedIn) return false;
+  const videos = new Set(changes.map((change) => change.video));
+  const id = view === "videos" && videos.size === 1 ? changes[0].video : openId;
+  await (id === openId ? reload() : openVideo(id));
+  return id === openId;
 }
+
+// Only the server knows what an undo leaves, and the keys that follow are meant for that.
+const reverse = (run) => showSaving(holdKeys(showReversed(run())));
 
 bind("Everywhere", null, [
   [

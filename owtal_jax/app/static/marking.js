@@ -74,7 +74,8 @@ export function acceptable() {
 
 /** Accepts these proposals and checks the video in one edit, and opens the next. */
 export function finish(accepted) {
-  const changes = [...accepted.map((item) => ({ after: markOf(item) })), { checked: true }];
+  const marks = accepted.map((item) => ({ after: markOf(item), unless_settled: true }));
+  const changes = [...marks, { checked: true }];
   const what = accepted.length ? `accept ${count(accepted.length, "proposal")} and ` : "";
   change(changes, `${what}mark ${video.id} as checked`, { settles: accepted });
   openNextUnchecked();

@@ -1,6 +1,6 @@
 // Search by words, or by an example, across the folder.
 
-import { get, latestOnly } from "./api.js";
+import { inOrder, latestOnly } from "./api.js";
 import { $, count, setText, times } from "./dom.js";
 import { Gallery, placeOf } from "./gallery.js";
 import { UNKNOWN } from "./marking.js";
@@ -10,7 +10,7 @@ import { showView, view } from "./views.js";
 const TOP = 200;
 const PAGE = 24;
 const getMatches = latestOnly();
-let shown = null; // {query, gallery, matches}
+let shown = null; // {query, gallery, matches, get}
 let waiting = null; // A search that was asked for before any video had been read.
 let partial = null; // One that was made before all had been.
 let isTouched = false; // Whether the user has begun on its matches, which then must not move.
@@ -31,6 +31,7 @@ async function search(asked, title, name) {
   $("matches").replaceChildren();
   $("more").hidden = $("again").hidden = true;
   setText("search-note", "Searching…");
+  const wasReading = state.work; // It may have ended by the time of the answer.
   let answer;
   try {
     answer = await getMatches("search", query);
@@ -40,7 +41,7 @@ async function search(asked, title, name) {
   }
   if (!answer) return;
   const { matches, searched, total } = answer;
-  if (searched < total && state.work) partial = [asked, title, name];
+  if (searched < total && wasReading) partial = [asked, title, name];
   const reach = partial
     ? `Searched only ${searched} of ${total} videos, as the rest had not been read.`
     : `Searched ${count(searched, "video")}.`;
@@ -50,7 +51,8 @@ async function search(asked, title, name) {
     : "Nothing matches. Try other words.";
   setText("search-note", `${reach} ${advice}`);
   if (!matches.length) return;
-  shown = { query, matches, gallery: new Gallery({ title, name }) };
+  const found = shown = { query, matches, get: inOrder() };
+  shown.gallery = new Gallery({ title, name, refresh: () => refreshMarks(found) });
   $("matches").append(shown.gallery.root);
   showMore();
 }
@@ -65,13 +67,12 @@ function showMore() {
   if (view === "search" && !isTyping) gallery.cards[from].focus({ preventScroll: !from });
 }
 
-async function refreshMarks() {
-  const before = shown;
-  if (!before) return;
-  const { matches } = await get("search", before.query);
-  const fresh = new Map(matches.map((match) => [placeOf(match), match]));
-  before.matches = before.matches.map((match) => fresh.get(placeOf(match)) ?? match);
-  before.gallery.update(before.matches);
+async function refreshMarks(found = shown) {
+  const answer = await found.get("search", found.query);
+  if (!answer) return;
+  const fresh = new Map(answer.matches.map((match) => [placeOf(match), match]));
+  found.matches = found.matches.map((match) => fresh.get(placeOf(match)) ?? match);
+  found.gallery.update(found.matches);
 }
 
 $("search-form").onsubmit = (event) => {
@@ -82,7 +83,7 @@ $("search-form").onsubmit = (event) => {
 $("more").onclick = showMore;
 $("again").onclick = () => search(...partial);
 $("matches").onpointerdown = $("matches").onkeydown = () => isTouched = true;
-onChange(refreshMarks, () => view === "search");
+onChange(refreshMarks, () => view === "search" && shown);
 onState(({ can_search: canSearch, work }) => {
   if (waiting && canSearch) search(...waiting);
   else if (partial && !work && !isTouched) search(...partial);

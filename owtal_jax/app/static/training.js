@@ -10,11 +10,13 @@ import { onState, poll } from "./state.js";
 
 let wasRunning = false;
 let shownModel;
+let sent; // A cancellation must not overtake the start.
 
-async function send(name) {
-  await whenSaved();
-  await post(name).catch((error) => complain(error.message));
-  poll();
+function send(name) {
+  sent = Promise.all([sent, whenSaved()])
+    .then(() => post(name))
+    .catch((error) => complain(error.message));
+  sent.then(poll);
 }
 
 function drawTraining({ counts, training: { state, message, share, blocked } }) {

@@ -1,15 +1,15 @@
 // The open video: what the server holds, with the edits that are on their way laid over it.
 
-import { get } from "./api.js";
+import { inOrder } from "./api.js";
 import { edit, whenSaved } from "./edits.js";
 import { complain } from "./notices.js";
 import { onChange } from "./state.js";
 import { remember, showView } from "./views.js";
 
+const getVideo = inOrder();
 const listeners = [];
 let stored = null;
 let drafts = [];
-let epoch = 0; // Rises with each edit and load. An answer from an earlier one may be stale.
 let selectedKey = null;
 
 export let openId = null;
@@ -43,22 +43,23 @@ export async function change(changes, what, { settles = [], selects } = {}) {
   const id = openId;
   const draft = { id, changes: changes.map((each) => ({ video: id, ...each })), settles };
   drafts.push(draft);
-  epoch++;
   if (selects !== undefined) selectedKey = selects && keyOf(selects);
   update();
   const isSaved = await edit(draft.changes, what);
   drafts = drafts.filter((each) => each !== draft);
   if (isSaved && stored) stored = applied(stored, draft);
   update();
-  if (!drafts.length) load().catch(() => {}); // If the server is gone, the next poll says so.
+  if (!drafts.length) reload();
 }
+
+export const reload = () => load().catch(() => {}); // If the server is gone, the next poll says so.
 
 async function load() {
   if (openId === null) return;
-  const [id, asked] = [openId, ++epoch];
-  await whenSaved();
-  const answer = await get("video", { id });
-  if (id !== openId || (stored && asked !== epoch)) return;
+  const [id, edits] = [openId, whenSaved()];
+  await edits;
+  const answer = await getVideo("video", { id });
+  if (!answer || id !== openId || (stored && edits !== whenSaved())) return;
   if (JSON.stringify(answer) === JSON.stringify(stored)) return;
   stored = answer;
   update();

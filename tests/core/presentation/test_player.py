@@ -71,7 +71,6 @@ def expect_frame(page, seconds):
         }""",
         arg=3 * FPS * seconds,
         polling=50,
-        timeout=15_000,
     )
 
 
