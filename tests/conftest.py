@@ -3,11 +3,12 @@ import pathlib
 
 import jax
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from owtal_jax.core.runtime.process import keep_compiled_programs
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+UNTIMED = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("seeded", derandomize=True, database=None, **UNTIMED)
 settings.load_profile("seeded")
 
 

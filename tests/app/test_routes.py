@@ -2,13 +2,14 @@
 
 import contextlib
 import io
+import threading
 import time
 import zipfile
 
 import av
 import pytest
 
-from owtal_jax.app import routes
+from owtal_jax.app import routes, training
 from owtal_jax.app.session import Session
 from tests import videos
 
@@ -138,11 +139,14 @@ def test_new_and_removed_files_are_noticed(client, session, home, caplog):
     assert "new.mp4,0.00,1.00" in session.labels.path.read_text()
 
 
-def test_training_says_why_it_cannot_start_or_failed(client):
+def test_training_says_why_it_cannot_start_or_failed(client, monkeypatch):
+    asked_twice, lines = threading.Event(), training._lines
+    monkeypatch.setattr(training, "_lines", lambda end: asked_twice.wait(120) and lines(end))
     mark(client, "a", 1, 3, "climb")
     assert "as checked first" in client.post("/key/api/train").json["error"]
     client.post("/key/api/edit", json={"changes": [{"video": "a", "checked": True}]})
     assert client.post("/key/api/train").status_code == 200
     assert client.post("/key/api/train").status_code == 409
+    asked_twice.set()
     until(lambda: client.get("/key/api/state").json["training"]["state"] == "failed")
     assert "train.steps" in client.get("/key/api/state").json["training"]["message"]

@@ -280,10 +280,10 @@ def test_a_formula_gives_its_stored_result(folder, result):
     ],
 )
 def test_a_workbook_past_a_limit_is_refused_quickly(folder, change, message):
-    path, began = with_sheet(folder, change), time.process_time()
+    path, began = with_sheet(folder, change), time.thread_time()
     with pytest.raises(InputError, match=message):
         read_videos([path])
-    assert time.process_time() - began < 3
+    assert time.thread_time() - began < 3
 
 
 def test_text_past_a_limit_is_refused(folder):

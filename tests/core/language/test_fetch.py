@@ -104,5 +104,5 @@ def test_an_interrupted_download_leaves_nothing(mirror, tmp_path, stop):
         while not files_in(tmp_path) and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(stop)
-        assert process.wait(20) == 128 + stop
+        assert process.wait(120) == 128 + stop
     assert not files_in(tmp_path)

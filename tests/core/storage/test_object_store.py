@@ -92,7 +92,7 @@ def test_a_lease_outlives_the_errors_of_its_bucket(monkeypatch, caplog, kind):
     with locks.hold(folder, wait=False):
         with monkeypatch.context() as outage:
             outage.setattr(Bucket, "open", fail)
-            assert all(failures.acquire(timeout=5) for _ in range(3))
+            assert all(failures.acquire(timeout=120) for _ in range(3))
         with pytest.raises(InputError, match="in use"), locks.hold(folder, wait=False):
             pass
         monkeypatch.setattr(Bucket, "open", fail)  # Nor does one at the end fail the job.

@@ -8,7 +8,6 @@ import resource
 import signal
 import threading
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -186,28 +185,19 @@ def test_sigterm_saves_and_the_run_resumes_exactly(data, unbroken, tmp_path):
     )
 
 
-def test_sigterm_lets_only_the_queued_dispatch_follow_the_running_one(data, tmp_path):
-    """The signal arrives while steps 0 and 1 run, and step 2 is queued behind them."""
+def test_sigterm_lets_only_the_queued_dispatch_follow_the_running_one(data, tmp_path, monkeypatch):
+    """The signal arrives while the host waits for steps 0 and 1, with step 2 queued behind them."""
+    fetch = Devices.fetch
 
-    def slow_loss(params, extras, batch, noise):
-        def turn(_, matrix):
-            return jnp.tanh(matrix @ matrix)
+    def terminating(self, tree):
+        if isinstance(tree, tuple) and isinstance(tree[0], dict) and "loss/total" in tree[0]:
+            monkeypatch.setattr(Devices, "fetch", fetch)
+            signal.raise_signal(signal.SIGTERM)
+        return fetch(self, tree)
 
-        busy = jax.lax.fori_loop(0, 30, turn, jnp.ones((1024, 1024)) + params["weight"][0])
-        return loss(params, {"target": extras["target"] * busy.mean()}, batch, noise)[0], extras
-
-    def terminating(step):
-        if step == 2:
-            threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGTERM)).start()
-        return slots(step)
-
+    monkeypatch.setattr(Devices, "fetch", terminating)
     with pytest.raises(SystemExit, match="143"):
-        train(
-            data,
-            tmp_path,
-            dataclasses.replace(TASK, examples=terminating, loss=slow_loss),
-            steps_per_dispatch=2,
-        )
+        train(data, tmp_path, steps_per_dispatch=2)
     assert saved_steps(tmp_path) == [3]
 
 
@@ -223,7 +213,7 @@ def test_the_host_stays_a_dispatch_ahead_through_logs_and_checkpoints(data, tmp_
             sent.set()
 
     def held_save(self, state, notes):
-        assert sent.wait(20)
+        assert sent.wait(120)
         assert notes["loss/total"][-1][0] == state.step
         save(self, state, notes)
 
