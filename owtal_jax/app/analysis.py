@@ -77,12 +77,17 @@ class Analysis:
         self.version, self._links_made, self._refreshed_at = 0, 0, -_REFRESH_S
         self._library: grounding_jax.Library | None = None
         self._searched: dict[str, str] = {}  # A video's id, by its link's.
-        self._woken = threading.Event()
+        self._woken, self._linking, self._is_stopped = threading.Event(), threading.Lock(), False
         self._look()
 
     def start(self) -> None:
         self.progress = Progress("Loading the encoder", 0, len(self.videos))
         threading.Thread(target=self._keep_working, daemon=True).start()
+
+    def stop(self) -> None:
+        """From now on nothing is added to the scratch folder, so it can be deleted."""
+        with self._linking:
+            self._is_stopped = True
 
     def use(self, localizer: "owtal_jax.Localizer") -> None:
         self.localizer, self.model_error = localizer, None
@@ -170,7 +175,10 @@ class Analysis:
                 return
             self._links_made += 1
             link = self._scratch / f"video{self._links_made:08}{video.file.suffix}"
-            link.symlink_to(video.file.absolute())
+            with self._linking:
+                if self._is_stopped:
+                    raise SystemExit  # Ends this thread alone.
+                link.symlink_to(video.file.absolute())
             video.link = link
         if localizer := self.localizer:
             try:

@@ -31,10 +31,12 @@ def serve(
             server = waitress.create_server(app, host=_HOST, port=port, threads=_THREADS)
         except OSError as error:
             raise InputError(f"--port={port} cannot be used: {error.strerror}.") from error
-        session.analysis.start()
         address = f"http://{_HOST}:{server.effective_port}/{token}/"
-        print(f"Ctrl-C stops the server. Open {address}", flush=True)
         try:
+            session.analysis.start()
+            print(f"Ctrl-C stops the server. Open {address}", flush=True)
             server.run()
         finally:
+            logging.disable(logging.WARNING)  # Indexing would name each link that is now deleted.
+            session.analysis.stop()
             session.training.cancel()

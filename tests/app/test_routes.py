@@ -10,6 +10,7 @@ import av
 import pytest
 
 from owtal_jax.app import routes, training
+from owtal_jax.app.analysis import Analysis
 from owtal_jax.app.session import Session
 from tests import videos
 
@@ -137,6 +138,14 @@ def test_new_and_removed_files_are_noticed(client, session, home, caplog):
     latin.unlink()
     assert "new" not in client.get("/key/api/search?text=blue").text
     assert "new.mp4,0.00,1.00" in session.labels.path.read_text()
+
+
+def test_stopped_work_adds_nothing_to_the_folder_that_is_being_deleted(home, tmp_path):
+    analysis = Analysis(home / "videos", tmp_path, lambda _: None)
+    analysis.stop()
+    with pytest.raises(SystemExit):
+        analysis._work()
+    assert not list(tmp_path.iterdir())
 
 
 def test_training_says_why_it_cannot_start_or_failed(client, monkeypatch):
