@@ -14,7 +14,7 @@ from owtal_jax.core.annotations import fields, ids, label_cells, table_rows, tab
 from owtal_jax.core.annotations.formats import label_table
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.presentation.text import csv_bytes, escape_formula
+from owtal_jax.core.presentation.text import csv_bytes
 from owtal_jax.core.storage import files
 
 _HEADINGS = {
@@ -82,12 +82,12 @@ class Sheet:
                 singles.append(row)
                 continue
             for name in names:
-                cells = self._changed(row, label=escape_formula(name)).cells
+                cells = self._changed(row, label=fields.escaped(name)).cells
                 singles.append(Row(cells, msgspec.structs.replace(row.mark, label=name)))
         return singles
 
     def blank(self, file: str) -> Row:
-        return self._changed(Row(("",) * len(self._header), None), video=escape_formula(file))
+        return self._changed(Row(("",) * len(self._header), None), video=fields.escaped(file))
 
     def checked(self, row: Row, is_checked: bool) -> Row:
         return self._changed(row, **{label_table.FULLY_CHECKED: "yes" if is_checked else "no"})
@@ -102,7 +102,7 @@ class Sheet:
             cells[self._duration] = self._time(
                 None if start is None or end is None else end - start
             )
-        label = escape_formula(mark.label) if mark else ""
+        label = fields.escaped(mark.label) if mark else ""
         values = {
             "start": self._time(None if end is None else start),
             "end": self._time(end),

@@ -36,6 +36,14 @@ def test_train_reads_what_was_marked(tmp_path):
     assert Labels(path, FILES).current().videos == labels.current().videos
 
 
+@pytest.mark.parametrize("name", ["=x", "'=x", "''-x", "' @x"])
+def test_names_that_look_like_escaped_formulas_come_back_as_typed(tmp_path, name):
+    add(Labels(path := tmp_path / "labels.csv", {name: f"{name}.mp4"}), name, 1, 2, name)
+    assert Labels(path, {name: f"{name}.mp4"}).current().videos[name].marks == [Mark(1, 2, name)]
+    (video,) = annotations.read_videos([path])
+    assert (video.id, video.labels) == (name, (name,))
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_users_rows_and_columns_are_kept(tmp_path, encoding):
     lines = ["Notes;File;Start (s);Stop;Behaviour;Duration", '"x; ""y""";a.mp4;1;2,5;jump;1,5']

@@ -4,12 +4,11 @@ import codecs
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+
+from owtal_jax.core.annotations import fields
 
 # The title, header and rows. The first column names the rows.
 Table = tuple[str, list[str], list[list[str]]]
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def number_table(
@@ -40,16 +39,11 @@ def align(rows: Sequence[Sequence[str]], style: str = "plain", header: Sequence[
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    buffer = io.StringIO()
-    csv.writer(buffer).writerows([header, *(map(escape_formula, row) for row in rows)])
+    escaped = ([fields.escaped(c) if isinstance(c, str) else c for c in row] for row in rows)
+    csv.writer(buffer := io.StringIO()).writerows([header, *escaped])
     return buffer.getvalue()
 
 
 def csv_bytes(text: str) -> bytes:
     """Without the byte-order mark, Excel reads UTF-8 as its local code page."""
     return (b"" if text.isascii() else codecs.BOM_UTF8) + text.encode(errors="replace")
-
-
-def escape_formula(cell: Any) -> Any:
-    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell

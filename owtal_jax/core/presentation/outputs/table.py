@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from owtal_jax.core import intervals
-from owtal_jax.core.annotations import fields, label_cells
+from owtal_jax.core.annotations import label_cells
 from owtal_jax.core.annotations.formats import label_table
 from owtal_jax.core.presentation.outputs.spans import VideoSpans
 from owtal_jax.core.presentation.text import csv_bytes, csv_text
@@ -29,13 +29,7 @@ def write_summary(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
 
 
 def _write_csv(path: files.PathLike, header: Sequence[str], rows: Iterable[list[object]]) -> None:
-    text = csv_text(header, (list(map(_escaped, row)) for row in rows))
-    files.write_bytes(path, csv_bytes(text))
-
-
-def _escaped(cell: object) -> object:
-    """Text that itself begins with an apostrophe and a formula needs one more."""
-    return fields.escaped(cell) if isinstance(cell, str) and cell.startswith("'") else cell
+    files.write_bytes(path, csv_bytes(csv_text(header, rows)))
 
 
 def _label_column(videos: Sequence[VideoSpans]) -> str:
