@@ -7,7 +7,6 @@ import re
 import threading
 from typing import NamedTuple
 
-from owtal_jax.core import suffixes
 from owtal_jax.core.encoders import decoding
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.formats import notices, video_files
@@ -32,13 +31,10 @@ def find(folder: pathlib.Path) -> dict[str, pathlib.Path]:
     """By id. A folder may be empty for now."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds your videos.")
-    found, first = list(files.find_files(folder)), dict[pathlib.Path, pathlib.Path]()
+    found = list(files.find_files(folder))
     unnamable = [f for f in found if _UNDECODED.search(str(f.relative_to(folder)))]
-    usual = (file for file in found if file.suffix.lower() in suffixes.USUAL_VIDEO)
-    twins = [file for file in usual if first.setdefault(file.with_suffix(""), file) != file]
     notices.left_out(folder, unnamable, "as a label file cannot hold a name that is not UTF-8")
-    notices.left_out(folder, twins, "for having the name of another video")
-    held = video_files.reader(folder, sorted({*found} - {*unnamable, *twins}))
+    held = video_files.reader(folder, sorted({*found} - {*unnamable}))
     return dict(sorted(held.files.items())) if held else {}
 
 
