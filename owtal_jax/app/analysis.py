@@ -40,7 +40,7 @@ class Proposed(NamedTuple):
     """A model's answer for one video.
 
     Attributes:
-        best_score: Of anything in the video, listed or not.
+        best_score: Of what is listed or, if nothing is, of anything in the video.
         encoded: Kept only where there are unknown segments to group.
     """
 
@@ -189,7 +189,8 @@ class Analysis:
             except InputError as error:  # The model is at fault, and the rest works without it.
                 self.localizer, self.model_error = None, f"The model is not used. {error}"
                 return
-            listed, ranked = localizer.predict(encoded), localizer.predict(encoded, all=True)
+            listed = localizer.predict(encoded)
+            ranked = listed or localizer.predict(encoded, all=True)
             has_unknown = any(found.label == UNKNOWN for found in listed)
             best_score = ranked[0].score if ranked else 0.0
             video.proposed = Proposed(listed, best_score, encoded if has_unknown else None)

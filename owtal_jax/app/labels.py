@@ -48,25 +48,23 @@ class Labels:
         self._by_video: dict[str, list[Row]] = {}
         name = f"{files.digest(os.fsencode(self.path))}.lock"
         self._other_servers = filelock.FileLock(files.cache_dir() / "locks" / name)
-        self.match(videos)
-        if error := self._snapshot.error:
+        self._files = videos
+        if error := self.current().error:
             raise InputError(error)
 
     def match(self, videos: Files) -> None:
         """Takes the videos that the folder now holds."""
         with self._lock:
-            self._files, self._find = videos, IdIndex(videos).find
-            self._snapshot = dataclasses.replace(self._snapshot, stored=None)
-            self.current()
+            self._files, old = videos, self._snapshot
+            self._snapshot = Snapshot(old.stored, self._sort_rows(), old.error, old.version + 1)
 
     def current(self) -> Snapshot:
         with self._lock:
             old, stored = self._snapshot, None
             try:
                 if (stored := self._stored()) != old.stored:
-                    self._read()
-                    videos = {video: self._labelled(own) for video, own in self._by_video.items()}
-                    self._snapshot = Snapshot(stored, videos, None, old.version + 1)
+                    self._sheet = Sheet(self.path)
+                    self._snapshot = Snapshot(stored, self._sort_rows(), None, old.version + 1)
             except InputError as error:
                 version = old.version + (str(error) != old.error)
                 self._snapshot = Snapshot(stored, old.videos, str(error), version)
@@ -92,14 +90,15 @@ class Labels:
     def _stored(self) -> bytes:
         return files.read_bytes(self.path, tables.MAX_BYTES) if self.path.exists() else b""
 
-    def _read(self) -> None:
-        """Rows of videos that are not in the folder stay in the file, unseen."""
-        sheet, by_video = Sheet(self.path), collections.defaultdict(list)
-        ids = {file: self._find(file) for file in set(map(sheet.file_of, sheet.rows))}
+    def _sort_rows(self) -> dict[str, Labelled]:
+        """By video. Rows of those that are not in the folder stay in the file, unseen."""
+        sheet, index, by_video = self._sheet, IdIndex(self._files), collections.defaultdict(list)
+        ids = {file: index.find(file) for file in set(map(sheet.file_of, sheet.rows))}
         for row in sheet.rows:
             if (video := ids[sheet.file_of(row)]) is not None:
                 by_video[video].append(row)
-        self._sheet, self._by_video = sheet, dict(by_video)
+        self._by_video = dict(by_video)
+        return {video: self._labelled(own) for video, own in by_video.items()}
 
     def _labelled(self, rows: Sequence[Row]) -> Labelled:
         marks = [row.mark for row in self._sheet.single(rows) if row.mark]

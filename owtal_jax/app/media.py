@@ -50,8 +50,16 @@ class Copies:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._making: dict[pathlib.Path, concurrent.futures.Future[None]] = {}
+        self._known: dict[tuple[pathlib.Path, str, bool], Playable] = {}
 
     def playable(self, video: pathlib.Path, must_copy: bool) -> Playable:
+        """Remembers the answer, as a browser asks for a video in many ranges."""
+        known = self._known.get(key := (video, video_files.stamp(video), must_copy))
+        if not (known and known.file and known.file.exists()):
+            known = self._known[key] = self._find(video, must_copy)
+        return known
+
+    def _find(self, video: pathlib.Path, must_copy: bool) -> Playable:
         length_s = duration_s(video)
         if not must_copy and _plays(video):
             return Playable(video, length_s)
