@@ -109,7 +109,7 @@ class EncodedVideo:
         if isinstance(self.model, ZeroShot):
             return shown, None
         own = unknowns.Unknowns.of(
-            self.model, full.detections, self.analysis, self.rows, self.timebase
+            self.model, full.detections, self.analysis, lambda: self.rows, self.timebase
         )
         return unknowns.with_guesses(shown, own, guess), own
 

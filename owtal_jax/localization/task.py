@@ -211,8 +211,9 @@ class Localization(Task[Model, Results]):
 
     def test(self, model: Model) -> Results:
         test, devices = self.dataset.test, self.analyser.devices
-        analyses, rows = self._analyse(model.stages, test, False), test.corpus.read
-        inputs = zip(analyses, map(rows, range(len(analyses))), test.timebases(), strict=True)
+        analyses = self._analyse(model.stages, test, False)
+        readers = (functools.partial(test.corpus.read, video) for video in range(len(analyses)))
+        inputs = zip(analyses, readers, test.timebases(), strict=True)
         decoded = devices.share_out(lambda video: _decode(model, *video), inputs)
         videos, short_lists, unknown = {}, {}, {}
         for video, (fields, described) in zip(test.videos, decoded, strict=True):
@@ -271,10 +272,12 @@ class Localization(Task[Model, Results]):
         return Analyses(analyse, self.train_corpus, proposals)
 
 
-def _decode(model: Model, analysis: Analysis, rows: np.ndarray, timebase: Timebase) -> list[Any]:
+def _decode(
+    model: Model, analysis: Analysis, read: Callable[[], np.ndarray], timebase: Timebase
+) -> list[Any]:
     """A video's prediction and its listed unknown segments, as plain values."""
     prediction = model.decode(analysis, timebase)
     chosen = None if prediction.chosen is None else list(prediction.chosen)
     fields = dataclasses.asdict(prediction) | {"chosen": chosen}
-    unknown = unknowns.Unknowns.of(model, prediction.detections, analysis, rows, timebase)
+    unknown = unknowns.Unknowns.of(model, prediction.detections, analysis, read, timebase)
     return [fields, list(unknown)]

@@ -1,7 +1,7 @@
 """Listed unknown segments, gathered across videos: those that look alike, and guessed names."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,12 +39,13 @@ class Unknowns(NamedTuple):
         model: Model,
         found: Detections,
         analysis: Analysis,
-        rows: Float[np.ndarray, "T D"],
+        read: Callable[[], Float[np.ndarray, "T D"]],
         timebase: Timebase,
     ) -> "Unknowns":
         found = found[is_listed(found) & (found.label == len(model.classes))]
         spans = (found.bounds - timebase.offset_s) / timebase.stride_s
-        means = np.zeros((len(spans), rows.shape[1]), np.float32)
+        means = np.zeros((len(spans), model.features.width), np.float32)
+        rows = read() if len(spans) else means
         for mean, (start, end) in zip(means, spans, strict=True):
             first = min(round(start), len(rows) - 1)
             mean[:] = rows[first : max(round(end), first + 1)].mean(axis=0)
