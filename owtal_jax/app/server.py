@@ -1,6 +1,7 @@
 """Starts the review page on the loopback address, and stops its work when it ends."""
 
 import logging
+import os
 import pathlib
 import secrets
 import tempfile
@@ -40,3 +41,4 @@ def serve(
             logging.disable(logging.WARNING)  # Indexing would name each link that is now deleted.
             session.analysis.stop()
             session.training.cancel()
+    os._exit(0)  # Python's own shutdown can crash under a thread that is still in JAX or FFmpeg.
