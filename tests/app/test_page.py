@@ -110,17 +110,21 @@ def saved(page):
 
 
 @contextlib.contextmanager
-def held(page, name):
-    """These requests reach the server only after the block."""
-    routes, is_held = [], True
-    page.route(
-        re.compile(rf"/api/{name}\b"),
-        lambda route: routes.append(route) if is_held else route.fallback(),
+def held(page, name, first=0):
+    """These requests, but for the `first`, leave after the block. `page.route` can miss some."""
+    release = page.evaluate_handle(
+        """([name, first]) => {
+          const [send, { promise, resolve }] = [fetch, Promise.withResolvers()];
+          globalThis.fetch = async (url, options) => {
+            if (url.startsWith(`api/${name}`) && first-- <= 0) await promise;
+            return send(url, options);
+          };
+          return resolve;
+        }""",
+        [name, first],
     )
     yield
-    is_held = False
-    for route in routes:
-        route.fallback()
+    release.evaluate("(resolve) => resolve()")
 
 
 def search(page):
@@ -320,21 +324,20 @@ def test_two_tabs_and_a_spreadsheet_lose_no_edit(visit, address, labels):
     labels.write_text(f"{HEADER}a.mp4,1,3,slide,no,mine\n")
     first, second = visit(address, "a"), visit(address, "a")
     # The second tab learns of nothing until its own edits are answered.
-    second.route("**/api/state*", lambda route: route.abort())
-    expect(second.locator("#problem")).to_be_visible()
-    with held(second, "edit"):
-        press(second, "ArrowDown x")
-        press(first, "ArrowDown >")
+    with held(second, "state"):
+        with held(second, "edit"):
+            press(second, "ArrowDown x")
+            press(first, "ArrowDown >")
+            saved(first)
+        expect(second.locator("#saved")).to_have_text("Not saved")
+        expect(second.locator("#failure")).to_contain_text("another tab")
+        expect(second.locator(".item")).to_contain_text("0:02.0 – 0:04.0")
+        for start in (5, 7):
+            for page in (first, second):
+                page.bring_to_front()
+                drag(page, start + (page is second), start + (page is second) + 0.5)
         saved(first)
-    expect(second.locator("#saved")).to_have_text("Not saved")
-    expect(second.locator("#failure")).to_contain_text("another tab")
-    expect(second.locator(".item")).to_contain_text("0:02.0 – 0:04.0")
-    for start in (5, 7):
-        for page in (first, second):
-            page.bring_to_front()
-            drag(page, start + (page is second), start + (page is second) + 0.5)
-    saved(first)
-    saved(second)
+        saved(second)
     assert [round(start) for start, _, _ in marks(labels)] == [2, 5, 6, 7, 8]
     assert rows(labels)[0]["note"] == "mine"
     labels.write_text(labels.read_text().replace("slide", "glide", 1))
@@ -344,26 +347,22 @@ def test_two_tabs_and_a_spreadsheet_lose_no_edit(visit, address, labels):
 def test_a_kill_in_the_middle_of_editing_loses_no_saved_edit(visit, home):
     (labels := home / "killed.csv").write_text(f"{HEADER}a.mp4,0,1,slide,no,\n")
     with pages.review(home, labels, {}) as (server, address):
-        page, sent, answered = visit(address, "a"), [], []
-
-        def kill_at_the_sixth(route):
-            sent.append(route.request)
-            route.fallback()
-            if len(sent) == 6:
-                server.kill()
-
-        page.route("**/api/edit", kill_at_the_sixth)
-        page.on("requestfinished", lambda request: request in sent and answered.append(request))
-        press(page, "ArrowDown")
-        # All are queued at once, so that the kill finds most of them unsent.
-        nudge = 'new KeyboardEvent("keydown", { key: ".", bubbles: true })'
-        page.evaluate(f"for (let n = 0; n < 20; n++) document.body.dispatchEvent({nudge})")
+        page, answered = visit(address, "a"), []
+        page.on("requestfinished", lambda sent: "api/edit" in sent.url and answered.append(sent))
+        with held(page, "edit", first=6):
+            # All are queued at once, so that the kill finds the sixth on its way.
+            nudge = 'new KeyboardEvent("keydown", { key: ".", bubbles: true })'
+            press(page, "ArrowDown")
+            with page.expect_request_finished(lambda _: len(answered) >= 5):
+                page.evaluate(f"for (let n = 0; n < 20; n++) document.body.dispatchEvent({nudge})")
+            server.kill()
+            server.wait()
         expect(page.locator("#saved")).to_have_text("Not saved")
         expect(page.locator("#problem")).to_contain_text("run review again")
     ((start, end, _),) = marks(labels)
     # One more may have been written and not answered.
     assert round(10 * start) - len(answered) in (0, 1)
-    assert 5 <= len(answered) < 20
+    assert len(answered) in (5, 6)
     expect(page.locator(".item")).to_contain_text(f"0:0{len(answered) / 10:.1f} –")
     left = set(home.glob("owtal-review-*"))
     with pages.review(home, labels, {}) as (_, address):
