@@ -35,9 +35,10 @@ def export(model: Model, folder: files.PathLike, format: str) -> None:
     stages = range(model.method.backbone.training_only_stages, len(model.stages))
     graphs = [graph(model, stage) for stage in stages]
     small, extra_files = dict(model.calibration), {}
-    if bank := small.pop("bank", None):  # It has millions of numbers.
-        np.savez(stored := io.BytesIO(), **bank)
-        extra_files["bank.npz"] = stored.getvalue()
+    for name in ("bank", "readout"):  # They have up to millions of numbers.
+        if arrays := small.pop(name, None):
+            np.savez(stored := io.BytesIO(), **arrays)
+            extra_files[f"{name}.npz"] = stored.getvalue()
     calibration = jax.tree.map(lambda array: np.asarray(array).tolist(), small)
     description = {"task": TASK, **model.description(), "calibration": calibration}
     description["networks"] = len(graphs)

@@ -15,7 +15,7 @@ from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError, counted, some
 from owtal_jax.core.features.clips import Clip
 from owtal_jax.localization.model import Model
-from owtal_jax.localization.models import lessons
+from owtal_jax.localization.models.exemplar.bank import steadied
 from owtal_jax.localization.models.lessons import CONTRAST, Lessons
 from owtal_jax.localization.models.words import names, pictures
 
@@ -103,7 +103,7 @@ def _shown(
     The rest may hold unmarked examples, so they serve only where a model has nothing else.
     A partly checked video gives none.
     """
-    rows, centres = lessons.steadied(clip.rows), np.arange(len(clip.rows)) + 0.5
+    rows, centres = steadied(clip.rows), np.arange(len(clip.rows)) + 0.5
     is_contrast = np.full(len(rows), is_rest_contrast or video.is_empty)
     is_marked = np.zeros(len(rows), bool)
     for label, start, end, is_segment in _spans(video, clip):

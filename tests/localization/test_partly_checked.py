@@ -183,8 +183,8 @@ def test_calibration_takes_no_background_and_no_mistake_from_them(exemplar):
         analyses = [
             Analysis(ROWS, np.zeros(ROWS), np.zeros((ROWS, 3)), np.zeros(3), h) for h in heads
         ]
-        videos, index = rehearsal.rehearse(training, analyses, backbone.shape)
-        return videos, index, calibration.for_bounds(videos)
+        videos, index, _ = rehearsal.rehearse(training, analyses, backbone.shape)
+        return videos, index, calibration.for_bounds(videos, has_segments=True)
 
     videos, index, bounds = calibrated(9)
     assert bounds == calibrated(-9)[2]

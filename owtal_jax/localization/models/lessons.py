@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import linalg, ndimage, special
+from scipy import special
 
 from owtal_jax.core import intervals
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.localization.decoding.suppression import is_listed
-from owtal_jax.localization.models.exemplar import curves, decoding
+from owtal_jax.localization.models.exemplar import curves, decoding, kernel
+from owtal_jax.localization.models.exemplar.bank import steadied
 from owtal_jax.localization.models.words import pictures
 from owtal_jax.localization.types import Detections, VideoPrediction
 
@@ -24,11 +25,9 @@ Rows = Float[np.ndarray, "T D"]
 Chances = Float[np.ndarray, "T L"]
 
 # Chosen on the training videos of workout and hapt.
-_SHARPNESS, _RIDGE = 0.5, 0.15
 _NAME_DEVIATIONS, _NAME_SLOPE = 2.0, 2.0
 _LEAST_CHANCE, _LEAST_LISTED_SCORE = 0.01, 0.12
 _SAME_SEGMENT_IOU, _LEAST_SHARE_OF_RIVAL = 0.5, 0.75
-_ROWS_AT_ONCE = 2048
 
 
 class Lessons(NamedTuple):
@@ -65,9 +64,8 @@ class Lessons(NamedTuple):
         """`rows` are steadied. `names` has a vector for each class that has examples."""
         taught, stored = np.flatnonzero(examples), rows.astype(np.float32)
         targets = (label[:, None] == taught).astype(np.float32)
-        gain = _gain(stored, features.stream_widths)
-        gram = kernel(gain * stored, gain * stored) + _RIDGE * np.eye(len(rows), dtype=np.float32)
-        weights = linalg.solve(gram, targets, assume_a="pos")
+        gain = kernel.gain(stored, features.stream_widths)
+        weights = kernel.Kernel(stored, gain).fit(targets)
         named = np.zeros((0, len(taught))), np.zeros(len(taught)), np.zeros(len(taught))
         if names is not None:
             directions = pictures.appearance(stored, features)
@@ -75,8 +73,7 @@ class Lessons(NamedTuple):
         return cls(taught, examples[taught], stored, label, gain, weights, *named)
 
     def chances(self, rows: Rows, features: FeatureSpec) -> Chances:
-        parts = np.array_split(self.gain * steadied(rows), len(rows) // _ROWS_AT_ONCE + 1)
-        shown = np.concatenate([kernel(p, self.gain * self.rows) @ self.weights for p in parts])
+        shown = kernel.Kernel(self.rows, self.gain).predict(steadied(rows), self.weights)
         if self.name_share.any():
             directions = pictures.steadied(pictures.appearance(rows, features))
             fits = special.expit(directions @ self.name_weights + self.name_bias)
@@ -104,17 +101,6 @@ class Lessons(NamedTuple):
         found = dataclasses.replace(found, label=self.taught[found.label])
         found = decoding.listed(found, found.score >= _LEAST_LISTED_SCORE)
         return found if only is not None else without_outshone(found)
-
-
-def steadied(rows: Rows) -> Rows:
-    return ndimage.gaussian_filter1d(rows.astype(np.float32), 1.0, axis=0, mode="nearest")
-
-
-def kernel(rows: Rows, others: Float[np.ndarray, "N D"]) -> Float[np.ndarray, "T N"]:
-    centre = others.mean(axis=0)  # Far from 0, the squares below would lose their digits.
-    rows, others = rows - centre, others - centre
-    squares = np.square(rows).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
-    return np.exp(-_SHARPNESS * np.maximum(squares - 2 * rows @ others.T, 0))
 
 
 def without_outshone(found: Detections) -> Detections:
@@ -161,12 +147,6 @@ def merged(own: Detections, taught: Detections, unknown: int) -> Detections:
     )
     assert both.listed is not None
     return decoding.listed(both, both.listed)
-
-
-def _gain(rows: Rows, widths: Sequence[int]) -> Float[np.ndarray, " D"]:
-    variances = [s.var(axis=0).sum() for s in np.split(rows, np.cumsum(widths)[:-1], axis=1)]
-    gains = (np.maximum(variances, 1e-12) * len(widths)) ** -0.5
-    return gains.repeat(widths).astype(np.float32)
 
 
 def _fit_names(

@@ -10,7 +10,7 @@ from owtal_jax.localization.decoding.suppression import apart
 from owtal_jax.localization.metrics import precision
 from owtal_jax.localization.models.base import Arrays
 from owtal_jax.localization.models.exemplar import curves, decoding, novelty
-from owtal_jax.localization.models.exemplar.bank import NOTHING, Index
+from owtal_jax.localization.models.exemplar.bank import NOTHING, Index, steadied
 from owtal_jax.localization.models.exemplar.rehearsal import Video
 from owtal_jax.localization.types import Detections
 
@@ -26,13 +26,14 @@ _SCENE_MARGIN = 0.1  # Of a log distance.
 _LEAST_CHANCE = 0.1  # Fainter curves decide nothing here, and take long.
 
 
-def for_bounds(videos: Sequence[Video]) -> Arrays:
+def for_bounds(videos: Sequence[Video], has_segments: bool) -> Arrays:
     """The smoothing with the best AP, and then the least score with the best F1."""
     # In a partly checked video, a detection that matches no mark may still be right.
     videos = [video for video in videos if not video.is_partial]
     instances = sum(len(video.marked) for video in videos)
     tried = []
-    for smoothing in SMOOTHINGS:
+    # Guessed bounds share the model's own jitter, and so cannot show that it needs smoothing.
+    for smoothing in SMOOTHINGS if has_segments else SMOOTHINGS[2:]:
         found = [curves.of_classes(video.chances, smoothing, _LEAST_CHANCE) for video in videos]
         hit, _ = _hits(found, videos)
         tried.append((precision.average_precision(hit, max(instances, 1)).mean(), smoothing, found))
@@ -51,9 +52,8 @@ def for_bounds(videos: Sequence[Video]) -> Arrays:
 
 def for_novelty(videos: Sequence[Video], index: Index) -> Arrays:
     """The odds of an unknown action, their threshold, and how far a known scene can lie."""
-    inputs, label = (
-        np.concatenate([getattr(v, name) for v in videos]) for name in ("inputs", "label")
-    )
+    inputs = np.concatenate([steadied(video.inputs) for video in videos])
+    label = np.concatenate([video.label for video in videos])
     lengths = [len(video.label) for video in videos]
     group, ends = np.repeat([video.group for video in videos], lengths), np.cumsum(lengths)[:-1]
     is_action = (label != NOTHING) & (label != index.background)

@@ -16,8 +16,9 @@ from owtal_jax.localization.models.base import Analysis, Arrays, Method, Snippet
 from owtal_jax.localization.models.exemplar import calibration as calibrating
 from owtal_jax.localization.models.exemplar import decoding, novelty, rehearsal
 from owtal_jax.localization.models.exemplar.backbone import ContextBackbone
-from owtal_jax.localization.models.exemplar.bank import Bank, Index
+from owtal_jax.localization.models.exemplar.bank import Bank, Index, steadied
 from owtal_jax.localization.models.exemplar.curves import Curve
+from owtal_jax.localization.models.exemplar.readout import Readout
 from owtal_jax.localization.types import Detections, VideoPrediction
 
 
@@ -40,6 +41,7 @@ class Exemplar(Method):
                 "choose a paper's method too, as with --config.method=cell."
             )
         super().__init__(options, backbone)
+        self._opened: tuple[Index, Readout | None] | None = None
 
     def head(self) -> nn.Module:
         return _Rows()
@@ -51,13 +53,19 @@ class Exemplar(Method):
         holding: TrainingSet,
         held_out: Sequence[Analysis],
     ) -> Arrays:
-        videos, index = rehearsal.rehearse(training, trained, self.backbone.shape)
-        videos += rehearsal.held_out_videos(holding, held_out)
-        fitted = calibrating.for_bounds(videos) | calibrating.for_novelty(videos, index)
-        return fitted | {"bank": index.bank._asdict()}
+        videos, index, readout = rehearsal.rehearse(training, trained, self.backbone.shape)
+        videos += [one.read_out(readout) for one in rehearsal.held_out_videos(holding, held_out)]
+        has_segments = any(len(times.segments) for times in training.times)
+        return {
+            **calibrating.for_bounds(videos, has_segments),
+            **calibrating.for_novelty(videos, index),
+            "bank": index.bank._asdict(),
+            "readout": readout.arrays,
+        }
 
     def decode(self, analysis: Analysis, calibration: Arrays) -> VideoPrediction:
-        chances, (odds, is_new_scene) = _chances(analysis), self._odds(analysis, calibration)
+        chances = self._chances(analysis, calibration)
+        odds, is_new_scene = self._odds(analysis, calibration)
         rows = decoding.row_novelty(odds, chances)
         known = decoding.known_segments(chances, rows, calibration["smoothing"])
         unknown = decoding.unknown_segments(chances, odds, known)
@@ -67,7 +75,8 @@ class Exemplar(Method):
     def decode_known(
         self, analysis: Analysis, calibration: Arrays, chosen: Sequence[int] | None = None
     ) -> VideoPrediction:
-        chances, (odds, is_new_scene) = _chances(analysis), self._odds(analysis, calibration)
+        chances = self._chances(analysis, calibration)
+        odds, is_new_scene = self._odds(analysis, calibration)
         rows, least = decoding.row_novelty(odds, chances), calibration["least_score"]
         if chosen is not None:  # Each tag is known to be there.
             is_chosen = np.isin(range(chances.shape[1]), chosen)
@@ -85,24 +94,33 @@ class Exemplar(Method):
     def describe(
         self, analysis: Analysis, bounds: Float[np.ndarray, "N 2"], calibration: Arrays
     ) -> Float[np.ndarray, "N D"]:
-        rows = analysis.head["input"][: analysis.rows]
+        rows = rehearsal.inputs_of(analysis)
         means = [rows[int(start) : int(end) + 1].mean(axis=0, dtype="f4") for start, end in bounds]
         return np.reshape(means, (len(bounds), rows.shape[1]))
 
+    def _open(self, calibration: Arrays) -> tuple[Index, Readout | None]:
+        """The bank, made ready once, which takes longer than a short video does."""
+        bank, shape = Bank(**calibration["bank"]), self.backbone.shape
+        if self._opened is None or self._opened[0].bank.rows is not bank.rows:
+            stored = calibration.get("readout")  # Earlier models have none.
+            readout = Readout(bank, **stored) if stored else None
+            self._opened = Index(bank, shape.stream_widths, len(shape.classes)), readout
+        return self._opened
+
+    def _chances(self, analysis: Analysis, calibration: Arrays) -> decoding.Chances:
+        network = special.expit(analysis.activations[:, :-1].astype(np.float64))
+        _, readout = self._open(calibration)
+        return readout.added_to(network, rehearsal.inputs_of(analysis)) if readout else network
+
     def _odds(self, analysis: Analysis, calibration: Arrays) -> tuple[Curve, bool]:
         """Each row's log-odds of being unknown, and whether the whole scene is a new one."""
-        shape = self.backbone.shape
-        index = Index(Bank(**calibration["bank"]), shape.stream_widths, len(shape.classes))
-        distances = index.distances(rehearsal.steadied(analysis))
+        index, _ = self._open(calibration)
+        distances = index.distances(steadied(rehearsal.inputs_of(analysis)))
         remoteness = novelty.remoteness(distances)
         if is_new_scene := bool((remoteness > calibration["most_remoteness"]).any()):
             # There, a row is judged against the video's other rows.
             distances -= np.maximum(remoteness - calibration["usual_remoteness"], 0)
         return novelty.log_odds(distances, calibration["odds"]), is_new_scene
-
-
-def _chances(analysis: Analysis) -> decoding.Chances:
-    return special.expit(analysis.activations[:, :-1].astype(np.float64))
 
 
 def _prediction(analysis: Analysis, found: Detections, is_new_scene: bool) -> VideoPrediction:

@@ -1,14 +1,16 @@
 """Training videos as new ones: each as the member that never saw its group scores it."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy import ndimage, special
+from scipy import special
 
 from owtal_jax.localization.models.base import Analysis, Shape, TrainingSet
 from owtal_jax.localization.models.exemplar import bank, curves, folds, targets
+from owtal_jax.localization.models.exemplar.readout import Readout
 from owtal_jax.localization.types import Detections
 
 _MOST_ROWS = 16_000
@@ -17,37 +19,54 @@ _IDLE_SHARE = 0.1
 
 
 class Video(NamedTuple):
-    """Up to a thousand consecutive rows. Each has a class, background or NOTHING as `label`."""
+    """Up to a thousand consecutive rows. Each has a class, background or NOTHING as `label`.
+
+    Attributes:
+        weights: 0 where a row is ignored.
+    """
 
     chances: Float[np.ndarray, "T C"]
     inputs: bank.Rows
+    weights: Float[np.ndarray, " T"]
     label: Int[np.ndarray, " T"]
     marked: Detections
     group: int
     is_partial: bool = False
 
+    def read_out(self, readout: Readout) -> "Video":
+        chances = readout.added_to(self.chances, self.inputs)
+        return self._replace(chances=chances * self.weights[:, None])
+
 
 def rehearse(
     training: TrainingSet, trained: Iterable[Analysis], shape: Shape
-) -> tuple[list[Video], bank.Index]:
-    """A sample of the videos, and a bank of rows from all, in one pass over the analyses."""
+) -> tuple[list[Video], bank.Index, Readout]:
+    """A sample of the videos, a bank of rows from all, and its readout, in one pass."""
     classes, marks = len(shape.classes), targets.of_all(training)
     groups, left_out_by = folds.groups_of(training), folds.assign(training)
     labels = [_row_labels(own, classes) for own in marks]
-    label, group = np.concatenate(labels), np.repeat(groups, training.lengths)
-    is_kept = bank.sample(label, classes)
+    is_kept = bank.sample(label := np.concatenate(labels), classes)
     kept_by_video = np.split(is_kept, np.cumsum(training.lengths)[:-1])
     is_unseen = left_out_by != folds.EVERYONE_TRAINS
-    is_partial, videos, rows = training.is_partial, [], []
+    is_partial, videos, rows, shares = training.is_partial, {}, [], []
     chosen = {v for kind in (~is_partial, is_partial) for v in _sample(training, kind, is_unseen)}
-    for video, analysis in enumerate(trained):
-        rows.append(steadied(analysis)[kept_by_video[video]])
+    for video, (analysis, own, kept) in enumerate(zip(trained, marks, kept_by_video, strict=True)):
+        rows.append(bank.steadied(inputs_of(analysis))[kept].astype(np.float16))
+        shares.append(own._replace(shares=_relative(own)).dense(np.flatnonzero(kept), classes))
         if video in chosen:
             members = [left_out_by[video]] if is_unseen[video] else slice(None)
-            videos.append(_video(analysis, marks[video], members, groups[video]))
-    source = np.repeat(np.arange(len(groups)), training.lengths)
-    banked = np.concatenate(rows), label[is_kept], group[is_kept], source[is_kept]
-    return videos, bank.Index.of(*banked, shape.stream_widths, classes)
+            videos[video] = _video(analysis, own, members, groups[video])
+    source = np.repeat(np.arange(len(groups)), training.lengths)[is_kept]
+    banked = np.concatenate(rows), label[is_kept], groups[source], source
+    index = bank.Index.of(*banked, shape.stream_widths, classes)
+
+    @functools.cache
+    def readout(member: int) -> Readout:
+        is_seen = (left_out_by != member) | ~is_unseen
+        return Readout.fit(index.bank, np.concatenate(shares), is_seen[source], shape.stream_widths)
+
+    met = [own.read_out(readout(left_out_by[video])) for video, own in videos.items()]
+    return met, index, readout(folds.EVERYONE_TRAINS)
 
 
 def held_out_videos(holding: TrainingSet, held_out: Sequence[Analysis]) -> list[Video]:
@@ -60,10 +79,8 @@ def held_out_videos(holding: TrainingSet, held_out: Sequence[Analysis]) -> list[
     return videos
 
 
-def steadied(analysis: Analysis) -> bank.Rows:
-    """The rows that novelty is measured on. A single one is too noisy."""
-    rows = analysis.head["input"][: analysis.rows].astype(np.float32)
-    return ndimage.gaussian_filter1d(rows, 1.0, axis=0, mode="nearest").astype(np.float16)
+def inputs_of(analysis: Analysis) -> bank.Rows:
+    return analysis.head["input"][: analysis.rows]
 
 
 def _sample(
@@ -86,10 +103,10 @@ def _video(
     )
     rows = slice(first, min(first + _MOST_ROWS_OF_A_VIDEO, analysis.rows))
     chances = special.expit(analysis.head["members"][rows][:, members]).mean(axis=1)
+    weights = marks.weights[rows]
     if is_partial := marks.unmarked is not None:  # There, the weights hold the bounds.
         marks = marks._replace(shares=marks.shares * marks.weights[:, None])
-    else:
-        chances *= marks.weights[rows, None]
+        weights = np.ones_like(weights)
     runs = [curves.crossings(shares, np.array([0.5])) for shares in _relative(marks)[rows].T]
     marked = Detections.join(
         [
@@ -97,8 +114,8 @@ def _video(
             for tag, r in zip(marks.tags, runs, strict=True)
         ]
     )
-    inputs = steadied(analysis)[rows].copy()
-    return Video(chances, inputs, _row_labels(marks, classes)[rows], marked, group, is_partial)
+    inputs, label = inputs_of(analysis)[rows].copy(), _row_labels(marks, classes)[rows]
+    return Video(chances, inputs, weights, label, marked, group, is_partial)
 
 
 def _relative(marks: targets.Marks) -> Float[np.ndarray, "T L"]:

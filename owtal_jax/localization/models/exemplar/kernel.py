@@ -1,0 +1,46 @@
+"""Kernel ridge regression from rows to the classes that they show."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+from scipy import linalg
+
+# Chosen on the training videos of workout and hapt.
+_SHARPNESS, _RIDGE = 0.5, 0.15
+_ROWS_AT_ONCE = 2048
+
+
+def gain(rows: Float[np.ndarray, "N D"], widths: Sequence[int]) -> Float[np.ndarray, " D"]:
+    """Scales each channel, so that every stream has an equal say in a distance."""
+    streams = np.split(rows, np.cumsum(widths)[:-1], axis=1)
+    variances = [stream.var(axis=0, dtype=np.float32).sum() for stream in streams]
+    gains = (np.maximum(variances, 1e-12) * len(widths)) ** -0.5
+    return gains.repeat(widths).astype(np.float32)
+
+
+class Kernel:
+    """How much any row resembles each of these N."""
+
+    def __init__(self, rows: Float[np.ndarray, "N D"], gain: Float[np.ndarray, " D"]) -> None:
+        rows = gain * rows
+        # Far from 0, the squares would lose their digits.
+        self._gain, self._centre = gain, rows.mean(axis=0)
+        self._rows = rows - self._centre
+        self._squares = np.square(self._rows).sum(axis=1)
+
+    def fit(self, targets: Float[np.ndarray, "N C"]) -> Float[np.ndarray, "N C"]:
+        """Each row's weight for each class."""
+        gram = self._likeness(self._rows) + _RIDGE * np.eye(len(targets), dtype=np.float32)
+        return linalg.solve(gram, targets, assume_a="pos")
+
+    def predict(
+        self, rows: Float[np.ndarray, "T D"], weights: Float[np.ndarray, "N C"]
+    ) -> Float[np.ndarray, "T C"]:
+        parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+        centred = (self._gain * part - self._centre for part in parts)
+        return np.concatenate([self._likeness(part) @ weights for part in centred])
+
+    def _likeness(self, centred: Float[np.ndarray, "T D"]) -> Float[np.ndarray, "T N"]:
+        squares = np.square(centred).sum(axis=1)[:, None] + self._squares
+        return np.exp(-_SHARPNESS * np.maximum(squares - 2 * centred @ self._rows.T, 0))
