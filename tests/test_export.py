@@ -1,5 +1,6 @@
 """Exports, run by the manual's own lines in a process that cannot import this project."""
 
+import json
 import pathlib
 import re
 import subprocess
@@ -21,6 +22,7 @@ from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.plan import Plan
 from owtal_jax.localization import model as localization
 from owtal_jax.localization.config import Settings
+from owtal_jax.localization.export import export
 from owtal_jax.localization.model import Analyser, Network
 from owtal_jax.localization.models.base import Shape
 from tests.helpers import batch_of, recipe
@@ -152,6 +154,15 @@ def test_localization(backbone, method, with_change, tmp_path, monkeypatch):
         {"threshold": np.float64(0.5)},
     )
     check(model, owtal_jax.export, cases, tmp_path, monkeypatch)
+
+
+def test_an_export_holds_all_of_a_calibration_with_its_large_arrays_in_files(tmp_path):
+    run = pathlib.Path(__file__).with_name("released") / "exemplar1/exemplar"
+    model = localization.Model.load(run / "model")
+    export(model, tmp_path / "out", "stablehlo")
+    held = json.loads((tmp_path / "out/export.json").read_text())["calibration"]
+    held |= {name: dict(np.load(tmp_path / f"out/{name}.npz")) for name in ("bank", "readout")}
+    np.testing.assert_equal(held, model.calibration)
 
 
 @pytest.mark.parametrize("name", ["denet", "denet_span"])

@@ -3,11 +3,22 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 
 from owtal_jax.core.annotations.groups import guess_groups
-from owtal_jax.localization.models.base import TrainingSet
-from owtal_jax.localization.models.exemplar import bank, curves, decoding, folds, novelty, targets
+from owtal_jax.localization.models.base import Analysis, Shape, TrainingSet
+from owtal_jax.localization.models.exemplar import (
+    bank,
+    calibration,
+    curves,
+    decoding,
+    folds,
+    novelty,
+    rehearsal,
+    targets,
+)
+from owtal_jax.localization.models.exemplar.readout import Readout, mixed
 from owtal_jax.localization.types import Detections, Times
 
 
@@ -63,6 +74,54 @@ def test_distances_are_those_to_the_ten_nearest_rows_of_other_groups_and_classes
             for view, apart in enumerate(views):
                 wanted = np.log(np.sort(apart)[:, :10].mean(axis=1))
                 np.testing.assert_allclose(found[:, kind, 2 * stream + view], wanted, atol=0.01)
+
+
+def test_the_readout_is_kernel_ridge_regression():
+    rng = np.random.default_rng(0)
+    rows, queries = rng.normal(size=(2, 80, 7)).astype("f4") * np.repeat([1, 30], [4, 3])
+    shares, among = (rows[:, [0, 4]] > 0).astype("f4"), np.arange(80) < 60
+    readout = Readout.fit(bank.Bank(rows, *[None] * 3), shares, among, (4, 3))
+    spread = np.repeat([rows[:, :4].var(axis=0).sum(), rows[:, 4:].var(axis=0).sum()], [4, 3])
+    plain = KernelRidge(alpha=0.15, kernel="rbf", gamma=0.25)
+    plain.fit(rows[among] / spread**0.5, shares[among])
+    wanted = np.clip(plain.predict(queries / spread**0.5), 0, 1)
+    np.testing.assert_allclose(readout.chances(queries), wanted, atol=1e-4)
+
+
+def test_the_bank_settles_a_split_vote_and_leaves_two_actions_at_once_alone():
+    network, opinion = np.array([[0.5, 0.5, 0], [0.8, 0, 0.9]]), np.array([[1.0, 0, 0], [0, 0, 0]])
+    np.testing.assert_allclose(mixed(network, opinion, 0.4), [[0.7, 0.3, 0], [0.8, 0, 0.9]])
+
+
+def rehearsed(rows):
+    """Eight videos of one action in rows 8-15, which no member finds."""
+    times = [Times(np.array([[8.0, 16]]), np.array([0]))] * 8
+    logits = np.full((24, 4, 1), -9.0)
+    training = TrainingSet(np.full(8, 24), np.ones((8, 1)), [logits] * 8, times, list(range(8)))
+    heads = [{"members": logits, "input": own} for own in rows]
+    analyses = [Analysis(24, np.zeros(24), np.zeros((24, 2)), np.zeros(2), head) for head in heads]
+    return rehearsal.rehearse(training, analyses, Shape(("jump",), (8,), 24))
+
+
+def test_a_rehearsed_video_is_not_read_out_from_its_own_rows():
+    rows = np.zeros((8, 24, 8), "f4")
+    rows[:, 8:16] = np.eye(8)[:, None]  # The action looks different in each video.
+    videos, _, readout = rehearsed(rows)
+    assert max(video.opinion.max() for video in videos) < 0.1
+    assert readout.chances(rows[0])[9:15].min() > 0.9
+    rows[:, 8:16] = 1
+    assert min(video.opinion[9:15].min() for video in rehearsed(rows)[0]) > 0.9
+
+
+def test_the_bank_has_a_say_only_if_it_helps_and_only_segments_turn_smoothing_off():
+    rows = np.zeros((8, 24, 8), "f4")
+    rows[:, 8:16] = 1
+    videos, *_ = rehearsed(rows)
+    assert calibration.for_say(videos) > 0
+    videos = [video.with_say(1) for video in videos]  # Now the network is right too.
+    assert calibration.for_say(videos) == 0
+    assert calibration.for_bounds(videos, has_segments=True)["smoothing"] == 0
+    assert calibration.for_bounds(videos, has_segments=False)["smoothing"] > 1
 
 
 def test_the_odds_are_a_weighted_logistic_regression():

@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 AUTO_SHARE = 0.05
 SMOOTHINGS = (0.0, 0.7, 1.2, 2.0, 3.5)
 
+_USUAL_SMOOTHING = 1.2
+_SAYS, _SLIGHT_AP = (0.0, 0.2, 0.4), 0.005
 _TIOUS = (0.3, 0.5, 0.7)
 _LEAST_SCORES = np.linspace(0.05, 0.5, 19)
 _FEW_SEGMENTS = 19  # With fewer, a new one is the most novel more often than AUTO_SHARE.
@@ -26,18 +28,21 @@ _SCENE_MARGIN = 0.1  # Of a log distance.
 _LEAST_CHANCE = 0.1  # Fainter curves decide nothing here, and take long.
 
 
+def for_say(videos: Sequence[Video]) -> float:
+    """The bank's part in a chance: the least with which the AP is near its best."""
+    videos = _checked(videos)
+    aps = [_tried([video.with_say(say) for video in videos], _USUAL_SMOOTHING)[0] for say in _SAYS]
+    return next(say for say, ap in zip(_SAYS, aps, strict=True) if ap >= max(aps) - _SLIGHT_AP)
+
+
 def for_bounds(videos: Sequence[Video], has_segments: bool) -> Arrays:
     """The smoothing with the best AP, and then the least score with the best F1."""
-    # In a partly checked video, a detection that matches no mark may still be right.
-    videos = [video for video in videos if not video.is_partial]
+    videos = _checked(videos)
     instances = sum(len(video.marked) for video in videos)
-    tried = []
     # Guessed bounds share the model's own jitter, and so cannot show that it needs smoothing.
-    for smoothing in SMOOTHINGS if has_segments else SMOOTHINGS[2:]:
-        found = [curves.of_classes(video.chances, smoothing, _LEAST_CHANCE) for video in videos]
-        hit, _ = _hits(found, videos)
-        tried.append((precision.average_precision(hit, max(instances, 1)).mean(), smoothing, found))
-    _, smoothing, found = max(tried, key=lambda trial: trial[0])
+    allowed = [one for one in SMOOTHINGS if has_segments or one >= _USUAL_SMOOTHING]
+    tried = ((*_tried(videos, smoothing), smoothing) for smoothing in allowed)
+    _, found, smoothing = max(tried, key=lambda trial: trial[0])
     hit, score = _hits([own[apart(own)] for own in found], videos)
     is_listed = score >= _LEAST_SCORES[:, None]
     f1 = (
@@ -88,6 +93,18 @@ def for_novelty(videos: Sequence[Video], index: Index) -> Arrays:
         "usual_remoteness": np.median(usual, axis=0),
         "most_remoteness": farthest.max(axis=0) + _SCENE_MARGIN,
     }
+
+
+def _checked(videos: Sequence[Video]) -> list[Video]:
+    """In a partly checked video, a detection that matches no mark may still be right."""
+    return [video for video in videos if not video.is_partial]
+
+
+def _tried(videos: Sequence[Video], smoothing: float) -> tuple[float, list[Detections]]:
+    """The AP of the videos' detections, and those."""
+    found = [curves.of_classes(video.chances, smoothing, _LEAST_CHANCE) for video in videos]
+    instances = max(sum(len(video.marked) for video in videos), 1)
+    return precision.average_precision(_hits(found, videos)[0], instances).mean(), found
 
 
 def _hits(

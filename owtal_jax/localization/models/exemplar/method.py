@@ -18,7 +18,7 @@ from owtal_jax.localization.models.exemplar import decoding, novelty, rehearsal
 from owtal_jax.localization.models.exemplar.backbone import ContextBackbone
 from owtal_jax.localization.models.exemplar.bank import Bank, Index, steadied
 from owtal_jax.localization.models.exemplar.curves import Curve
-from owtal_jax.localization.models.exemplar.readout import Readout
+from owtal_jax.localization.models.exemplar.readout import Readout, mixed
 from owtal_jax.localization.types import Detections, VideoPrediction
 
 
@@ -55,13 +55,13 @@ class Exemplar(Method):
     ) -> Arrays:
         videos, index, readout = rehearsal.rehearse(training, trained, self.backbone.shape)
         videos += [one.read_out(readout) for one in rehearsal.held_out_videos(holding, held_out)]
+        say = calibrating.for_say(videos)
+        videos = [video.with_say(say) for video in videos]
         has_segments = any(len(times.segments) for times in training.times)
-        return {
-            **calibrating.for_bounds(videos, has_segments),
-            **calibrating.for_novelty(videos, index),
-            "bank": index.bank._asdict(),
-            "readout": readout.arrays,
-        }
+        fitted = calibrating.for_bounds(videos, has_segments) | {"bank": index.bank._asdict()}
+        if say:
+            fitted |= {"readout": readout.arrays, "say": np.float64(say)}
+        return fitted | calibrating.for_novelty(videos, index)
 
     def decode(self, analysis: Analysis, calibration: Arrays) -> VideoPrediction:
         chances = self._chances(analysis, calibration)
@@ -102,15 +102,15 @@ class Exemplar(Method):
         """The bank, made ready once, which takes longer than a short video does."""
         bank, shape = Bank(**calibration["bank"]), self.backbone.shape
         if self._opened is None or self._opened[0].bank.rows is not bank.rows:
-            stored = calibration.get("readout")  # Earlier models have none.
-            readout = Readout(bank, **stored) if stored else None
+            readout = Readout(bank, **calibration["readout"]) if "say" in calibration else None
             self._opened = Index(bank, shape.stream_widths, len(shape.classes)), readout
         return self._opened
 
     def _chances(self, analysis: Analysis, calibration: Arrays) -> decoding.Chances:
         network = special.expit(analysis.activations[:, :-1].astype(np.float64))
-        _, readout = self._open(calibration)
-        return readout.added_to(network, rehearsal.inputs_of(analysis)) if readout else network
+        if (readout := self._open(calibration)[1]) is None:
+            return network
+        return mixed(network, readout.chances(rehearsal.inputs_of(analysis)), calibration["say"])
 
     def _odds(self, analysis: Analysis, calibration: Arrays) -> tuple[Curve, bool]:
         """Each row's log-odds of being unknown, and whether the whole scene is a new one."""

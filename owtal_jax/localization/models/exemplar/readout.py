@@ -14,8 +14,7 @@ from owtal_jax.localization.models.exemplar.bank import Bank, Rows
 from owtal_jax.localization.models.exemplar.decoding import Chances
 
 _MOST_ROWS = 3000  # Fitting takes their cube in time.
-_SAY = 0.4
-_SURENESS = 4
+_SURELY_TWO = 1.5  # Chances that only split a vote add up to about 1.
 
 
 class Readout:
@@ -44,7 +43,12 @@ class Readout:
         gain = kernel.gain(bank.rows, widths)
         return cls(bank, used, gain, kernel.Kernel(bank.rows[used], gain).fit(shares[used]))
 
-    def added_to(self, network: Chances, rows: Rows) -> Chances:
-        own = np.clip(self._kernel.predict(rows, self.arrays["weights"]), 0, 1)
-        # Two actions at once may resemble no row of the bank, so a sure network is not overruled.
-        return np.maximum(network + _SAY * (own - network), network**_SURENESS)
+    def chances(self, rows: Rows) -> Chances:
+        return np.clip(self._kernel.predict(rows, self.arrays["weights"]), 0, 1)
+
+
+def mixed(network: Chances, opinion: Chances, say: float) -> Chances:
+    """Two actions at once may resemble no row of the bank, so there the network decides."""
+    two_best = np.sort(network, axis=1)[:, -2:].sum(axis=1, keepdims=True)
+    is_single = np.interp(two_best, (1, _SURELY_TWO), (1, 0))
+    return network + say * is_single * (opinion - network)

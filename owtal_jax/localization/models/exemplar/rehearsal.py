@@ -10,7 +10,7 @@ from scipy import special
 
 from owtal_jax.localization.models.base import Analysis, Shape, TrainingSet
 from owtal_jax.localization.models.exemplar import bank, curves, folds, targets
-from owtal_jax.localization.models.exemplar.readout import Readout
+from owtal_jax.localization.models.exemplar.readout import Readout, mixed
 from owtal_jax.localization.types import Detections
 
 _MOST_ROWS = 16_000
@@ -23,6 +23,7 @@ class Video(NamedTuple):
 
     Attributes:
         weights: 0 where a row is ignored.
+        opinion: The chances that the bank gives, without the video's group.
     """
 
     chances: Float[np.ndarray, "T C"]
@@ -32,10 +33,13 @@ class Video(NamedTuple):
     marked: Detections
     group: int
     is_partial: bool = False
+    opinion: Float[np.ndarray, "T C"] = np.zeros(())
 
     def read_out(self, readout: Readout) -> "Video":
-        chances = readout.added_to(self.chances, self.inputs)
-        return self._replace(chances=chances * self.weights[:, None])
+        return self._replace(opinion=readout.chances(self.inputs))
+
+    def with_say(self, say: float) -> "Video":
+        return self._replace(chances=mixed(self.chances, self.opinion, say) * self.weights[:, None])
 
 
 def rehearse(
