@@ -88,6 +88,14 @@ def test_the_readout_is_kernel_ridge_regression():
     np.testing.assert_allclose(readout.chances(queries), wanted, atol=1e-4)
 
 
+def test_a_stream_that_never_varied_does_not_silence_the_readout():
+    rows = np.c_[np.linspace(-1, 1, 40), np.ones(40)].astype("f4")
+    readout = Readout.fit(
+        bank.Bank(rows, *[None] * 3), 1.0 * (rows[:, :1] > 0), np.ones(40, bool), (1, 1)
+    )
+    assert readout.chances(np.array([[0.8, 1.01]])) > 0.9
+
+
 def test_the_bank_settles_a_split_vote_and_leaves_two_actions_at_once_alone():
     network, opinion = np.array([[0.5, 0.5, 0], [0.8, 0, 0.9]]), np.array([[1.0, 0, 0], [0, 0, 0]])
     np.testing.assert_allclose(mixed(network, opinion, 0.4), [[0.7, 0.3, 0], [0.8, 0, 0.9]])

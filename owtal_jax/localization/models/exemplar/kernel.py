@@ -12,11 +12,11 @@ _ROWS_AT_ONCE = 2048
 
 
 def gain(rows: Float[np.ndarray, "N D"], widths: Sequence[int]) -> Float[np.ndarray, " D"]:
-    """Scales each channel, so that every stream has an equal say in a distance."""
+    """Scales each channel, so that every stream that varies has an equal say in a distance."""
     streams = np.split(rows, np.cumsum(widths)[:-1], axis=1)
     variances = [stream.var(axis=0, dtype=np.float32).sum() for stream in streams]
-    gains = (np.maximum(variances, 1e-12) * len(widths)) ** -0.5
-    return gains.repeat(widths).astype(np.float32)
+    gains = [(variance * len(widths)) ** -0.5 if variance > 1e-12 else 0 for variance in variances]
+    return np.array(gains, np.float32).repeat(widths)
 
 
 class Kernel:
