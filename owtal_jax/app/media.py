@@ -1,5 +1,6 @@
 """The folder's videos, and copies of those that a browser cannot play as they are."""
 
+import collections
 import concurrent.futures
 import os
 import pathlib
@@ -7,6 +8,7 @@ import re
 import threading
 from typing import NamedTuple
 
+from owtal_jax.core import suffixes
 from owtal_jax.core.encoders import decoding
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.formats import notices, video_files
@@ -34,7 +36,12 @@ def find(folder: pathlib.Path) -> dict[str, pathlib.Path]:
     found = list(files.find_files(folder))
     unnamable = [f for f in found if _UNDECODED.search(str(f.relative_to(folder)))]
     notices.left_out(folder, unnamable, "as a label file cannot hold a name that is not UTF-8")
-    held = video_files.reader(folder, sorted({*found} - {*unnamable}))
+    # Other commands refuse these. To keep one of them could show it with the other's labels.
+    usual = [file for file in found if file.suffix.lower() in suffixes.USUAL_VIDEO]
+    uses = collections.Counter(file.with_suffix("") for file in usual)
+    twins = [file for file in usual if uses[file.with_suffix("")] > 1]
+    notices.left_out(folder, twins, "until each has a name of its own")
+    held = video_files.reader(folder, sorted({*found} - {*unnamable, *twins}))
     return dict(sorted(held.files.items())) if held else {}
 
 

@@ -132,10 +132,12 @@ def test_new_and_removed_files_are_noticed(client, session, home, caplog):
     twin = videos.write_video(home / "videos/cam.webm", SCENE, 1)
     (latin := home / "videos/caf\udce9.mp4").write_bytes(twin.read_bytes())
     session.analysis._work()
-    assert client.get("/key/api/state").json["counts"]["videos"] == 5
-    assert "cam.webm" in caplog.text and "not UTF-8" in caplog.text
+    assert client.get("/key/api/state").json["counts"]["videos"] == 4
+    assert "cam.ts, cam.webm" in caplog.text and "not UTF-8" in caplog.text
     twin.unlink()
     latin.unlink()
+    session.analysis._work()
+    assert client.get("/key/api/state").json["counts"]["videos"] == 5
     assert "new" not in client.get("/key/api/search?text=blue").text
     assert "new.mp4,0.00,1.00" in session.labels.path.read_text()
 
