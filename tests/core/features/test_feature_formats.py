@@ -111,9 +111,18 @@ def test_a_first_column_that_rises_is_left_out_or_named(tmp_path, caplog):
     rows = VIDEOS["e"]
     for name, times in {"even": np.arange(13) / 30, "uneven": np.arange(13) ** 2}.items():
         np.savetxt(tmp_path / f"{name}.csv", np.c_[times.round(2), rows], delimiter=",")
-    np.testing.assert_array_equal(FeatureSource([tmp_path]).read("even"), rows)
-    assert FeatureSource([tmp_path]).read("uneven").shape == (13, 7)
+    np.testing.assert_array_equal(FeatureSource([tmp_path / "even.csv"]).read("even"), rows)
+    assert FeatureSource([tmp_path / "uneven.csv"]).read("uneven").shape == (13, 7)
     assert "like it: column 1." in caplog.messages[0] and "unevenly" in caplog.messages[1]
+
+
+def test_short_files_are_read_as_the_longest_of_their_folder_is(tmp_path):
+    timed = np.c_[(np.arange(13) / 30).round(2), VIDEOS["e"]]
+    for count in (1, 2, 6, 13):
+        np.savetxt(tmp_path / f"v{count}.csv", timed[:count], delimiter=",")
+    for count in (1, 2, 6, 13):
+        found = FeatureSource([tmp_path]).read(f"v{count}")
+        np.testing.assert_array_equal(found, VIDEOS["e"][:count])
 
 
 @pytest.mark.parametrize(

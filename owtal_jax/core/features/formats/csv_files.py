@@ -29,6 +29,7 @@ _SNIFFED_BYTES = 1 << 16
 _MANY = 8  # Steps, which a channel seldom takes upwards by chance.
 
 Line = tuple[int, list[str]]
+Layout = tuple[int, int]  # The number of columns, and the place of the first channel.
 
 
 def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
@@ -47,12 +48,22 @@ class CsvFiles(Reader):
 
     @contextlib.contextmanager
     def open(self, video_id: str) -> Iterator[list[LazyArray]]:
-        names, rows = self._read(path := self.files[video_id])
+        names, rows, _ = self._read(path := self.files[video_id], self._layout)
         if names:
             first, wanted = self._first = self._first or (path, names)
             if names != wanted and sorted(names) == sorted(wanted):
                 raise InputError(f"{path} has the columns of {first} in another order. Use one.")
         yield [LazyArray(rows.shape, rows.dtype, rows.copy)]
+
+    @functools.cached_property
+    def _layout(self) -> Layout:
+        """That of the longest file. A few rows do not show whether a column holds times."""
+        if len(self.files) == 1:
+            return 0, 0
+        try:
+            return _read(max(self.files.values(), key=lambda file: file.stat().st_size), (0, 0))[2]
+        except (InputError, OSError):  # Its fault is told when its own turn comes.
+            return 0, 0
 
     def close(self) -> None:
         self._read.cache_clear()
@@ -67,14 +78,14 @@ def _is_about_videos(path: pathlib.Path) -> bool:
     return len(names) < 16 and any(re.fullmatch("(video|file)(id|name)?", n) for n in names)
 
 
-def _read(path: pathlib.Path) -> tuple[list[str], Float[np.ndarray, "T D"]]:
+def _read(path: pathlib.Path, usual: Layout) -> tuple[list[str], Float[np.ndarray, "T D"], Layout]:
     """The channels' headings, if they have any, and their values."""
     lines = _lines(path)
     start = _first_row(lines)
     if not (body := lines[start:]):
         if start > 3:
             raise InputError(f"{path} has no line of numbers. Give features, a row on each line.")
-        return [], np.zeros((0, 1))
+        return [], np.zeros((0, 1)), usual
     width = len(body[0][1])
     for number, cells in body:
         if len(cells) != width:
@@ -88,7 +99,10 @@ def _read(path: pathlib.Path) -> tuple[list[str], Float[np.ndarray, "T D"]]:
     kept = [at for at in range(width) if _is_channel(at, [h[at] for h in headings], columns[at])]
     # pandas heads columns by their numbers, and a title fills one cell.
     if sum(bool(name.strip("0123456789 ")) for name in names) <= 1:
-        kept = _without_times(path, kept, columns)
+        if width == usual[0]:
+            kept = [at for at in kept if at >= usual[1]]
+        else:
+            kept = _without_times(path, kept, columns)
     if not kept:
         raise InputError(f"{path} has no column of features. Give a column for each channel.")
     ignored = sorted(set(range(width)).difference(kept))
@@ -105,7 +119,7 @@ def _read(path: pathlib.Path) -> tuple[list[str], Float[np.ndarray, "T D"]]:
                 f"{path}, line {number}, column {at + 1}: {cells[at][:40]!r} is not a number. "
                 "Give every row a value for each channel."
             ) from None
-    return [names[at] for at in kept] if names else [], rows
+    return [names[at] for at in kept] if names else [], rows, (width, kept[0])
 
 
 def _lines(path: pathlib.Path) -> list[Line]:
