@@ -185,7 +185,6 @@ def test_subsets_under_other_headings(saved, header, first, second):
         ("video,label\na,c1 0.5 2.0\nb,c1 0.5", "line 3.*not a list of 'class start end'"),
         ("video,start_frame,end_frame,label\na,1,9,run", "column called fps, or set data.fps"),
         ("video,start,end,label,fps\na,60,180,run,30", "may be frames or seconds"),
-        ("video,start,end,duration,label,fps\na,60,180,450,run,30", "'start', which may be frames"),
         ("video,start_frame,end_frame,length,label,fps\na,60,180,450,run,30", "'length' may be"),
         ("video,start_frame,end_frame,label,fps\na,1,9,run,fast", "not a frame rate"),
         ("video,start_frame,end_frame,label,fps\na,1,9,run,25\na,1,9,sit,30", "earlier 25"),

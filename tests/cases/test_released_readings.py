@@ -79,6 +79,30 @@ def test_late_clocks_are_not_taken_for_frames_once_the_lengths_are_known(saved):
         units.check_within(read_videos([saved("video,time,label\na,872,run")]), "", {"a": 30})
 
 
+def test_whole_seconds_beside_a_rate_are_refused_only_if_the_video_is_far_shorter(saved):
+    videos = read_videos([saved("video,start,end,duration,label,fps\na,60,180,450,run,30")])
+    assert videos[0].segments == (Segment(60, 180, "run"),)
+    units.check_within(videos, "", {"a": 450})
+    with pytest.raises(InputError, match="look like frames"):
+        units.check_within(videos, "", {"a": 15})
+
+
+def test_clocks_past_their_own_segments_length_are_no_times_of_day(saved):
+    text = "video,label,start_timestamp,end_timestamp,duration\na,run,00:00:45,00:00:48,3"
+    assert read_videos([saved(text)]) == [
+        Video("a", labels=("run",), segments=(Segment(45, 48, "run"),))
+    ]
+
+
+@pytest.mark.parametrize("late", ["1:05", "5:00:00"])
+def test_one_late_clock_does_not_cost_the_other_points(saved, late):
+    text = f"video,time,label,duration\na,12.5,run,60\nb,40,run,60\nc,{late},run,60"
+    assert [video.points for video in read_videos([saved(text)])][:2] == [
+        (Point(12.5, "run"),),
+        (Point(40, "run"),),
+    ]
+
+
 def test_notes_beside_sentences(saved, caplog):
     (query,) = read_queries([saved("video,start,end,query,\na,1,2,he runs,blurry")])
     assert query.text == "he runs" and "column 5 (it has no heading" in unused(caplog)

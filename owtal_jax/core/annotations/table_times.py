@@ -101,7 +101,8 @@ class TimeColumns:
     def points(self, bounds: Sequence[Interval | None]) -> Times:
         """Each row's `time`. A column that mostly holds something else is left alone."""
         for unit, names in TIME.items():
-            if (at := self._columns.find(names)) is None or self._dates_the_videos(at):
+            at = self._columns.find(names)
+            if at is None or self._dates_the_videos(at, self._video_lengths(bounds)):
                 continue
             if unit == SECONDS:
                 self._warn_of_both(bounds, at)
@@ -188,41 +189,47 @@ class TimeColumns:
             start, end = self._columns.find(START[unit]), self._columns.find(END[unit])
             if start is None or end is None:
                 continue
-            if self._is_meant(start) and self._is_meant(end):
+            cells = (map(times.or_none, self._columns.cells(at)) for at in (start, end))
+            spans = [(s, e) if s is not None and e else None for s, e in zip(*cells, strict=True)]
+            lengths = self._video_lengths(spans)
+            if self._is_meant(start, lengths) and self._is_meant(end, lengths):
                 found.append((unit, start, end))
         return found
 
-    def _is_meant(self, at: int) -> bool:
+    def _is_meant(self, at: int, lengths: Times) -> bool:
         if self._table.keys[at] in _SURE:
             return True
-        return _mostly_times(self._columns.cells(at)) and not self._dates_the_videos(at)
+        return _mostly_times(self._columns.cells(at)) and not self._dates_the_videos(at, lengths)
 
-    def _dates_the_videos(self, at: int) -> bool:
+    def _dates_the_videos(self, at: int, lengths: Times) -> bool:
         """Whether the column says when the videos were filmed, and no time within them."""
         cells = self._columns.cells(at)
         if (values := self._columns.values(at)) and all(map(_DATE.fullmatch, values)):
             self._columns.doubts[at] = "dates and Unix times are no times within a video"
             return True
-        rows = zip(cells, self._stated_lengths(), strict=True)
-        clocks = [(t, length) for c, length in rows if ":" in c and (t := times.or_none(c))]
+        rows = zip(cells, lengths, strict=True)
+        # A plain number is no time of day, however large.
+        clocks = [(t * (":" in c), length) for c, length in rows if (t := times.or_none(c))]
         far = sum(time > max(length or 0, _LONG_VIDEO_S) for time, length in clocks)
         are_late = all(length and time > length + 1 for time, length in clocks)
         if clocks and (are_late or 2 * far > len(clocks)):
             self._columns.doubts[at] = (
-                "taken for times of day; if they lie within the videos, give those a duration "
-                "that holds them"
+                "taken for times of day; if they lie within the videos, give each video's whole "
+                "length as duration"
             )
             return True
         return False
 
-    def _stated_lengths(self) -> Times:
-        """The numbers in the column of durations, unless they differ within a video."""
+    def _video_lengths(self, spans: Sequence[Interval | None]) -> Times:
+        """The numbers in the column of durations, unless they are the segments' or events'."""
         lengths = list(map(times.or_none, self._table.column(tables.DURATION)))
-        return [None] * len(lengths) if varies(self._videos, lengths) else lengths
+        if varies(self._videos, lengths) or _measure_the_segments(lengths, spans, slack=1):
+            return [None] * len(lengths)
+        return lengths
 
-    def _may_count_frames(self, at: int | None) -> bool:
+    def _may_count_frames(self, at: int) -> bool:
         """Whether a column of durations shows its unit neither by its heading nor by its cells."""
-        if at is None or self._table.keys[at] not in _BARE_LENGTHS:
+        if self._table.keys[at] not in _BARE_LENGTHS:
             return False
         cells = self._columns.values(at)
         return all(times.is_plain(cell) and not (times.or_none(cell) or 0) % 1 for cell in cells)
@@ -245,9 +252,9 @@ class TimeColumns:
             # Alone, a column such as "stop" may be a tag's.
             if at is None or at == point or self._columns.holds_ticks(at):
                 continue
-            if self._table.keys[at] in _SURE or (
-                names is not START[SECONDS] and missing == "end" and self._is_meant(at)
-            ):
+            is_start = names is not START[SECONDS] and missing == "end"
+            lengths = self._video_lengths([None] * len(self._videos))
+            if self._table.keys[at] in _SURE or (is_start and self._is_meant(at, lengths)):
                 raise InputError(
                     f"{self._table.where} has the column {self._columns.name(at)}, but none called "
                     f"{missing} in the same unit. Give both times of each segment, or call the "
@@ -305,12 +312,11 @@ class TimeColumns:
         starts = numbers[0] if len(numbers) > 1 else [0.0] * len(numbers[0])
         rows = zip(starts, numbers[-1], strict=True)
         spans = [(start or 0, end) if end else None for start, end in rows]
-        lengths = self._stated_lengths()
-        late = [s[1] > n + 1 for s, n in zip(spans, lengths, strict=True) if s and n]
-        if late and not _measure_the_segments(lengths, spans, slack=1):
+        measured = zip(spans, self._video_lengths(spans), strict=True)
+        if late := [span[1] > length + 1 for span, length in measured if span and length]:
             if 2 * sum(late) > len(late):
                 return FRAMES
-            if not (any(late) or self._may_count_frames(self._table.position(tables.DURATION))):
+            if not any(late):  # Were the durations frames too, the videos would show it later.
                 return SECONDS
         rates = zip(spans, map(_rate, self._table.column(FPS)), strict=True)
         as_frames = [(span[1] - span[0]) / rate for span, rate in rates if span and rate]

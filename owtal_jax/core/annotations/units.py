@@ -145,7 +145,8 @@ def check_within(
     """Refuses records most of whose times lie past their videos' ends.
 
     Args:
-        lengths: Seconds by video, for the records that have no duration of their own.
+        lengths: Seconds by video. The shorter of that and a record's own duration counts, as the
+            latter may be in frames too.
         doubt: A sentence on what else may be wrong, where those lengths rest on a setting.
     """
     if overrun := _overrun(records, lengths):
@@ -160,9 +161,9 @@ def check_within(
 def _overrun(records: Sequence[Video | Query], lengths: Mapping[str, float | None]) -> str | None:
     """In words, if most marks start after their video or end far past it."""
     marks = [
-        (record.video, start, end, length)
+        (record.video, start, end, min(known))
         for record in records
-        if (length := record.duration_s or lengths.get(record.video))
+        if (known := [*filter(None, (record.duration_s, lengths.get(record.video)))])
         for start, end in _spans(record)
     ]
     late = sum(start > length or end > _FAR * length for _, start, end, length in marks)
