@@ -1,14 +1,14 @@
 """The columns that tables of labels and of queries share: video, times, subset and so on."""
 
-from owtal_jax.core.annotations import fields, groups, ids, table_times, tables
+from owtal_jax.core.annotations import fields, groups, ids, table_times, tables, time_headings
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.records import canonical_subset
 from owtal_jax.core.annotations.table_columns import Columns
 from owtal_jax.core.errors import InputError
 
-START = table_times.START[table_times.SECONDS]
-END = table_times.END[table_times.SECONDS]
-TIME = table_times.TIME[table_times.SECONDS]
+START = time_headings.START[time_headings.SECONDS]
+END = time_headings.END[time_headings.SECONDS]
+TIME = time_headings.TIME[time_headings.SECONDS]
 SUBSET = ("subset", "split", "set", "partition")
 SUBSET_FLAGS = {"train": ("is train", "is training"), "test": ("is test", "is testing")}
 SUBSET_FLAGS["val"] = ("is val", "is validation")

@@ -1,4 +1,4 @@
-"""A table's columns of times under their many headings, be they seconds, milliseconds or frames."""
+"""Reads a table's columns of times, be they seconds, milliseconds or frames."""
 
 import fractions
 import logging
@@ -9,55 +9,22 @@ from collections.abc import Iterable, Sequence
 
 from owtal_jax.core.annotations import fields, tables, times, units
 from owtal_jax.core.annotations.records import Interval
-from owtal_jax.core.annotations.table_columns import Columns, keys
+from owtal_jax.core.annotations.table_columns import Columns
+from owtal_jax.core.annotations.time_headings import (
+    BARE_LENGTHS,
+    DURATION,
+    END,
+    FPS,
+    FRAMES,
+    MILLISECONDS,
+    NO_UNIT,
+    SECONDS,
+    START,
+    SURE,
+    TIME,
+)
 from owtal_jax.core.errors import InputError
 
-SECONDS, MILLISECONDS, FRAMES = "seconds", "milliseconds", "frames"
-
-_OTHER_UNITS = {
-    MILLISECONDS: ("ms", "msec", "msecs", "millis", "millisecond", "milliseconds", "in ms"),
-    FRAMES: ("frame", "frames", "frame number", "frame no", "frame index", "frame idx", "frame id"),
-}
-
-
-def _spellings(*words: str) -> tuple[str, ...]:
-    forms = ["{}", "{} time", "{} timestamp", "{} ts", "{} at", "{} point"]
-    forms += ("time {}", "timestamp {}", "t {}", "sec {}", "seconds {}")
-    things = ("segment", "seg", "action", "event", "behavior", "behaviour", "moment", "label")
-    forms += tuple(f"{thing} {{}}{time}" for thing in things for time in ("", " time"))
-    return tuple(form.format(word) for form in forms for word in words)
-
-
-def _by_unit(bases: Sequence[str], *frames: str) -> dict[str, tuple[str, ...]]:
-    found = {SECONDS: tables.in_seconds(*bases)}
-    for unit, names in _OTHER_UNITS.items():
-        found[unit] = tuple(f"{base} {name}" for base in bases for name in names)
-        found[unit] += tuple(f"{names[0]} {base}" for base in bases)
-    return found | {FRAMES: (*found[FRAMES], *frames)}
-
-
-# These mean times whatever they hold. The further ones do only if they hold times.
-_STARTS = ("start", "start time", "begin", "begin time", "time start", "t start", "onset", "from")
-_ENDS = ("end", "end time", "stop", "stop time", "time end", "t end", "finish", "offset", "to")
-_FURTHER_STARTS = (*_spellings("start", "begin", "onset"), "starting time", "beginning", "started")
-_FURTHER_STARTS += ("time from", "from time", "time in", "in point", "in time", "tmin")
-_FURTHER_ENDS = (*_spellings("end", "stop", "offset", "finish"), "ending time", "ending", "ended")
-_FURTHER_ENDS += ("time to", "to time", "time out", "out point", "out time", "tmax", "until")
-_POINTS = (
-    *("time", "timestamp", "point time", "event time", "point"),
-    *("moment", "instant", "at", "t"),
-)
-
-START = _by_unit((*_STARTS, *_FURTHER_STARTS), "first frame", "starting frame")
-END = _by_unit((*_ENDS, *_FURTHER_ENDS), "last frame", "ending frame")
-TIME = _by_unit(_POINTS, *(name for name in _OTHER_UNITS[FRAMES] if name != "frames"))
-DURATION = _by_unit(tables.LENGTHS, "num frames", "n frames", "total frames", "frame count")
-FPS = ("fps", "frame rate", "video fps", "frames per second", "video frame rate", "frame rate fps")
-
-_SURE = keys(*tables.in_seconds(*_STARTS, *_ENDS))
-_NO_UNIT = keys(*_STARTS, *_ENDS, *_FURTHER_STARTS, *_FURTHER_ENDS, *_POINTS)
-_BARE_LENGTHS = keys(*tables.LENGTHS)
-FURTHER = _NO_UNIT - _SURE  # Which may as well be tags, as is "time out".
 _MINUTES = re.compile(r"(start|begin|onset)(time)?(min|mins|minutes?)")
 _SOUNDS_LIKE_A_TIME = re.compile(r"start|begin|onset|offset|stop|end$|^end|time|frame")
 _RANGE = re.compile(r"[\[(]*[\d:.]+\s*(?:[-\u2013,]|to|-->)\s*[\d:.]+[\])]*")
@@ -197,7 +164,7 @@ class TimeColumns:
         return found
 
     def _is_meant(self, at: int, lengths: Times) -> bool:
-        if self._table.keys[at] in _SURE:
+        if self._table.keys[at] in SURE:
             return True
         return _mostly_times(self._columns.cells(at)) and not self._dates_the_videos(at, lengths)
 
@@ -229,7 +196,7 @@ class TimeColumns:
 
     def _may_count_frames(self, at: int) -> bool:
         """Whether a column of durations shows its unit neither by its heading nor by its cells."""
-        if self._table.keys[at] not in _BARE_LENGTHS:
+        if self._table.keys[at] not in BARE_LENGTHS:
             return False
         cells = self._columns.values(at)
         return all(times.is_plain(cell) and not (times.or_none(cell) or 0) % 1 for cell in cells)
@@ -254,7 +221,7 @@ class TimeColumns:
                 continue
             is_start = names is not START[SECONDS] and missing == "end"
             lengths = self._video_lengths([None] * len(self._videos))
-            if self._table.keys[at] in _SURE or (is_start and self._is_meant(at, lengths)):
+            if self._table.keys[at] in SURE or (is_start and self._is_meant(at, lengths)):
                 raise InputError(
                     f"{self._table.where} has the column {self._columns.name(at)}, but none called "
                     f"{missing} in the same unit. Give both times of each segment, or call the "
@@ -291,7 +258,7 @@ class TimeColumns:
         """Whether plain numbers under headings with no unit are frames, as a stated rate hints."""
         headings = [self._table.keys[at] for at in positions]
         filled = [cell for column in cells for cell in column if cell]
-        if not (self._has_rate() and _NO_UNIT.issuperset(headings) and filled):
+        if not (self._has_rate() and NO_UNIT.issuperset(headings) and filled):
             return SECONDS
         if not all(map(times.is_plain, filled)):
             return SECONDS
@@ -409,9 +376,8 @@ def _measure_the_events(lengths: Times, points: Times, videos: Sequence[str]) ->
     """
     rows = [row for row in zip(videos, lengths, points, strict=True) if None not in row]
     late = sum((point or 0) > (length or math.inf) + 1 for _, length, point in rows)
-    return varies((row[0] for row in rows), (row[1] for row in rows)) or len(
-        rows
-    ) <= 2 * late < 2 * len(rows)
+    differ = varies((row[0] for row in rows), (row[1] for row in rows))
+    return differ or len(rows) / 2 <= late < len(rows)
 
 
 def _measure_the_segments(lengths: Times, bounds: Sequence[Interval | None], slack: float) -> bool:

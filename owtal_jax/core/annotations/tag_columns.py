@@ -3,18 +3,20 @@
 import logging
 from collections.abc import Collection, Sequence
 
-from owtal_jax.core.annotations import fields, table_rows, table_times, tables
+from owtal_jax.core.annotations import fields, table_rows, tables, time_headings
 from owtal_jax.core.annotations.table_columns import Columns, keys
 from owtal_jax.core.errors import InputError, some
 
-_STARTS = keys(*(name for names in table_times.START.values() for name in names))
-_ENDS = keys(*(name for names in table_times.END.values() for name in names))
+_STARTS = keys(*(name for names in time_headings.START.values() for name in names))
+_ENDS = keys(*(name for names in time_headings.END.values() for name in names))
 # "Time in ms" is one of these, though it also spells the start "time in".
-_POINTS = keys(*(name for names in table_times.TIME.values() for name in names))
+_POINTS = keys(*(name for names in time_headings.TIME.values() for name in names))
 _BOUNDS = _STARTS | _ENDS
 _VIDEO = keys(*tables.VIDEO)
 _OURS = _BOUNDS | _VIDEO | keys(*table_rows.SUBSET, *table_rows.TIME, *tables.DURATION)
-_OURS |= keys(*table_times.FPS, *(name for own in table_rows.SUBSET_FLAGS.values() for name in own))
+_OURS |= keys(
+    *time_headings.FPS, *(name for own in table_rows.SUBSET_FLAGS.values() for name in own)
+)
 _NEVER_TAGS = keys("video", "videos", "vid", "filename", "subset", "partition", "duration", "fps")
 _NEVER_TAGS |= keys("timestamp", "id", "index", "istrain", "istest", "isval")
 _NOTES = keys("note", "notes", "comment", "comments")
@@ -139,7 +141,7 @@ def _ticks(columns: Columns, reserved: Collection[int | None]) -> list[int]:
         if at not in reserved and at != video and not columns.is_unnamed(at)
         if (key := table.keys[at]) not in _NEVER_TAGS and key not in needed
         # No tag is called "start (s)" or "file name".
-        if key not in _OURS or key in table_times.FURTHER or table.header[at].isalpha()
+        if key not in _OURS or key in time_headings.FURTHER or table.header[at].isalpha()
     ]
 
 

@@ -11,7 +11,7 @@ import openpyxl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from owtal_jax.core.annotations import read_queries, read_videos, table_rows, table_times, tables
+from owtal_jax.core.annotations import read_queries, read_videos, table_rows, tables, time_headings
 from owtal_jax.core.annotations.formats.label_table import LABEL
 from owtal_jax.core.annotations.formats.query_table import QUERY
 from owtal_jax.core.errors import InputError
@@ -82,22 +82,22 @@ def clean(path, rows, heading):
 
 def time_columns(random, rows, kind):
     """The columns, and the rate to give as a setting."""
-    unit = random.choice([table_times.SECONDS, *table_times.START])
-    known = [[], [table_times.TIME], [table_times.START, table_times.END]][kind]
+    unit = random.choice([time_headings.SECONDS, *time_headings.START])
+    known = [[], [time_headings.TIME], [time_headings.START, time_headings.END]][kind]
     headings = [random.choice(names[unit][: random.choice([1, None])]) for names in known]
     write = {
-        table_times.SECONDS: random.choice(SECONDS),
-        table_times.MILLISECONDS: str,
-        table_times.FRAMES: lambda ms: str(ms * FPS // 1000),
+        time_headings.SECONDS: random.choice(SECONDS),
+        time_headings.MILLISECONDS: str,
+        time_headings.FRAMES: lambda ms: str(ms * FPS // 1000),
     }[unit]
     columns = [
         (heading, [write(row.times_ms[at]) if row.times_ms else "" for row in rows])
         for at, heading in enumerate(headings)
     ]
-    if unit != table_times.FRAMES or not kind:
+    if unit != time_headings.FRAMES or not kind:
         return columns, None
     if random.random() < 0.5:
-        return [*columns, (random.choice(table_times.FPS), [str(FPS)] * len(rows))], None
+        return [*columns, (random.choice(time_headings.FPS), [str(FPS)] * len(rows))], None
     if random.random() < 0.5:  # The setting alone says that they are frames.
         bare = ["time"] if kind == 1 else ["start", "end"]
         columns = [(heading, cells) for heading, (_, cells) in zip(bare, columns, strict=True)]
