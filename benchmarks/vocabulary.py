@@ -18,10 +18,10 @@ from owtal_jax.core.annotations.ids import letters, without_extension
 from owtal_jax.core.annotations.records import UNKNOWN, Video
 from owtal_jax.core.features import clips
 from owtal_jax.core.presentation.text import csv_text
+from owtal_jax.localization.loading import load_saved
 from owtal_jax.localization.metrics.precision import match, per_class_ap
-from owtal_jax.localization.model import Model
-from owtal_jax.localization.models.words import pictures
-from owtal_jax.localization.models.words.guessing import Guesser
+from owtal_jax.localization.zero_shot import embeddings
+from owtal_jax.localization.zero_shot.guessing import Guesser
 
 TIOUS = np.arange(1, 8) / 10
 DRAWS = 5
@@ -98,14 +98,14 @@ def guesses(data: DataSet, model: pathlib.Path, held_out: Sequence[str]) -> dict
 
 def guesses_at_true_bounds(data: DataSet, model: pathlib.Path, held_out: Sequence[str]) -> dict:
     """The same of every held-out segment, whether or not the model finds it."""
-    loaded, is_named = Model.load(model), []
+    loaded, is_named = load_saved(model), []
     guess = Guesser(loaded.features, loaded.classes)
     for video in data.test:
         clip = clips.one_clip(data.file(video.id), loaded.features, None, None)
         for true in (segment for segment in video.segments if segment.label in held_out):
             start, end = clip.timebase.rows(np.array([true.start_s, true.end_s])).round()
             mean = clip.rows[int(start) : int(end)].mean(axis=0, keepdims=True)
-            (names,) = guess(pictures.appearance(mean, loaded.features))
+            (names,) = guess(embeddings.appearance(mean, loaded.features))
             is_named.append(letters(true.label) in map(letters, names))
     return {"unknown segments": len(is_named), "named": 100 * np.mean(is_named)}
 

@@ -4,12 +4,12 @@ from owtal_jax.core import cli
 from owtal_jax.core.runtime import exporting
 from owtal_jax.localization import TASK
 from owtal_jax.localization.export import export
-from owtal_jax.localization.model import Model
+from owtal_jax.localization.loading import load_saved
 
 
 def main() -> None:
     flags = exporting.parse_flags(TASK, __doc__)
-    export(Model.load(flags.model, flags.trust), flags.output, flags.format)
+    export(load_saved(flags.model, flags.trust), flags.output, flags.format)
     print(f"Exported to {flags.output}")
 
 

@@ -5,9 +5,9 @@ from owtal_jax.core.features.clips import Inputs
 from owtal_jax.core.presentation.outputs.extras import Extras
 from owtal_jax.core.runtime.process import keep_compiled_programs
 from owtal_jax.core.storage import guards
-from owtal_jax.localization.models.words import names
 from owtal_jax.localization.predictor import Localizer, predict_videos
 from owtal_jax.localization.reporting.outputs import WRITERS, format_detections, short_lists
+from owtal_jax.localization.zero_shot import names
 
 
 def main() -> None:

@@ -5,8 +5,8 @@ import os
 from owtal_jax.core import cli
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.clips import Inputs
-from owtal_jax.localization.models.words import zero_shot
 from owtal_jax.localization.predictor import Localizer
+from owtal_jax.localization.zero_shot import model as zero_shot
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.layers.batch import Batch
+from owtal_jax.localization.models.base import Analysed, TrainingSet
 
 INPUTS = ("segments", "words", "word_mask", "relation")
 
@@ -22,6 +23,11 @@ def batch_of(features, lengths=None, example_mask=None, **arrays):
     mask = np.ones(size, bool) if example_mask is None else example_mask
     inputs = {name: arrays.pop(name) for name in INPUTS if name in arrays}
     return Batch(jnp.asarray(features), jnp.asarray(valid), jnp.asarray(mask), inputs, arrays)
+
+
+def analysed(analyses, labels=None):
+    lengths = np.array([analysis.rows for analysis in analyses])
+    return Analysed(TrainingSet(lengths, labels, [None] * len(analyses)), analyses)
 
 
 def recipe(name, overrides=None, task="owtal_jax"):

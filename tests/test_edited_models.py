@@ -9,7 +9,7 @@ import pytest
 
 from grounding_jax.grounding.model import Model as Grounding
 from owtal_jax.core.errors import InputError
-from owtal_jax.localization.model import Model as Localization
+from owtal_jax.localization.loading import load_saved
 from tests.test_released import RELEASED
 
 TAUGHT, CELL, SPAN = "taught2/taught", "format1/cell", "format1/denet_span"
@@ -19,7 +19,7 @@ REMOVED = object()
 def load_edited(name, key, value, tmp_path):
     folder = shutil.copytree(RELEASED / name / "model", tmp_path / "model", dirs_exist_ok=True)
     stored = json.loads((folder / "model.json").read_text())
-    kind = Localization if stored["task"] == "owtal_jax" else Grounding
+    load = load_saved if stored["task"] == "owtal_jax" else Grounding.load
     *sections, last = key.split(".")
     section = functools.reduce(operator.getitem, sections, stored)
     if value is REMOVED:
@@ -27,7 +27,7 @@ def load_edited(name, key, value, tmp_path):
     else:
         section[last] = value
     (folder / "model.json").write_text(json.dumps(stored))
-    return kind.load(folder)
+    return load(folder)
 
 
 def keys_of(stored, prefix=""):
@@ -82,8 +82,8 @@ def test_a_class_may_be_renamed_and_an_idle_edit_is_named(tmp_path, caplog):
 
 
 def test_an_edit_is_noticed_in_a_model_that_has_a_checksum(tmp_path):
-    Localization.load(RELEASED / TAUGHT).save(tmp_path)
+    load_saved(RELEASED / TAUGHT).save(tmp_path)
     path = tmp_path / "model.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"networks": 1}))
     with pytest.raises(InputError, match="networks is 1"):
-        Localization.load(tmp_path)
+        load_saved(tmp_path)

@@ -23,6 +23,7 @@ from owtal_jax.core.runtime.plan import Plan
 from owtal_jax.localization import model as localization
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.export import export
+from owtal_jax.localization.loading import load_saved
 from owtal_jax.localization.model import Analyser, Network
 from owtal_jax.localization.models.base import Shape
 from tests.helpers import batch_of, recipe
@@ -158,7 +159,7 @@ def test_localization(backbone, method, with_change, tmp_path, monkeypatch):
 
 def test_an_export_holds_all_of_a_calibration_with_its_large_arrays_in_files(tmp_path):
     run = pathlib.Path(__file__).with_name("released") / "exemplar1/exemplar"
-    model = localization.Model.load(run / "model")
+    model = load_saved(run / "model")
     export(model, tmp_path / "out", "stablehlo")
     held = json.loads((tmp_path / "out/export.json").read_text())["calibration"]
     held |= {name: dict(np.load(tmp_path / f"out/{name}.npz")) for name in ("bank", "readout")}

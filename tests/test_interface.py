@@ -38,7 +38,7 @@ def test_released_names_of_models_and_formats():
         "edl",
     ]
     choices = [("method", name) for name in methods]
-    for key, name in choices + [("backbone", name) for name in ("co2net", "asmloc", "snippet")]:
+    for key, name in choices + [("backbone", name) for name in ("co2net", "asmloc")]:
         config = Recipe("custom", overrides={key: name}).config("owtal_jax")
         assert getattr(Settings.of(config), key)[0] == name
     shared = {".csv", ".vtt", ".html", ".labelstudio.json"}

@@ -72,9 +72,6 @@ class Settings:
     @classmethod
     def of(cls, config: ConfigDict) -> "Settings":
         method = models.METHODS.chosen(config)
-        if (method[0], config["backbone"]) == ("exemplar", "snippet"):
-            # Programs that name only this backbone count on the recipes' former method.
-            method = models.METHODS.chosen({"method": "cell_segment"})
         usual = models.METHODS.configured(method[0]).default_backbone
         parts = (models.BACKBONES.chosen(config, usual), method)
         checked = cls(

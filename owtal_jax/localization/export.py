@@ -11,6 +11,7 @@ from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.runtime import exporting
 from owtal_jax.core.storage import files
 from owtal_jax.localization import TASK
+from owtal_jax.localization.detector import Detector
 from owtal_jax.localization.model import Model, Network
 
 
@@ -26,8 +27,8 @@ def graph(model: Model, stage: int) -> exporting.Graph:
     return exporting.Graph(apply, model.stages[stage], inputs)
 
 
-def export(model: Model, folder: files.PathLike, format: str) -> None:
-    if model.lessons:
+def export(model: Detector, folder: files.PathLike, format: str) -> None:
+    if not isinstance(model, Model):
         raise InputError(
             "An export holds only the networks, and would lose what this model was taught. "
             "Export the model that it was made from, or train one with all the classes."

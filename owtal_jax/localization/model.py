@@ -4,14 +4,14 @@ import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, NotRequired, TypedDict
 
 import flax.linen as nn
 import jax
 import msgspec
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.config.registry import Choice
@@ -23,12 +23,12 @@ from owtal_jax.core.runtime import fitting
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.inference import Inference, Lengths, Read
 from owtal_jax.core.storage import files
-from owtal_jax.core.storage.saved_model import WITH_LESSONS, WITH_OFFSET, SavedModel
+from owtal_jax.core.storage.saved_model import WITH_OFFSET, SavedModel
 from owtal_jax.core.timebase import Timebase
 from owtal_jax.localization import TASK, models
 from owtal_jax.localization.decoding import decision
+from owtal_jax.localization.detector import Detector
 from owtal_jax.localization.models.base import Analysis, Arrays, Method, Shape, Snippets
-from owtal_jax.localization.models.lessons import Lessons
 from owtal_jax.localization.types import VideoPrediction
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def build_method(backbone: tuple[str, Any], method: tuple[str, Any], shape: Shap
     return models.METHODS.configured(method[0])(method[1], built)
 
 
-class _Description(TypedDict):
+class Description(TypedDict):
     """What model.json must hold."""
 
     backbone: Choice
@@ -56,17 +56,14 @@ class _Description(TypedDict):
 
 
 @dataclasses.dataclass(frozen=True)
-class Model:
-    """All that prediction needs.
+class Model(Detector):
+    """A trained model.
 
     Attributes:
         names: What the config called the "backbone" and the "method".
-        classes: The names that it answers with. A detection's label is an index into them, or
-            their count for unknown. They are data beside the network, whatever its width.
         stages: The variables of each stage's network.
         closed_set: Whether the model never answers unknown.
         notes: Sentences on any stand-ins and generated data behind the model.
-        lessons: What was taught after training. New classes follow the network's own.
     """
 
     names: Mapping[str, str]
@@ -77,7 +74,6 @@ class Model:
     calibration: Arrays
     closed_set: bool = False
     notes: tuple[str, ...] = ()
-    lessons: Lessons | None = None
 
     @property
     def threshold(self) -> float | None:
@@ -85,7 +81,6 @@ class Model:
         return None if self.closed_set or threshold == decision.NEVER else threshold
 
     def answering(self, unknown: str | float) -> "Model":
-        """The model with "auto", "off" or a share of known segments as its rule for unknown."""
         if unknown in ("auto", "off"):
             return dataclasses.replace(self, closed_set=self.closed_set or unknown == "off")
         try:
@@ -103,20 +98,37 @@ class Model:
             )
         return dataclasses.replace(self, calibration=calibration, closed_set=False)
 
+    def caution(self) -> str | None:
+        if self.threshold is not None:
+            return None
+        return (
+            "This model has no threshold for unknown actions, so it gives each one a known label "
+            "or misses it. It was trained as a closed set, or on too few videos. Set unknown to "
+            "off to accept that."
+        )
+
+    def score(self, rows: Float[np.ndarray, "T D"]) -> Analysis:
+        return self._analyse([len(rows)], lambda _: rows)[0]
+
+    @functools.cached_property
+    def _analyse(self) -> Callable[[Lengths, Read], list[Analysis]]:
+        devices = Devices.first()
+        return functools.partial(Analyser(self.method, devices), devices.replicate(self.stages))
+
     def decode(
-        self, analysis: Analysis, timebase: Timebase, only: Sequence[int] | None = None
+        self, scores: Analysis, timebase: Timebase, only: Sequence[int] | None = None
     ) -> VideoPrediction:
-        """Ranked detections in seconds: of whatever is there, or `only` of these known classes."""
-        trained = len(self.method.backbone.shape.classes)
+        return self.decode_rows(scores, only).in_seconds(timebase)
+
+    def decode_rows(self, scores: Analysis, only: Sequence[int] | None) -> VideoPrediction:
         if self.closed_set or only is not None:
-            chosen = None if only is None else [label for label in only if label < trained]
-            prediction = self.method.decode_known(analysis, self.calibration, chosen)
-        else:
-            prediction = self.method.decode(analysis, self.calibration)
-        if self.lessons:
-            assert analysis.taught is not None
-            prediction = self.lessons.added_to(prediction, analysis.taught, trained, only)
-        return prediction.in_seconds(timebase)
+            return self.method.decode_known(scores, self.calibration, only)
+        return self.method.decode(scores, self.calibration)
+
+    def describe(
+        self, scores: Analysis, bounds: Float[np.ndarray, "N 2"]
+    ) -> Float[np.ndarray, "N E"] | None:
+        return self.method.describe(scores, bounds, self.calibration)
 
     def description(self) -> dict[str, Any]:
         parts: dict[str, Any] = {"backbone": self.method.backbone, "method": self.method}
@@ -134,19 +146,18 @@ class Model:
             "notes": self.notes,
         }
 
-    def save(self, folder: files.PathLike) -> None:
+    def stored(self) -> SavedModel:
         arrays = {f"network{index}": stage for index, stage in enumerate(self.stages)}
         arrays |= {"calibration": self.calibration, "features": self.features.arrays()}
-        description = self.description()
-        if self.lessons:
-            arrays["lessons"] = self.lessons._asdict()
-            description["taught_classes"] = self.classes[len(description["classes"]) :]
-        version = WITH_OFFSET if self.features.offset_s else WITH_LESSONS if self.lessons else 1
-        SavedModel(TASK, description, arrays, version).save(folder)
+        version = WITH_OFFSET if self.features.offset_s else 1
+        return SavedModel(TASK, self.description(), arrays, version)
+
+    def save(self, folder: files.PathLike) -> None:
+        self.stored().save(folder)
 
     @classmethod
-    def load(cls, folder: files.PathLike, trust: Sequence[type | str] = ()) -> "Model":
-        saved = SavedModel.load(folder, TASK, _Description)
+    def restore(cls, saved: SavedModel, trust: Sequence[type | str] = ()) -> "Model":
+        """The trained part of a saved model."""
         with fitting.blaming(saved.edited):
             model = cls._restore(saved, trust)
             if saved.edited:
@@ -161,22 +172,21 @@ class Model:
         features = FeatureSpec.restore(stored["features"], arrays["features"])
         shape = Shape(stored["classes"], features.stream_widths, stored["median_rows"])
         backbone = models.BACKBONES.restore(stored["backbone"], trust, shape)
-        is_taught = saved.version == WITH_LESSONS or "taught_classes" in stored
         return cls(
             names={key: stored[key]["name"] for key in ("backbone", "method")},
             method=models.METHODS.restore(stored["method"], trust, backbone),
-            classes=(*stored["classes"], *stored.get("taught_classes", ())),
+            classes=stored["classes"],
             features=features,
             stages=[arrays[f"network{index}"] for index in range(stored["networks"])],
             calibration=arrays["calibration"],
             closed_set=stored["closed_set"],
             notes=stored["notes"],
-            lessons=Lessons(**arrays["lessons"]) if is_taught else None,
         )
 
 
 def _check_entries(model: Model, saved: SavedModel) -> None:
-    stored, names = saved.description, model.classes
+    stored = saved.description
+    names = (*model.classes, *stored.get("taught_classes", ()))
     fitting.check_features(model.features)
     fitting.require(
         len({*filter(str.strip, names)} - {UNKNOWN}) == len(names),
@@ -186,13 +196,6 @@ def _check_entries(model: Model, saved: SavedModel) -> None:
     fitting.require(
         networks == len(model.stages), f"networks is {len(model.stages)}, but files has {networks}"
     )
-    fitting.require(
-        ("lessons" in saved.arrays) == bool(model.lessons),
-        "files has lessons, but taught_classes is missing",
-    )
-    taught = int((model.lessons.taught >= len(stored["classes"])).sum()) if model.lessons else 0
-    named = len(names) - len(stored["classes"])
-    fitting.require(named == taught, f"taught_classes names {named}, but {taught} were taught")
     own = float(model.calibration.get("threshold", decision.NEVER))
     if (shown := stored.get("threshold")) is not None and not math.isclose(shown, own):
         logger.warning(
@@ -205,9 +208,6 @@ def _check_entries(model: Model, saved: SavedModel) -> None:
 def _try_out(model: Model) -> None:
     """Traces each network, and decodes outputs of the last one's shapes."""
     analysis = [_trial_analysis(model, stage) for stage in range(len(model.stages))][-1]
-    if model.lessons:
-        rows = np.ones((fitting.ROWS, model.features.width), np.float32)
-        analysis = dataclasses.replace(analysis, taught=model.lessons.chances(rows, model.features))
     model.decode(analysis, Timebase.of(fitting.ROWS, 1.0, None, ""))
 
 

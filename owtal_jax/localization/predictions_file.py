@@ -57,7 +57,7 @@ def write_predictions(path: files.PathLike, predictions: Predictions) -> None:
             for label, start, end, score, novelty in video.rows(predictions.classes)
         ]
         for entry in results[name]:
-            entry.guessed_names = list(video.guessed(entry.label, *entry.segment)) or None
+            entry.guessed_names = list(video.guesses_for(entry.label, *entry.segment)) or None
         if (known := video.detections.known_label) is not None:
             for entry, label in zip(results[name], known.tolist(), strict=True):
                 entry.known_label = names[label]

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import logging
-import os
 import pathlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -16,17 +15,14 @@ from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.errors import InputError, some, suggest
 from owtal_jax.core.features import clips
 from owtal_jax.core.features.clips import Features
-from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.storage import files, guards
 from owtal_jax.core.timebase import Timebase
-from owtal_jax.localization import examples, teaching, unknowns
-from owtal_jax.localization.decoding.suppression import shortlist
-from owtal_jax.localization.model import Analyser, Model
-from owtal_jax.localization.models.base import Analysis
-from owtal_jax.localization.models.words import zero_shot
-from owtal_jax.localization.models.words.guessing import Guesser
-from owtal_jax.localization.models.words.zero_shot import ZeroShot
+from owtal_jax.localization import loading, unknowns
+from owtal_jax.localization.decoding.listing import shortlist
+from owtal_jax.localization.detector import Detector
+from owtal_jax.localization.few_shot import examples, teaching
 from owtal_jax.localization.types import Predictions, VideoPrediction
+from owtal_jax.localization.zero_shot.guessing import Guesser
 
 _FEWEST_ROWS = 3
 
@@ -41,6 +37,7 @@ class Detection:
         label: A known class, or "unknown".
         score: Ranks detections of the same label. It is not a probability.
         novelty: Larger for what is more likely unknown; None if the method has no such score.
+        guesses: Names that might fit a listed unknown segment, the likeliest first.
     """
 
     label: str
@@ -48,16 +45,7 @@ class Detection:
     end_s: float
     score: float
     novelty: float | None
-    # It is no field, as programs unpack `astuple` of a detection into five names.
-    guessed: dataclasses.InitVar[tuple[str, ...]] = ()
-
-    def __post_init__(self, guessed: tuple[str, ...]) -> None:
-        vars(self)["guessed"] = guessed
-
-    @property
-    def guesses(self) -> tuple[str, ...]:
-        """Names that might fit a listed unknown segment, the likeliest first."""
-        return vars(self).get("guessed", ())
+    guesses: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,15 +65,15 @@ class UnknownGroup:
 class EncodedVideo:
     """The networks' outputs for one video. Its fields are private."""
 
-    model: Model | ZeroShot = dataclasses.field(repr=False)
+    model: Detector = dataclasses.field(repr=False)
     name: str
-    analysis: Any = dataclasses.field(repr=False)
+    scores: Any = dataclasses.field(repr=False)
     timebase: Timebase
     rows: np.ndarray = dataclasses.field(repr=False)
 
     def decode(
         self, labels: Sequence[str] | None, all: bool, unknown: str | float, guess: Guesser
-    ) -> tuple[VideoPrediction, unknowns.Unknowns | None]:
+    ) -> tuple[VideoPrediction, unknowns.Unknowns]:
         classes, only = self.model.classes, None
         if labels is not None:
             labels = [labels] if isinstance(labels, str) else labels
@@ -95,7 +83,7 @@ class EncodedVideo:
                         f"{self.name}: the model has no class {label!r}. {suggest(label, classes)}"
                     )
             only = sorted(set(map(classes.index, labels)))
-        full = self.model.answering(unknown).decode(self.analysis, self.timebase, only)
+        full = self.model.answering(unknown).decode(self.scores, self.timebase, only)
         if full.is_new_scene and len(self.rows) < _FEWEST_ROWS:
             logger.warning("%s: %.2g s is too short to judge.", self.name, self.timebase.duration_s)
         elif full.is_new_scene:
@@ -106,10 +94,8 @@ class EncodedVideo:
                 self.name,
             )
         shown = full if all else dataclasses.replace(full, detections=shortlist(full.detections))
-        if isinstance(self.model, ZeroShot):
-            return shown, None
         own = unknowns.Unknowns.of(
-            self.model, full.detections, self.analysis, lambda: self.rows, self.timebase
+            self.model, full.detections, self.scores, lambda: self.rows, self.timebase
         )
         return unknowns.with_guesses(shown, own, guess), own
 
@@ -123,7 +109,7 @@ class Localizer:
         ...     print(found.label, found.start_s, found.end_s)
     """
 
-    def __init__(self, model: Model | ZeroShot) -> None:
+    def __init__(self, model: Detector) -> None:
         self._model, self._has_warned = model, False
         self._guesser = functools.lru_cache(maxsize=4)(
             functools.partial(Guesser, model.features, model.classes)
@@ -145,18 +131,7 @@ class Localizer:
             trust: Your own backbone or method classes, or their import paths, if it uses any.
             classes: For "zero-shot", the names of the actions to find.
         """
-        name, _, encoder = os.fspath(directory).partition(":")
-        is_by_name = isinstance(directory, str) and name == zero_shot.NAME
-        if classes is None and is_by_name and not os.path.isdir(directory):
-            raise InputError(f'{name} needs the names of actions, as in --classes="jump,wave".')
-        if classes is None:
-            return cls(Model.load(directory, trust))
-        if not is_by_name:
-            raise InputError(
-                f"Classes are named for {zero_shot.NAME} alone. Give that as the model, or add "
-                f"classes to {directory} with `python -m owtal_jax.teach`."
-            )
-        return cls(ZeroShot(classes, encoder))
+        return cls(loading.load(directory, trust, classes))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -184,8 +159,8 @@ class Localizer:
             >>> jumps = localizer.predict(video, labels=["jump"])
         """
         clip = clips.one_clip(features, self._model.features, stride_s, duration_s, offset_s)
-        analysis = self._analyse(clip.rows)
-        return EncodedVideo(self._model, clip.name, analysis, clip.timebase, clip.rows)
+        scores = self._model.score(clip.rows)
+        return EncodedVideo(self._model, clip.name, scores, clip.timebase, clip.rows)
 
     def predict(
         self,
@@ -234,9 +209,7 @@ class Localizer:
             raise InputError('Give each video under a name, as in {"gym": "gym.mp4"}.')
         guess, described, found = self._guessing(names), {}, {}
         for name, video in videos.items():
-            prediction, own = self._encoded(video).decode(None, False, unknown, guess)
-            if own:
-                described[name] = own
+            prediction, described[name] = self._encoded(video).decode(None, False, unknown, guess)
             for one in _detections(prediction, self.classes):
                 found[name, one.start_s, one.end_s, one.label] = name, one
         return [
@@ -264,8 +237,7 @@ class Localizer:
         Example:
             >>> taught = localizer.teach([("gym", 4.0, 9.5, "lunges")], "gym.mp4")
         """
-        if isinstance(old := self._model, ZeroShot):
-            raise InputError(zero_shot.CANNOT_BE_TAUGHT)
+        old = self._model
         if output is not None:
             guards.check_new_folder(output)
         videos = examples.read(annotations, fps)
@@ -273,20 +245,6 @@ class Localizer:
         if output is not None:
             model.save(output)
         return Localizer(model)
-
-    @functools.cached_property
-    def _analyse(self) -> Callable[[np.ndarray], Any]:
-        if isinstance(model := self._model, ZeroShot):
-            return model.analyse
-        devices = Devices.first()
-        stages, analyser = devices.replicate(model.stages), Analyser(model.method, devices)
-
-        def analyse(rows: np.ndarray) -> Analysis:
-            (analysis,) = analyser(stages, [len(rows)], lambda _: rows)
-            taught = model.lessons.chances(rows, model.features) if model.lessons else None
-            return dataclasses.replace(analysis, taught=taught)
-
-        return analyse
 
     def _encoded(
         self,
@@ -301,27 +259,24 @@ class Localizer:
         return video
 
     def _guessing(self, names: Sequence[str] | None) -> Guesser:
-        if isinstance(self._model, ZeroShot) and names:
-            raise InputError(f"{zero_shot.NAME} finds nothing unknown, so give it no names.")
+        self._model.check_names(names)
         return self._guesser(names if names is None or isinstance(names, str) else tuple(names))
 
-    def _answering(self, unknown: str | float, is_tagged: bool) -> Model | ZeroShot:
+    def _answering(self, unknown: str | float, is_tagged: bool) -> Detector:
         model = self._model.answering(unknown)
-        if isinstance(model, ZeroShot):
-            return model
-        if model.threshold is None and unknown != "off" and not (is_tagged or self._has_warned):
+        if (
+            unknown != "off"
+            and not (is_tagged or self._has_warned)
+            and (caution := model.caution())
+        ):
             self._has_warned = True
-            logger.warning(
-                "This model has no threshold for unknown actions, so it gives each one a known "
-                "label or misses it. It was trained as a closed set, or on too few videos. Set "
-                "unknown to off to accept that."
-            )
+            logger.warning("%s", caution)
         return model
 
 
 def _detections(prediction: VideoPrediction, classes: Sequence[str]) -> list[Detection]:
     return [
-        Detection(label, start, end, score, novelty, prediction.guessed(label, start, end))
+        Detection(label, start, end, score, novelty, prediction.guesses_for(label, start, end))
         for label, start, end, score, novelty in prediction.rows(classes)
     ]
 
@@ -343,9 +298,7 @@ def predict_videos(
         labels = tags_of(video) if tags_of else None  # First, as reading a video takes long.
         if (clip := readers[video]()).media:
             media[video] = clip.media
-        prediction, own = localizer.encode(clip).decode(labels, all, unknown, guess)
-        if own:
-            described[video] = own
+        prediction, described[video] = localizer.encode(clip).decode(labels, all, unknown, guess)
         return prediction
 
     videos, failures = cli.each({video: video for video in readers}, predict)

@@ -22,16 +22,16 @@ from owtal_jax.core.training.step import Stage
 from owtal_jax.localization import demo, unknowns
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.data import Split, load_dataset
-from owtal_jax.localization.decoding.suppression import shortlist
+from owtal_jax.localization.decoding.listing import shortlist
 from owtal_jax.localization.metrics import describe_intervals, score, summary_tables
 from owtal_jax.localization.metrics.precision import mean_tag_ap
 from owtal_jax.localization.model import Analyser, Model, Network, build_method
-from owtal_jax.localization.models.base import Analysis, Method, TrainingSet
-from owtal_jax.localization.models.words.guessing import Guesser
+from owtal_jax.localization.models.base import Analysed, Analysis, Method, TrainingSet
 from owtal_jax.localization.predictions_file import write_predictions
 from owtal_jax.localization.reporting.gallery import video_files
 from owtal_jax.localization.reporting.report import write_report
 from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
+from owtal_jax.localization.zero_shot.guessing import Guesser
 
 _ROWS_PER_DEVICE = 1024
 _VIDEOS_AT_ONCE = 256
@@ -94,7 +94,7 @@ def make_stage(
         examples=lambda step: sampler(step - steps.start),
         init=lambda key, batch: network.init(key, batch, head_state),
         loss=network.loss,
-        optimizer=backbone.optimizer_of(index),
+        optimizer=backbone.optimizer(index),
         padded_length=backbone.padded_length,
     )
 
@@ -204,7 +204,9 @@ class Localization(Task[Model, Results]):
             classes=dataset.classes,
             features=self.train_corpus.spec,
             stages=stages,
-            calibration=self.method.calibrate_on(self.training, trained, holding, held_out),
+            calibration=self.method.calibrate(
+                Analysed(self.training, trained), Analysed(holding, held_out)
+            ),
             closed_set=settings.evaluation.closed_set,
             notes=notes,
         )

@@ -101,13 +101,24 @@ class VideoPrediction:
     is_new_scene: bool = False
     guesses: Mapping[tuple[float, ...], tuple[str, ...]] = dataclasses.field(default_factory=dict)
 
+    @classmethod
+    def of_listed(
+        cls, found: Detections, class_scores: Float[np.ndarray, " C"], is_new_scene: bool = False
+    ) -> "VideoPrediction":
+        """For a decoder that decides each segment: the video's labels and novelty are theirs."""
+        assert found.listed is not None
+        shown = found[found.listed]
+        novelty = None if shown.novelty is None else max(shown.novelty.tolist(), default=None)
+        chosen = tuple(np.unique(shown.label).tolist())
+        return cls(found, chosen, class_scores, novelty, is_new_scene=is_new_scene)
+
     def in_seconds(self, timebase: Timebase) -> "VideoPrediction":
         """From detections in rows, which it ranks too."""
         bounds = timebase.seconds(self.detections.bounds)
         found = dataclasses.replace(self.detections, bounds=bounds)[bounds[:, 1] > bounds[:, 0]]
         return dataclasses.replace(self, detections=found.ranked(), duration_s=timebase.duration_s)
 
-    def guessed(self, label: str, start_s: float, end_s: float) -> tuple[str, ...]:
+    def guesses_for(self, label: str, start_s: float, end_s: float) -> tuple[str, ...]:
         return self.guesses.get((start_s, end_s), ()) if label == UNKNOWN else ()
 
     def rows(self, classes: Sequence[str]) -> Iterator[tuple[Any, ...]]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -10,12 +10,11 @@ from scipy.cluster import hierarchy
 
 from owtal_jax.core.encoders.phrases import unit
 from owtal_jax.core.timebase import Timebase
-from owtal_jax.localization.decoding.suppression import is_listed
-from owtal_jax.localization.model import Model
-from owtal_jax.localization.models.base import Analysis
-from owtal_jax.localization.models.words import pictures
-from owtal_jax.localization.models.words.guessing import Guesser
+from owtal_jax.localization.decoding.listing import is_listed
+from owtal_jax.localization.detector import Detector
 from owtal_jax.localization.types import Detections, Group, Member, VideoPrediction
+from owtal_jax.localization.zero_shot import embeddings
+from owtal_jax.localization.zero_shot.guessing import Guesser
 
 MAX_MEMBERS = 2000
 
@@ -36,9 +35,9 @@ class Unknowns(NamedTuple):
     @classmethod
     def of(
         cls,
-        model: Model,
+        model: Detector,
         found: Detections,
-        analysis: Analysis,
+        scores: Any,
         read: Callable[[], Float[np.ndarray, "T D"]],
         timebase: Timebase,
     ) -> "Unknowns":
@@ -49,9 +48,9 @@ class Unknowns(NamedTuple):
         for mean, (start, end) in zip(means, spans, strict=True):
             first = min(round(start), len(rows) - 1)
             mean[:] = rows[first : max(round(end), first + 1)].mean(axis=0)
-        described = model.method.describe(analysis, spans, model.calibration)
+        described = model.describe(scores, spans)
         vectors = np.zeros((len(spans), 0)) if described is None else described
-        return cls(found.bounds, found.score, vectors, pictures.appearance(means, model.features))
+        return cls(found.bounds, found.score, vectors, embeddings.appearance(means, model.features))
 
 
 def group(videos: Mapping[str, Unknowns], guess: Guesser) -> list[Group]:
@@ -72,13 +71,11 @@ def group(videos: Mapping[str, Unknowns], guess: Guesser) -> list[Group]:
     return groups
 
 
-def group_alike(
-    members: Sequence[Member], embeddings: Float[np.ndarray, "N E"]
-) -> list[list[Member]]:
+def group_alike(members: Sequence[Member], vectors: Float[np.ndarray, "N E"]) -> list[list[Member]]:
     best = np.argsort([-score for *_, score in members], kind="stable")[:MAX_MEMBERS]
     if len(best) < 2:
         return []
-    directions = unit(embeddings[best])
+    directions = unit(vectors[best])
     distances = np.maximum(1 - directions @ directions.T, 0).astype(np.float64)
     tree = hierarchy.linkage(distances[np.triu_indices(len(best), 1)], "average")
     numbers = hierarchy.fcluster(tree, _MAX_COSINE_DISTANCE, "distance")

@@ -11,7 +11,7 @@ from owtal_jax.localization.models.baselines.arpl import Arpl
 from owtal_jax.localization.models.baselines.openmax import OpenMax, fit_weibull
 from owtal_jax.localization.models.baselines.plain import SoftMax, Trivial
 from owtal_jax.localization.models.co2net import CO2NetBackbone, CO2NetOptions
-from tests.helpers import batch_of, softmax
+from tests.helpers import analysed, batch_of, softmax
 
 BACKBONE = CO2NetBackbone(CO2NetOptions(), Shape(("a", "b"), (2, 2), 4))
 
@@ -97,10 +97,12 @@ def test_the_threshold_comes_from_held_out_videos_when_there_are_some():
         analysis(np.log([8, 1, 1])),
         analysis(np.log([4, 3, 3])),
     )
-    trained = method.calibrate([sure] * 5, None, [], None)
+    trained = method.calibrate(analysed([sure] * 5), analysed([]))
     assert trained["threshold"] == pytest.approx(0.2)
     assert method.decode(unsure, trained).chosen == (2,)
-    assert method.decode(unsure, method.calibrate([sure] * 5, None, [unsure], None)).chosen == (
+    assert method.decode(
+        unsure, method.calibrate(analysed([sure] * 5), analysed([unsure]))
+    ).chosen == (
         0,
         1,
     )

@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.base import Shape, Snippets
-from owtal_jax.localization.models.cell import cee, kbpl, mep
+from owtal_jax.localization.models.cell import cee, kbpl
 from owtal_jax.localization.models.cell.method import Cell, CellOptions, video_classifier
 from owtal_jax.localization.models.co2net import CO2NetBackbone, CO2NetOptions
+from owtal_jax.localization.models.pooling import top_snippets
 from tests.helpers import batch_of, softmax
 
 pytestmark = pytest.mark.usefixtures("exact_products")
@@ -126,6 +127,6 @@ def test_ties_in_training_do_not_favour_the_start():
     noise = Noise.at(np.array([1, 2], np.uint32), 0, np.arange(200))
     attention = np.full((200, 70), 0.5, "f4")
     attention[:, 3] = 0.9
-    top = mep.top_snippets(attention, np.ones((200, 70), bool), noise)
+    top = top_snippets(attention, np.ones((200, 70), bool), noise)
     assert (top.rows[:, 0] == 3).all()
     assert 32 < top.rows[:, 1:].mean() < 38

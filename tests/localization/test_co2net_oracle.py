@@ -12,8 +12,8 @@ from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.plan import bucket
 from owtal_jax.localization.model import Network, build_method
 from owtal_jax.localization.models.base import Analysis, NoOptions, Shape, Snippets
-from owtal_jax.localization.models.cell.mep import top_snippets
 from owtal_jax.localization.models.co2net import CO2NetOptions, co2net_loss
+from owtal_jax.localization.models.pooling import top_snippets
 from tests import oracle
 from tests.helpers import batch_of
 
@@ -94,7 +94,7 @@ def test_losses_gradients_and_three_steps(reference, pack, params, network, forw
     assert_allclose(head["xi"], pack["batch/xi"], rtol=0, atol=1e-4)
     assert_allclose(head["u_init"], pack["batch/u_init"], rtol=0, atol=1e-5)
     assert_allclose(head["novelty"], pack["batch/u_casc"], rtol=0, atol=1e-5)
-    optimizer = network.backbone.optimizer()
+    optimizer = network.backbone.optimizer(0)
 
     def loss(params, batch):
         terms, _ = network.loss(params, {}, batch, Noise())

@@ -10,7 +10,8 @@ import owtal_jax
 from owtal_jax import InputError
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.localization.conversion import convert
-from owtal_jax.localization.model import Analyser, Model
+from owtal_jax.localization.loading import load_saved
+from owtal_jax.localization.model import Analyser
 from tests import cell_checkpoints, oracle
 from tests.helpers import recipe
 from tests.torch_files import save
@@ -58,7 +59,7 @@ def test_the_oracles_weights_give_the_authors_numbers(reference, tmp_path, exact
     tensors = cell_checkpoints.from_oracle(oracle.weights(reference, "co2net_cell"))
     convert(save(tensors, tmp_path / "best.pkl"), config, tmp_path / "out")
 
-    model, devices = Model.load(tmp_path / "out"), Devices.first()
+    model, devices = load_saved(tmp_path / "out"), Devices.first()
     analyses = Analyser(model.method, devices)(
         devices.replicate(model.stages),
         [len(x) for x in rows],
@@ -81,7 +82,7 @@ def test_the_output_is_a_scored_run_that_nothing_else_replaces(tmp_path, config,
     tensors["classifier.4.bias"][0] = 99.0  # Every video is of the first class.
     metrics = convert(checkpoint := save(tensors, tmp_path / "last.pkl"), config, out)
     assert "program lacks: mep.weight. " in caplog.text and "only 2 of 6 training" in caplog.text
-    notes = " ".join(Model.load(out).notes)
+    notes = " ".join(load_saved(out).notes)
     assert all(name in notes for name in ("last.pkl", "mep.weight", "gaussian.mu", "only 2 of 6"))
     assert metrics == owtal_jax.evaluate(out / "predictions.json", tmp_path / "labels.json")
     assert owtal_jax.Localizer.load(out).predict(tmp_path / "features/v0.npy", all=True)

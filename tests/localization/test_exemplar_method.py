@@ -8,7 +8,6 @@ import pytest
 
 from owtal_jax import InputError, Localizer, train_and_evaluate
 from owtal_jax.core.intervals import iou
-from owtal_jax.localization.config import Settings
 from tests.helpers import command, recipe
 
 STRIDE_S, SECONDS, WIDTH = 0.5, 16, 24
@@ -184,7 +183,3 @@ def test_more_steps_go_to_the_second_network(tmp_path, caplog):
         run = train(tmp_path, plans, **{"train.steps": 10})
     assert "Resuming from step 4" in caplog.text and "Stage 1" not in caplog.text
     assert json.loads((run / "config.json").read_text())["model_steps"] == 10
-
-
-def test_a_config_that_names_only_the_former_backbone_gets_its_method():
-    assert Settings.of(recipe("custom", {"backbone": "snippet"})).method[0] == "cell_segment"

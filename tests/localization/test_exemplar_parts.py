@@ -7,19 +7,18 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 
 from owtal_jax.core.annotations.groups import guess_groups
-from owtal_jax.localization.models.base import Analysis, Shape, TrainingSet
+from owtal_jax.localization.decoding import curves, listing
+from owtal_jax.localization.models.base import Analysed, Analysis, Shape, TrainingSet
 from owtal_jax.localization.models.exemplar import (
     bank,
     calibration,
-    curves,
-    decoding,
     folds,
     novelty,
-    rehearsal,
-    targets,
+    out_of_fold,
+    pseudo_labels,
 )
-from owtal_jax.localization.models.exemplar.readout import Readout, mixed
-from owtal_jax.localization.types import Detections, Times
+from owtal_jax.localization.models.exemplar.ridge import RidgeClassifier, blend
+from owtal_jax.localization.types import Times
 
 
 def test_crossings_lie_between_the_rows_centres():
@@ -37,7 +36,7 @@ def test_a_level_curve_is_one_segment_and_a_rise_above_a_scene_is_found():
 
 def test_a_row_gets_the_share_of_it_that_a_segment_covers():
     times = Times(np.array([[0.5, 2.25]]), np.array([1]), ignored=np.array([[3.0, 4.0]]))
-    marks = targets.given(np.array([0, 1, 1]), times, 4)
+    marks = pseudo_labels.given(np.array([0, 1, 1]), times, 4)
     assert marks.dense(slice(None), 3).T.tolist() == [[0] * 4, [0.5, 1, 0.25, 0], [0] * 4]
     assert marks.weights.tolist() == [1, 1, 1, 0]
 
@@ -46,7 +45,7 @@ def test_a_tag_marks_every_believed_stretch_and_a_point_only_its_own():
     logits = np.broadcast_to(np.repeat([-9.0, 9, -9, 9, -9], 6)[:, None, None], (30, 4, 1))
     point = Times(points=np.array([19.5]), point_labels=np.array([0]))
     for times, wanted in ((Times(), [0, 1, 0, 1, 0]), (point, [0, 0, 0, 1, 0])):
-        marks = targets.completed(np.ones(1), times, logits, fold=0)
+        marks = pseudo_labels.completed(np.ones(1), times, logits, fold=0)
         assert (marks.shares[:, 0] > 0.5).tolist() == np.repeat(wanted, 6).tolist()
 
 
@@ -76,63 +75,63 @@ def test_distances_are_those_to_the_ten_nearest_rows_of_other_groups_and_classes
                 np.testing.assert_allclose(found[:, kind, 2 * stream + view], wanted, atol=0.01)
 
 
-def test_the_readout_is_kernel_ridge_regression():
+def test_the_banks_classifier_is_kernel_ridge_regression():
     rng = np.random.default_rng(0)
     rows, queries = rng.normal(size=(2, 80, 7)).astype("f4") * np.repeat([1, 30], [4, 3])
     shares, among = (rows[:, [0, 4]] > 0).astype("f4"), np.arange(80) < 60
-    readout = Readout.fit(bank.Bank(rows, *[None] * 3), shares, among, (4, 3))
+    classifier = RidgeClassifier.fit(bank.Bank(rows, *[None] * 3), shares, among, (4, 3))
     spread = np.repeat([rows[:, :4].var(axis=0).sum(), rows[:, 4:].var(axis=0).sum()], [4, 3])
     plain = KernelRidge(alpha=0.15, kernel="rbf", gamma=0.25)
     plain.fit(rows[among] / spread**0.5, shares[among])
     wanted = np.clip(plain.predict(queries / spread**0.5), 0, 1)
-    np.testing.assert_allclose(readout.chances(queries), wanted, atol=1e-4)
+    np.testing.assert_allclose(classifier.probabilities(queries), wanted, atol=1e-4)
 
 
-def test_a_stream_that_never_varied_does_not_silence_the_readout():
+def test_a_stream_that_never_varied_does_not_silence_the_classifier():
     rows = np.c_[np.linspace(-1, 1, 40), np.ones(40)].astype("f4")
-    readout = Readout.fit(
+    classifier = RidgeClassifier.fit(
         bank.Bank(rows, *[None] * 3), 1.0 * (rows[:, :1] > 0), np.ones(40, bool), (1, 1)
     )
-    assert readout.chances(np.array([[0.8, 1.01]])) > 0.9
+    assert classifier.probabilities(np.array([[0.8, 1.01]])) > 0.9
 
 
 def test_the_bank_settles_a_split_vote_and_leaves_two_actions_at_once_alone():
-    network, opinion = np.array([[0.5, 0.5, 0], [0.8, 0, 0.9]]), np.array([[1.0, 0, 0], [0, 0, 0]])
-    np.testing.assert_allclose(mixed(network, opinion, 0.4), [[0.7, 0.3, 0], [0.8, 0, 0.9]])
+    network, ridge = np.array([[0.5, 0.5, 0], [0.8, 0, 0.9]]), np.array([[1.0, 0, 0], [0, 0, 0]])
+    np.testing.assert_allclose(blend(network, ridge, 0.4), [[0.7, 0.3, 0], [0.8, 0, 0.9]])
 
 
-def rehearsed(rows):
+def out_of_fold_predictions(rows):
     """Eight videos of one action in rows 8-15, which no member finds."""
     times = [Times(np.array([[8.0, 16]]), np.array([0]))] * 8
     logits = np.full((24, 4, 1), -9.0)
     training = TrainingSet(np.full(8, 24), np.ones((8, 1)), [logits] * 8, times, list(range(8)))
     heads = [{"members": logits, "input": own} for own in rows]
     analyses = [Analysis(24, np.zeros(24), np.zeros((24, 2)), np.zeros(2), head) for head in heads]
-    return rehearsal.rehearse(training, analyses, Shape(("jump",), (8,), 24))
+    return out_of_fold.predict(Analysed(training, analyses), Shape(("jump",), (8,), 24))
 
 
-def test_a_rehearsed_video_is_not_read_out_from_its_own_rows():
+def test_an_out_of_fold_video_is_not_scored_from_its_own_rows():
     rows = np.zeros((8, 24, 8), "f4")
     rows[:, 8:16] = np.eye(8)[:, None]  # The action looks different in each video.
-    videos, _, readout = rehearsed(rows)
-    assert max(video.opinion.max() for video in videos) < 0.1
-    assert readout.chances(rows[0])[9:15].min() > 0.9
+    videos, _, classifier = out_of_fold_predictions(rows)
+    assert max(video.ridge.max() for video in videos) < 0.1
+    assert classifier.probabilities(rows[0])[9:15].min() > 0.9
     rows[:, 8:16] = 1
-    assert min(video.opinion[9:15].min() for video in rehearsed(rows)[0]) > 0.9
+    assert min(video.ridge[9:15].min() for video in out_of_fold_predictions(rows)[0]) > 0.9
 
 
-def test_the_bank_has_a_say_only_if_it_helps_and_only_segments_turn_smoothing_off():
+def test_the_bank_has_weight_only_if_it_helps_and_only_segments_turn_smoothing_off():
     rows = np.zeros((8, 24, 8), "f4")
     rows[:, 8:16] = 1
-    videos, *_ = rehearsed(rows)
-    assert calibration.for_say(videos) > 0
-    videos = [video.with_say(1) for video in videos]  # Now the network is right too.
-    assert calibration.for_say(videos) == 0
+    videos, *_ = out_of_fold_predictions(rows)
+    assert calibration.blend_weight(videos) > 0
+    videos = [video.blended(1) for video in videos]  # Now the network is right too.
+    assert calibration.blend_weight(videos) == 0
     assert calibration.for_bounds(videos, has_segments=True)["smoothing"] == 0
     assert calibration.for_bounds(videos, has_segments=False)["smoothing"] > 1
 
 
-def test_the_odds_are_a_weighted_logistic_regression():
+def test_novelty_is_a_weighted_logistic_regression():
     rng = np.random.default_rng(0)
     known, label = rng.normal(size=(90, 3, 2)), np.repeat([0, 1, 2], [10, 30, 50])
     unknown = known + rng.normal(1, 1, known.shape)
@@ -140,16 +139,15 @@ def test_the_odds_are_a_weighted_logistic_regression():
     inputs = (inputs - inputs.mean(axis=0)) / (inputs.std(axis=0) + 1e-3)
     weights = np.repeat([1 / 20, 1 / 60, 1 / 50, 1 / 20, 1 / 60], [10, 30, 50, 10, 30])
     plain = LogisticRegression(C=10, tol=1e-8).fit(inputs, np.arange(130) >= 90, weights)
-    ours = novelty.log_odds(known, novelty.fit_odds(known, unknown, label, background=2))
+    ours = novelty.logits(known, novelty.fit(known, unknown, label, background=2))
     np.testing.assert_allclose(ours, plain.decision_function(inputs[:90]), atol=0.01)
 
 
 def test_a_segment_is_explained_by_known_ones_that_cover_half_of_it():
     bounds = np.array([[0.0, 4], [1, 10], [8, 12], [20, 21]])
-    found = Detections(np.zeros(4, int), bounds, np.ones(4))
     known = np.array([[1.0, 3], [2, 4], [9, 9.5]])
-    assert decoding.unexplained(found, known).tolist() == [False, True, True, True]
-    assert decoding.unexplained(found, known[:0]).all()
+    assert listing.is_mostly_outside(bounds, known).tolist() == [False, True, True, True]
+    assert listing.is_mostly_outside(bounds, known[:0]).all()
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,9 @@ from owtal_jax.core.encoders import batching, phrases, pretrained
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.features.clips import Inputs
 from owtal_jax.core.features.formats import extracted
-from owtal_jax.localization.models.words import names, pictures
 from owtal_jax.localization.predictor import predict_videos
 from owtal_jax.localization.reporting import outputs
+from owtal_jax.localization.zero_shot import embeddings, names
 from tests import helpers, videos
 
 AXES = np.eye(videos.WIDTH, dtype=np.float32)
@@ -85,7 +85,7 @@ def test_steadying_is_a_weighted_mean_of_near_and_alike_rows():
     rows = phrases.unit(np.random.default_rng(0).normal(size=(10, 3)))
     apart = np.subtract.outer(range(10), range(10))
     weights = np.exp(5 * (rows @ rows.T - 1) - apart**2 / 32)
-    np.testing.assert_allclose(pictures.steadied(rows), phrases.unit(weights @ rows))
+    np.testing.assert_allclose(embeddings.smoothed(rows), phrases.unit(weights @ rows))
 
 
 def test_the_everyday_list_is_long_and_has_no_repeats():
@@ -208,5 +208,5 @@ class TestWithMeanings:
             (found,) = taught.predict(trained / "new/two.npz")
             assert found.label == name
             assert (found.start_s, found.end_s) == pytest.approx((9, 15), abs=0.5)
-            scores[name] = taught._model.lessons.name_share[0]
+            scores[name] = taught._model.head.name_share[0]
         assert scores["lunges"] == pytest.approx(0.5, abs=0.03) and scores["class 7"] < 0.2

@@ -14,8 +14,8 @@ from owtal_jax.core.runtime.plan import Plan
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.data import load_dataset
 from owtal_jax.localization.model import build_method
-from owtal_jax.localization.models.base import Analysis, TrainingSet
-from owtal_jax.localization.models.exemplar import calibration, folds, losses, rehearsal
+from owtal_jax.localization.models.base import Analysed, Analysis, TrainingSet
+from owtal_jax.localization.models.exemplar import calibration, folds, losses, out_of_fold
 from owtal_jax.localization.summary import summarise
 from tests.helpers import recipe
 from tests.localization.test_exemplar_method import STRIDE_S, assert_finds, draw, rows_of
@@ -159,7 +159,7 @@ def test_no_loss_lowers_any_class_in_an_unmarked_row(exemplar, stage):
     plan = Plan.of([examples[video] for video in range(6)], 6, ROWS)
 
     def loss(logits):
-        of = losses.copying_loss if stage else losses.guessing_loss
+        of = losses.student_loss if stage else losses.teacher_loss
         terms = of({"members": logits, "alone": logits}, plan.targets, plan.valid)
         return sum(term.sum() for term in terms.values())
 
@@ -183,7 +183,7 @@ def test_calibration_takes_no_background_and_no_mistake_from_them(exemplar):
         analyses = [
             Analysis(ROWS, np.zeros(ROWS), np.zeros((ROWS, 3)), np.zeros(3), h) for h in heads
         ]
-        videos, index, _ = rehearsal.rehearse(training, analyses, backbone.shape)
+        videos, index, _ = out_of_fold.predict(Analysed(training, analyses), backbone.shape)
         return videos, index, calibration.for_bounds(videos, has_segments=True)
 
     videos, index, bounds = calibrated(9)

@@ -9,20 +9,23 @@ from sklearn.neighbors import NearestNeighbors
 
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.layers.noise import Noise
+from owtal_jax.localization.decoding.curves import whole_snippet_segments
+from owtal_jax.localization.models import multiple_instance
 from owtal_jax.localization.models.base import Analysis, Shape, TrainingSet
-from owtal_jax.localization.models.segment import backbone as snippet
-from owtal_jax.localization.models.segment import novelty
-from owtal_jax.localization.models.segment.backbone import snippet_loss
-from owtal_jax.localization.models.segment.candidates import curve_proposals
-from owtal_jax.localization.models.segment.method import CellSegment, presence
+from owtal_jax.localization.models.cell_segment import backbone as snippet
+from owtal_jax.localization.models.cell_segment import novelty
+from owtal_jax.localization.models.cell_segment.backbone import snippet_loss
+from owtal_jax.localization.models.cell_segment.method import CellSegment, presence
 from owtal_jax.localization.unknowns import group_alike
-from tests.helpers import batch_of, softmax
+from tests.helpers import analysed, batch_of, softmax
 
 RNG = np.random.default_rng(0)
 
 
 def backbone(**options):
-    return snippet.SnippetBackbone(snippet.SnippetOptions(**options), Shape(("a", "b"), (3, 3), 9))
+    return snippet.SnippetBackbone(
+        multiple_instance.SnippetOptions(**options), Shape(("a", "b"), (3, 3), 9)
+    )
 
 
 def test_the_loss_is_its_equations_whatever_the_padding(exact_products):
@@ -64,7 +67,7 @@ def test_empty_videos_fill_a_quarter_of_the_batches_and_ratios_average_one():
 
 @given(st.integers(1, 5000), st.integers(16, 300))
 def test_a_long_video_is_sampled_in_order_from_end_to_end(rows, length):
-    picked = snippet.chunks(rows, length, RNG)
+    picked = multiple_instance.chunks(rows, length, RNG)
     assert len(picked) == (rows if rows <= length else length // 16 * 16)
     assert picked[0] >= 0 and picked[-1] < rows and (np.diff(picked) > 0).all()
     assert np.diff([0, *picked, rows]).max() <= 2 * rows / (length // 16) + 1
@@ -81,12 +84,12 @@ def test_a_long_video_is_sampled_in_order_from_end_to_end(rows, length):
     ],
 )
 def test_the_best_run_of_a_curve_is_within_a_row(curve, best):
-    found = curve_proposals(np.array(curve, float), 0).ranked()
+    found = whole_snippet_segments(np.array(curve, float), 0).ranked()
     assert found.bounds[0] == pytest.approx(best, abs=1)
 
 
 def test_no_belief_gives_no_run():
-    assert not len(curve_proposals(np.zeros(9), 0))
+    assert not len(whole_snippet_segments(np.zeros(9), 0))
 
 
 def test_the_bank_is_bounded_and_finds_neighbours_in_other_videos(monkeypatch):
@@ -121,7 +124,7 @@ def analysis(attention):
 def test_held_out_videos_in_which_nothing_is_found_leave_a_usable_model():
     method, tags = CellSegment(None, backbone()), np.array([[1, 0], [1, 0], [0, 0]])
     trained = [analysis(0.9), analysis(0.9), analysis(1e-4)]
-    calibration = method.calibrate(trained, tags, [analysis(1e-4)], tags[:1])
+    calibration = method.calibrate(analysed(trained, tags), analysed([analysis(1e-4)], tags[:1]))
     found = method.decode(trained[0], calibration).detections
     assert np.isfinite(found.novelty).all() and np.isfinite(found.score).all()
     assert found[found.listed].bounds.ravel() == pytest.approx([5, 11], abs=1)
@@ -130,14 +133,16 @@ def test_held_out_videos_in_which_nothing_is_found_leave_a_usable_model():
 @pytest.mark.parametrize(("count", "warns"), [(1, True), (3, True), (4, False)])
 def test_a_threshold_from_few_videos_comes_with_a_warning(count, warns, caplog):
     videos, tags = [analysis(0.9) for _ in range(2 + count)], np.tile([1, 0], (2 + count, 1))
-    CellSegment(None, backbone()).calibrate(videos[:2], tags[:2], videos[2:], tags[2:])
+    CellSegment(None, backbone()).calibrate(
+        analysed(videos[:2], tags[:2]), analysed(videos[2:], tags[2:])
+    )
     assert (f"too few videos ({count})" in caplog.text) == warns
 
 
 def test_a_model_that_finds_nothing_at_all_is_refused():
     method, tags = CellSegment(None, backbone()), np.array([[1, 0], [0, 0]])
     with pytest.raises(InputError, match="finds nothing in its own training videos"):
-        method.calibrate([analysis(1e-4), analysis(1e-4)], tags, [], tags[:0])
+        method.calibrate(analysed([analysis(1e-4), analysis(1e-4)], tags), analysed([], tags[:0]))
 
 
 def test_a_longer_video_does_not_dilute_presence():

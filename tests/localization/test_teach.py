@@ -1,6 +1,5 @@
 """Teaching, on the models that releases stored and on plain features."""
 
-import dataclasses
 import json
 import pathlib
 import shutil
@@ -8,12 +7,14 @@ import shutil
 import numpy as np
 import pytest
 
-from owtal_jax import Detection, InputError, Localizer, teach
+from owtal_jax import InputError, Localizer, teach
 from owtal_jax.core.features.spec import FeatureSpec
-from owtal_jax.localization import teaching
+from owtal_jax.localization.decoding import listing
+from owtal_jax.localization.decoding.decoder import fused
 from owtal_jax.localization.export import export
-from owtal_jax.localization.model import Model
-from owtal_jax.localization.models import lessons
+from owtal_jax.localization.few_shot import teaching
+from owtal_jax.localization.few_shot.head import FewShotHead
+from owtal_jax.localization.loading import load_saved
 from owtal_jax.localization.types import Detections
 from tests import helpers
 
@@ -52,8 +53,12 @@ def test_a_partly_checked_video_gives_examples_and_no_contrast(model, tmp_path):
     rows = video(model, 1, spin=(10, 16))
     taught = Localizer.load(model).teach(table, {"a": rows})
     stored = taught._model
-    banked = len(stored.calibration["bank"]["rows"]) if "bank" in stored.calibration else 0
-    assert len(stored.lessons.rows) == min(banked, 1200) + 12
+    banked = (
+        len(stored.trained.calibration["bank"]["rows"])
+        if "bank" in stored.trained.calibration
+        else 0
+    )
+    assert len(stored.head.rows) == min(banked, 1200) + 12
     found = spans(taught.predict(video(model, 2, spin=(20, 27))), "spin")
     np.testing.assert_allclose(found, [(20, 27)], atol=1)
 
@@ -91,7 +96,7 @@ def test_the_command_can_be_repeated_and_leaves_the_old_model_alone(tmp_path):
     np.testing.assert_allclose(spans(found, "spin"), [(3, 9)], atol=0.6)
     np.testing.assert_allclose(spans(found, "bow"), [(22, 28)], atol=1)
     with pytest.raises(InputError, match="would lose what this model was taught"):
-        export(Model.load(tmp_path / "newer"), tmp_path / "export", "stablehlo")
+        export(load_saved(tmp_path / "newer"), tmp_path / "export", "stablehlo")
 
 
 def test_an_example_of_a_known_class_improves_it(old):
@@ -155,14 +160,14 @@ def test_the_command_says_that_zero_shot_cannot_be_taught(monkeypatch):
 def test_the_fit_is_kernel_ridge_regression():
     rng = np.random.default_rng(0)
     rows, label = rng.normal(100, 3, (30, 5)).astype("f4"), rng.integers(-1, 2, 30)
-    fitted = lessons.Lessons.fit(rows, label, np.array([0, 2]), spec := FeatureSpec((5,)), None)
+    fitted = FewShotHead.fit(rows, label, np.array([0, 2]), spec := FeatureSpec((5,)), None)
     new, scale = rows[:1].repeat(4, axis=0) + 1, rows.var(axis=0).sum()
 
     def kernel(some):
         return np.exp(-0.5 * np.square(some[:, None] - rows).sum(axis=2) / scale)
 
     wanted = kernel(new) @ np.linalg.solve(kernel(rows) + 0.15 * np.eye(30), label == 1)
-    np.testing.assert_allclose(fitted.chances(new, spec)[:, 0], wanted.clip(0, 1), atol=1e-4)
+    np.testing.assert_allclose(fitted.probabilities(new, spec)[:, 0], wanted.clip(0, 1), atol=1e-4)
 
 
 def test_a_taught_segment_replaces_unknown_and_weaker_ones_on_the_short_list():
@@ -171,15 +176,15 @@ def test_a_taught_segment_replaces_unknown_and_weaker_ones_on_the_short_list():
         return Detections(label.astype(int), np.c_[start, end], score, listed=score > 0)
 
     own = listed((2, 0, 4, 0.9), (0, 10, 14, 0.2), (0, 20, 24, 0.8), (2, 30, 34, 0.1))
-    both = lessons.merged(own, listed((1, 0, 4, 0.5), (1, 10, 14, 0.5), (1, 20, 24, 0.5)), 2)
+    both = fused(own, listed((1, 0, 4, 0.5), (1, 10, 14, 0.5), (1, 20, 24, 0.5)), 2)
     assert both.listed.tolist() == [False, False, True, True, True, True, True]
-    rivals = listed((0, 0, 4, 0.6), (1, 1, 4, 0.2), (2, 0, 4, 0.5), (1, 3, 9, 0.2))
-    assert lessons.without_outshone(rivals).listed.tolist() == [True, False, True, True]
-
-
-def test_a_detection_still_has_five_fields():
-    found = Detection("unknown", 1, 2, 0.5, None, ("jump",))
-    assert dataclasses.astuple(found) == ("unknown", 1, 2, 0.5, None) and found.guesses == ("jump",)
+    rivals = listed((0, 0, 4, 0.6), (1, 1, 4, 0.2), (2, 0, 4, 0.5), (3, 3, 9, 0.2))
+    assert listing.cross_class_nms(rivals, rivals.listed).listed.tolist() == [
+        True,
+        False,
+        True,
+        True,
+    ]
 
 
 def test_many_rows_are_thinned_from_the_commonest_labels():

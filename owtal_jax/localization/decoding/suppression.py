@@ -1,12 +1,11 @@
-"""Non-maximum suppression, which visits only proposals near each other, and the short list."""
+"""Non-maximum suppression, which visits only proposals near each other."""
 
 import heapq
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from owtal_jax.core import intervals
-from owtal_jax.localization.types import Detections
 
 # A step in NumPy takes as long as this many neighbours do in Python, and one more for each
 # _SCANNED_PER_NEIGHBOUR proposals.
@@ -162,7 +161,7 @@ def support(bounds: Float[np.ndarray, "N 2"]) -> Float[np.ndarray, " N"]:
 def voted(
     bounds: Float[np.ndarray, "N 2"], weights: Float[np.ndarray, " N"]
 ) -> Float[np.ndarray, "N 2"]:
-    """Each proposal as the weighted mean of all whose IoU with it is above a half."""
+    """Box voting: each proposal as the weighted mean of all whose IoU with it is above a half."""
     source, target = _overlapping(bounds)
     agrees = intervals.iou(bounds[source], bounds[target]) > 0.5
     own = weights[:, None] * np.column_stack([bounds, np.ones(len(bounds))])
@@ -193,30 +192,3 @@ def _overlapping(
     target = by_start[np.concatenate([later, earlier])]
     order = np.argsort(source)
     return source[order], target[order]
-
-
-_SHARE_OF_BEST = 0.4
-
-
-def shortlist(detections: Detections) -> Detections:
-    return detections[is_listed(detections)].ranked()
-
-
-def is_listed(detections: Detections) -> Bool[np.ndarray, " N"]:
-    """The method's own choice, or else each label's detections that score near its best."""
-    if detections.listed is not None:
-        return detections.listed
-    best = np.full(detections.label.max(initial=0) + 1, -np.inf)
-    np.maximum.at(best, detections.label, detections.score)
-    least = np.minimum(best, _SHARE_OF_BEST * best)
-    strong = np.flatnonzero(detections.score >= least[detections.label])
-    return np.isin(range(len(detections)), strong[apart(detections[strong])])
-
-
-def apart(detections: Detections) -> Int[np.ndarray, " M"]:
-    """The detections that overlap no better one of their label."""
-    kept = [np.zeros(0, int)]
-    for label in np.unique(detections.label):
-        own = np.flatnonzero(detections.label == label)
-        kept.append(own[hard_nms(detections.bounds[own], detections.score[own], 1e-6, pad=0.0)])
-    return np.concatenate(kept)

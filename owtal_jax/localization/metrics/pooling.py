@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from owtal_jax.core.annotations.records import UNKNOWN, Video
 from owtal_jax.core.errors import InputError, some, suggest
-from owtal_jax.localization.decoding.suppression import shortlist
+from owtal_jax.localization.decoding.listing import shortlist
 from owtal_jax.localization.metrics import precision
 from owtal_jax.localization.metrics.settings import Scoring
 from owtal_jax.localization.predictions_file import ForeignPredictions

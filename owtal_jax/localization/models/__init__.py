@@ -7,7 +7,7 @@ BACKBONES = Registry(
     {
         "co2net": "owtal_jax.localization.models.co2net:CO2NetBackbone",
         "asmloc": "owtal_jax.localization.models.asmloc.backbone:ASMLocBackbone",
-        "snippet": "owtal_jax.localization.models.segment.backbone:SnippetBackbone",
+        "snippet": "owtal_jax.localization.models.cell_segment.backbone:SnippetBackbone",
         "context": "owtal_jax.localization.models.exemplar.backbone:ContextBackbone",
     },
 )
@@ -22,7 +22,7 @@ METHODS = Registry(
         "openmax": "owtal_jax.localization.models.baselines.openmax:OpenMax",
         "arpl": "owtal_jax.localization.models.baselines.arpl:Arpl",
         "edl": "owtal_jax.localization.models.cell.method:Edl",
-        "cell_segment": "owtal_jax.localization.models.segment.method:CellSegment",
+        "cell_segment": "owtal_jax.localization.models.cell_segment.method:CellSegment",
         "exemplar": "owtal_jax.localization.models.exemplar.method:Exemplar",
     },
 )

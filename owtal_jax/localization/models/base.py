@@ -83,7 +83,6 @@ class Analysis:
         rows: The video's own length. A backbone that resamples has another length T.
         proposals: The previous stage's proposals for this video.
         head: The outputs of the method's head. Any with a time axis are still padded.
-        taught: For each of the video's own rows, the chance of each class that was taught later.
     """
 
     rows: int
@@ -92,7 +91,11 @@ class Analysis:
     video_logits: Float[np.ndarray, " C+1"]
     head: Mapping[str, np.ndarray]
     proposals: Any = None
-    taught: Float[np.ndarray, "rows L"] | None = None
+
+    @property
+    def pooled_probabilities(self) -> Float[np.ndarray, " C"]:
+        """The known classes' scores, for a backbone whose logits are log probabilities."""
+        return np.exp(self.video_logits[:-1].astype(np.float64))
 
     @property
     def class_scores(self) -> Float[np.ndarray, " C"]:
@@ -101,8 +104,23 @@ class Analysis:
         return weights[:-1] / weights.sum()
 
 
+class Analysed(NamedTuple):
+    """Labelled videos, and each one's analysis by the trained networks."""
+
+    videos: TrainingSet
+    analyses: Sequence[Analysis]
+
+
 @dataclasses.dataclass(frozen=True)
 class LanguageOptions:
+    """What CELL's class graph is built from.
+
+    Attributes:
+        vectors: A file of word vectors; by default, what `fetch` got.
+        conceptnet: ConceptNet's assertions; by default, what `fetch` got.
+        required: If false, a missing resource gets a stand-in, which the saved model records.
+    """
+
     vectors: str | None = None
     conceptnet: str | None = None
     required: bool = True
@@ -148,10 +166,7 @@ class Backbone(abc.ABC):
         """A module from (batch, noise) to Snippets, whose `classify` method is a Classifier."""
 
     @abc.abstractmethod
-    def optimizer(self) -> optax.GradientTransformation: ...
-
-    def optimizer_of(self, stage: int) -> optax.GradientTransformation:
-        return self.optimizer()
+    def optimizer(self, stage: int) -> optax.GradientTransformation: ...
 
     @abc.abstractmethod
     def sampler(
@@ -271,27 +286,12 @@ class Method:
         """
         raise NotImplementedError(f"{type(self).__name__} must define `novelty`.")
 
-    def calibrate(
-        self,
-        trained: Sequence[Analysis],
-        labels: Float[np.ndarray, "N C"],
-        held_out: Sequence[Analysis],
-        held_out_labels: Float[np.ndarray, "M C"],
-    ) -> Arrays:
+    def calibrate(self, trained: Analysed, held_out: Analysed) -> Arrays:
         """The arrays that `decode` needs. τ comes from held-out videos if there are any."""
-        fitted = self.fit(trained, labels)
-        novelties = np.array([self.novelty(analysis, fitted) for analysis in held_out or trained])
+        fitted = self.fit(trained.analyses, trained.videos.labels)
+        analyses = held_out.analyses or trained.analyses
+        novelties = np.array([self.novelty(analysis, fitted) for analysis in analyses])
         return fitted | {"threshold": np.float64(decision.quantile95(novelties))}
-
-    def calibrate_on(
-        self,
-        training: TrainingSet,
-        trained: Sequence[Analysis],
-        holding: TrainingSet,
-        held_out: Sequence[Analysis],
-    ) -> Arrays:
-        """Override this in place of `calibrate` to use the videos' times and groups too."""
-        return self.calibrate(trained, training.labels, held_out, holding.labels)
 
     def with_share(self, calibration: Arrays, share: float) -> Arrays | None:
         """A calibration that calls this share of known segments unknown, if the method has one."""

@@ -291,7 +291,7 @@ class CO2NetBackbone(base.Backbone):
             dropout=options.dropout,
         )
 
-    def optimizer(self) -> optax.GradientTransformation:
+    def optimizer(self, stage: int) -> optax.GradientTransformation:
         return base.coupled_adam(self.options.learning_rate, self.options.weight_decay)
 
     def sampler(

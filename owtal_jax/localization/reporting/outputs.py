@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.presentation import outputs
-from owtal_jax.localization.decoding.suppression import shortlist
+from owtal_jax.localization.decoding.listing import shortlist
 from owtal_jax.localization.predictions_file import write_predictions
 from owtal_jax.localization.types import Predictions
 
@@ -20,7 +20,7 @@ def _by_video(
             details: dict[str, float | str] = {} if novelty is None else {"novelty": novelty}
             if label == UNKNOWN and (video, start, end) in groups:
                 details["unknown_group"] = groups[video, start, end]
-            if guesses := prediction.guessed(label, start, end):
+            if guesses := prediction.guesses_for(label, start, end):
                 details[outputs.GUESSES] = "; ".join(guesses)
             spans.append(outputs.Span(start, end, label, score, details, label == UNKNOWN))
         videos.append(outputs.VideoSpans(video, spans, prediction.duration_s, media.get(video)))
@@ -52,7 +52,7 @@ def format_detections(predictions: Predictions) -> str:
         lines.append(video if len(prediction.detections) else f"{video}: nothing found")
         for label, start, end, score, _ in prediction.rows(predictions.classes):
             lines.append(f"  {start:9.2f} s to {end:9.2f} s  score {score:6.3f}  {label}")
-            lines[-1] += _guessed(prediction.guessed(label, start, end))
+            lines[-1] += _guessed(prediction.guesses_for(label, start, end))
     for number, (members, guesses) in enumerate(predictions.groups, 1):
         lines.append(f"Unknown group {number}: {len(members)} alike{_guessed(guesses)}")
         lines += [f"  {start:9.2f} s to {end:9.2f} s  {video}" for video, start, end, _ in members]

@@ -3,40 +3,32 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import numpy as np
 import optax
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from owtal_jax.core.config.settings import setting
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.intervals import runs
 from owtal_jax.core.layers.batch import Batch, Terms
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.plan import Example, epoch_batches, generator
-from owtal_jax.localization.decoding.proposals import contrast
-from owtal_jax.localization.decoding.suppression import hard_nms
+from owtal_jax.localization.decoding.proposals import (
+    ASMLOC_FINAL,
+    ASMLOC_REFINING,
+    Thresholds,
+    asmloc_proposals,
+)
 from owtal_jax.localization.models import base
 from owtal_jax.localization.models.asmloc import warping
 from owtal_jax.localization.models.asmloc.network import ASMLoc, asmloc_loss
 from owtal_jax.localization.models.base import Analysis, Snippets
 from owtal_jax.localization.types import Detections
 
-
-class Thresholds(NamedTuple):
-    attention: Sequence[float]
-    classes: Sequence[float]
-
-
-FINAL_THRESHOLDS = Thresholds([n / 40 for n in range(4, 37)], (0.15, 0.2))
-REFINING_THRESHOLDS = Thresholds([n / 40 for n in range(16, 37)], ())
-
 _EPOCHS = 800
 _PUBLISHED_LENGTH = 750
-_UPSAMPLING = 20
-_NMS_PAD_ROWS = 25 / 16  # The authors' NMS adds one second to lengths: this many THUMOS-14 rows.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,49 +54,13 @@ class ASMLocOptions:
             raise InputError("asmloc.stage_shares is empty. Give 1 for the base model alone.")
 
 
-def _upsample(curve: Float[np.ndarray, " T"]) -> Float[np.ndarray, " fine"]:
-    rows, weights = warping.interpolation(
-        np.arange(_UPSAMPLING * len(curve)) / _UPSAMPLING, len(curve)
-    )
-    return (curve[rows] * weights).sum(axis=1)
-
-
-def _runs_from(curve: Float[np.ndarray, " fine"], threshold: float) -> Int[np.ndarray, "N 2"]:
-    found = runs(curve >= threshold)
-    return found[found[:, 1] - found[:, 0] >= 2]
-
-
-def asmloc_proposals(
+def _proposals(
     analysis: Analysis, chosen: Sequence[int], novelty: float, thresholds: Thresholds
 ) -> Detections:
-    """Runs in curves upsampled twentyfold, then hard NMS; in the video's own rows.
-
-    The unknown label is scored on the attention.
-    """
-    warp = warping.Warp.of(analysis.rows, analysis.proposals)
-    gated = analysis.attention[:, None].astype(np.float64) * analysis.activations
-    weights = np.exp(gated - gated.max(axis=1, keepdims=True))
-    posteriors = weights / weights.sum(axis=1, keepdims=True)
-    attention = _upsample(analysis.attention)
-    shared = np.concatenate(
-        [_runs_from(attention, threshold) for threshold in thresholds.attention]
+    to_video = warping.Warp.of(analysis.rows, analysis.proposals).to_video
+    return asmloc_proposals(
+        analysis.attention, analysis.activations, chosen, novelty, thresholds, to_video
     )
-    parts = []
-    for label in chosen:
-        if label == len(analysis.class_scores):
-            spans, scores = shared, contrast(attention, shared, 5) + 0.2 * novelty
-        else:
-            curve = _upsample(posteriors[:, label])
-            sources = [
-                (np.where(curve >= t, curve, 0), _runs_from(curve, t)) for t in thresholds.classes
-            ]
-            sources.append((curve, shared))
-            spans = np.concatenate([found for _, found in sources])
-            scores = np.concatenate([contrast(values, found, 5) for values, found in sources])
-        bounds = warp.to_video(spans / len(attention))
-        kept = hard_nms(bounds, scores, 0.45, _NMS_PAD_ROWS)
-        parts.append(Detections(np.full(len(kept), label), bounds[kept], scores[kept]))
-    return Detections.join(parts)
 
 
 class _OnBatches(ASMLoc):
@@ -154,7 +110,7 @@ class ASMLocBackbone(base.Backbone):
             refines=stage > 0,
         )
 
-    def optimizer(self) -> optax.GradientTransformation:
+    def optimizer(self, stage: int) -> optax.GradientTransformation:
         return base.coupled_adam(self.options.learning_rate, self.options.weight_decay)
 
     def sampler(
@@ -200,13 +156,13 @@ class ASMLocBackbone(base.Backbone):
         return batch.mean_terms(terms)
 
     def propose(self, analysis: Analysis, chosen: Sequence[int], novelty: float) -> Detections:
-        return asmloc_proposals(analysis, chosen, novelty, FINAL_THRESHOLDS)
+        return _proposals(analysis, chosen, novelty, ASMLOC_FINAL)
 
     def next_proposals(
         self, analysis: Analysis, labels: Float[np.ndarray, " C"] | None
     ) -> warping.Proposals:
         chosen = [c for c in self.closed_set(analysis) if labels is None or labels[c]]
-        found = asmloc_proposals(analysis, chosen, 0.0, REFINING_THRESHOLDS)
+        found = _proposals(analysis, chosen, 0.0, ASMLOC_REFINING)
         return np.column_stack([found.label, found.bounds, found.score])
 
     def _segments(

@@ -10,20 +10,12 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from owtal_jax.core.intervals import runs
+from owtal_jax.localization.signals import Taps, interpolation
 
 Proposals = Float[np.ndarray, "P 4"]
-Taps = tuple[Int[np.ndarray, "T taps"], Float[np.ndarray, "T taps"]]
 
 _STRETCHED_ROWS = 12
 _SCORE_SHARE = 0.7
-
-
-def interpolation(positions: Float[np.ndarray, " T"], rows: int) -> Taps:
-    """The two rows and weights that give each position, extrapolating beyond the ends."""
-    lower = np.clip(np.floor(positions), 0, max(rows - 2, 0)).astype(int)
-    share = positions - lower
-    upper = np.minimum(lower + 1, rows - 1)
-    return np.column_stack([lower, upper]), np.column_stack([1 - share, share])
 
 
 def widen(bounds: Float[np.ndarray, "P 2"]) -> Float[np.ndarray, "P 2"]:

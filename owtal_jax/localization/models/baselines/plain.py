@@ -3,13 +3,19 @@
 from collections.abc import Sequence
 
 import flax.linen as nn
-import numpy as np
 from jaxtyping import Array, Float
 
 from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.layers.noise import Noise
-from owtal_jax.localization.models.base import Analysis, Arrays, Classifier, Method, Snippets
-from owtal_jax.localization.models.cell.mep import top_snippets
+from owtal_jax.localization.models.base import (
+    Analysed,
+    Analysis,
+    Arrays,
+    Classifier,
+    Method,
+    Snippets,
+)
+from owtal_jax.localization.models.pooling import top_snippets
 from owtal_jax.localization.types import VideoPrediction
 
 
@@ -38,13 +44,7 @@ class Untrained(Method):
 class Trivial(Untrained):
     """Never decides: every video gets its likely classes and unknown too."""
 
-    def calibrate(
-        self,
-        trained: Sequence[Analysis],
-        labels: Float[np.ndarray, "N C"],
-        held_out: Sequence[Analysis],
-        held_out_labels: Float[np.ndarray, "M C"],
-    ) -> Arrays:
+    def calibrate(self, trained: Analysed, held_out: Analysed) -> Arrays:
         return {}
 
     def decode(self, analysis: Analysis, calibration: Arrays) -> VideoPrediction:

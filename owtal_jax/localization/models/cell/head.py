@@ -13,6 +13,7 @@ from owtal_jax.core.layers.masked import Dense, with_mask
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.cell import cee, kbpl, mep
 from owtal_jax.localization.models.cell.graph import ClassGraph
+from owtal_jax.localization.models.pooling import top_snippets
 
 
 class CELLOutput(NamedTuple):
@@ -84,7 +85,7 @@ class CELLHead(nn.Module):
             perceive = mep.MEP(self.radii, self.temperature, self.top_divisor, name="mep")
             video = perceive(features, attention, valid, noise=noise)
         else:
-            top = mep.top_snippets(attention, valid, noise, self.top_divisor)
+            top = top_snippets(attention, valid, noise, self.top_divisor)
             video = top.mean(top.take(features))
         initial = cee.to_evidence((classifier or Dense(self.num_classes, name="classifier"))(video))
         uncertainty = cee.uncertainty(initial)

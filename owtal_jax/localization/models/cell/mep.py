@@ -1,15 +1,15 @@
 """Multi-scale extended-range perception: from snippets to one feature for the video (Eq. 1-4)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from owtal_jax.core.layers.masked import Dense, cosine, masked_mean, top_share, with_mask
+from owtal_jax.core.layers.masked import Dense, cosine, with_mask
 from owtal_jax.core.layers.noise import Noise
+from owtal_jax.localization.models.pooling import top_snippets
 
 
 def window_means(
@@ -34,37 +34,6 @@ def context_weights(
     """Eq. 3: ω, each window's similarity to its snippet, and α, the share given to context."""
     similarity = cosine(snippets[:, :, None], means)
     return similarity, (similarity.mean(axis=-1, keepdims=True) + 1) / 2
-
-
-class TopSnippets(NamedTuple):
-    """Θ: the K most attended rows of each video, and a mask of the video's own k among them."""
-
-    rows: Int[Array, "B K"]
-    mask: Bool[Array, "B K"]
-
-    def take(self, features: Float[Array, "B T D"]) -> Float[Array, "B K D"]:
-        return jnp.take_along_axis(features, self.rows[..., None], axis=1, mode="clip")
-
-    def mean(self, values: Float[Array, "B K D"]) -> Float[Array, "B D"]:
-        return masked_mean(values, self.mask)
-
-
-def top_snippets(
-    attention: Float[Array, "B T"],
-    valid: Bool[Array, "B T"],
-    noise: Noise,
-    divisor: int = 7,
-    round_up: bool = True,
-) -> TopSnippets:
-    """Eq. 4: the k = ⌈T / r⌉ snippets of highest attention."""
-    attention = jax.lax.stop_gradient(attention)
-    if not noise.training:
-        return TopSnippets(*top_share(attention, valid, divisor, round_up)[1:])
-    # Dropout makes many values exactly 0.5. Shuffled, those ties do not favour the video's start.
-    order = jnp.argsort(noise.fork("ties").uniform(attention.shape[1]))
-    attention, valid = (jnp.take_along_axis(x, order, axis=1) for x in (attention, valid))
-    _, ranks, mask = top_share(attention, valid, divisor, round_up)
-    return TopSnippets(jnp.take_along_axis(order, ranks, axis=1), mask)
 
 
 class MEP(nn.Module):

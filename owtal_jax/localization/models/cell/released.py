@@ -11,8 +11,9 @@ from owtal_jax.core.layers.batch import Batch, Term, Terms
 from owtal_jax.core.layers.masked import he_uniform, masked_softmax
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.base import Analysis, Arrays, Classifier, Method, Snippets
-from owtal_jax.localization.models.cell import cee, kbpl, mep
+from owtal_jax.localization.models.cell import cee, kbpl
 from owtal_jax.localization.models.cell.method import video_classifier
+from owtal_jax.localization.models.pooling import TopSnippets, top_snippets
 
 
 class ReleasedHead(nn.Module):
@@ -20,7 +21,7 @@ class ReleasedHead(nn.Module):
     def __call__(
         self, snippets: Snippets, batch: Batch, classify: Classifier, noise: Noise
     ) -> dict[str, Array]:
-        top = mep.top_snippets(snippets.attention, batch.valid, noise, round_up=False)
+        top = top_snippets(snippets.attention, batch.valid, noise, round_up=False)
         video = self._pool(top.take(snippets.features), top)
         initial = cee.to_evidence(video_classifier(classify, noise)(video))
         shape = (initial.shape[-1], 2, video.shape[-1])
@@ -39,7 +40,7 @@ class ReleasedHead(nn.Module):
             "novelty": cee.uncertainty(cascade),
         }
 
-    def _pool(self, rows: Float[Array, "B K D"], top: mep.TopSnippets) -> Float[Array, "B D"]:
+    def _pool(self, rows: Float[Array, "B K D"], top: TopSnippets) -> Float[Array, "B D"]:
         """The mean of the rows and of their self-attention, whose values need projecting once."""
         width = rows.shape[-1]
         query, key, value = (

@@ -1,4 +1,4 @@
-"""Two stages: the first guesses the times that were not marked, and the second learns them all."""
+"""Self-training in two stages: a teacher pseudo-labels the unmarked times for a student."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -13,11 +13,11 @@ from owtal_jax.core.errors import some
 from owtal_jax.core.layers.batch import Batch, Term, Terms
 from owtal_jax.core.runtime.plan import Example, generator
 from owtal_jax.localization.models.base import Analysis, Snippets, TrainingSet
-from owtal_jax.localization.models.exemplar import folds, losses, targets
-from owtal_jax.localization.models.exemplar.network import MEMBERS, Committee, ContextCommittee
-from owtal_jax.localization.models.segment.backbone import (
+from owtal_jax.localization.models.exemplar import folds, losses, pseudo_labels
+from owtal_jax.localization.models.exemplar.network import MEMBERS, Student, Teacher
+from owtal_jax.localization.models.multiple_instance import (
     CHUNK_ROWS,
-    SnippetBackbone,
+    MultipleInstanceBackbone,
     chunks,
     video_shares,
 )
@@ -25,30 +25,28 @@ from owtal_jax.localization.types import Times
 
 logger = logging.getLogger(__name__)
 
-_GUESSING_RATE = 4
-_MOST_GUESSING_STEPS = 750
+_TEACHER_RATE = 4
+_MOST_TEACHER_STEPS = 750
 _AIMED_SHARE = 0.5
 _LEAST_CHECKED_SHARE = 0.5
 
 
-class ContextBackbone(SnippetBackbone):
-    """It shares the `snippet` backbone's settings and optimiser."""
-
+class ContextBackbone(MultipleInstanceBackbone):
     training_only_stages = 1
 
     def stages(self, steps: int) -> list[range]:
-        first = min(max(steps // 2, 1), _MOST_GUESSING_STEPS)
+        first = min(max(steps // 2, 1), _MOST_TEACHER_STEPS)
         return [range(first), range(first, max(steps, first + 1))]
 
-    def network(self, stage: int) -> Committee:  # type: ignore[override]
-        options, kind = self.options, ContextCommittee if stage else Committee
+    def network(self, stage: int) -> Teacher:
+        options, kind = self.options, Student if stage else Teacher
         width = max(options.width * (3 if stage else 4) // 8, 1)
         sizes = len(self.shape.classes), self.shape.stream_widths, width
         return kind(*sizes, options.input_dropout, options.dropout)
 
-    def optimizer_of(self, stage: int) -> optax.GradientTransformation:
-        """Tags tell little at each step, so the first stage takes longer ones."""
-        return optax.chain(self.optimizer(), optax.scale(1 if stage else _GUESSING_RATE))
+    def optimizer(self, stage: int) -> optax.GradientTransformation:
+        """Tags tell little at each step, so the teacher takes longer ones."""
+        return optax.chain(super().optimizer(stage), optax.scale(1 if stage else _TEACHER_RATE))
 
     def sampler(
         self, training: TrainingSet, batch_size: int, seed: int, stage: int
@@ -58,10 +56,12 @@ class ContextBackbone(SnippetBackbone):
         is_partial, shares = training.is_partial, _shares(training)
         ratios = _ratios(labels, shares, is_partial)
         if stage:
-            marks = targets.of_all(training)
+            marks = pseudo_labels.of_all(training)
         else:
             _warn_of_gaps(training, self.shape.classes)
-            marks = list(map(targets.given, labels, training.times, training.lengths, is_partial))
+            marks = list(
+                map(pseudo_labels.given, labels, training.times, training.lengths, is_partial)
+            )
 
         def example(video: int, rng: np.random.Generator) -> Example:
             own, times = marks[video], training.times[video]
@@ -91,8 +91,8 @@ class ContextBackbone(SnippetBackbone):
         return examples
 
     def loss(self, snippets: Snippets, batch: Batch) -> Terms:
-        """Each member learns from its own videos. Its loss on the others is only logged."""
-        loss = losses.guessing_loss if "points" in batch.targets else losses.copying_loss
+        """Each member learns from its own folds. Its out-of-fold loss is only logged."""
+        loss = losses.teacher_loss if "points" in batch.targets else losses.student_loss
         by_member = jax.vmap(loss, (0, None, None))(snippets.auxiliary, batch.targets, batch.valid)
         trains, terms, total = batch.targets["trains"], {}, jnp.zeros(())
         for name, values in by_member.items():
@@ -128,11 +128,11 @@ def _ratios(
     shares: Float[np.ndarray, " N"],
     is_partial: Bool[np.ndarray, " N"],
 ) -> Float[np.ndarray, "N C"]:
-    """Each tag over its chance. A partly checked video does not show how rare a tag is."""
+    """Each tag over its prior. A partly checked video does not show how rare a tag is."""
     if is_partial.any():
         shares = np.where(is_partial, 0, shares) / shares[~is_partial].sum()
-    chances = shares @ labels
-    return (labels / np.where(chances > 0, chances, 1)).astype(np.float32)
+    priors = shares @ labels
+    return (labels / np.where(priors > 0, priors, 1)).astype(np.float32)
 
 
 def _warn_of_gaps(training: TrainingSet, classes: Sequence[str]) -> None:
@@ -153,7 +153,9 @@ def _warn_of_gaps(training: TrainingSet, classes: Sequence[str]) -> None:
         )
 
 
-def _window(marks: targets.Marks, length: int, rng: np.random.Generator) -> Int[np.ndarray, " T"]:
+def _window(
+    marks: pseudo_labels.Targets, length: int, rng: np.random.Generator
+) -> Int[np.ndarray, " T"]:
     """Consecutive rows. In a long video they often surround an action, however rare."""
     rows = len(marks.weights)
     if rows <= length:

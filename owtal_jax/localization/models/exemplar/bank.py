@@ -1,11 +1,10 @@
-"""Training rows with their labels, and how far other rows lie from them."""
+"""The memory bank: labelled training snippets, and k-nearest-neighbour distances to them."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy import ndimage
 
 NOTHING = -1  # As a group or a label, it matches no row of a bank.
 NEIGHBOURS = 10
@@ -30,11 +29,6 @@ class Bank(NamedTuple):
     label: Int[np.ndarray, " N"]
     group: Int[np.ndarray, " N"]
     radius: Float[np.ndarray, "N V"]
-
-
-def steadied(rows: Rows) -> Rows:
-    """Rows as they are kept and compared. A single one is too noisy."""
-    return ndimage.gaussian_filter1d(rows.astype(np.float32), 1.0, axis=0, mode="nearest")
 
 
 def sample(label: Int[np.ndarray, " T"], classes: int) -> Bool[np.ndarray, " T"]:

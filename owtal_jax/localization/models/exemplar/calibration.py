@@ -1,4 +1,4 @@
-"""Every setting of the decoder, chosen on videos that the model meets as new ones."""
+"""The blend weight and every setting of the decoder, chosen on out-of-fold predictions."""
 
 import logging
 from collections.abc import Sequence
@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from owtal_jax.localization.decoding.suppression import apart
+from owtal_jax.localization import signals
+from owtal_jax.localization.decoding import curves, listing, open_set
 from owtal_jax.localization.metrics import precision
 from owtal_jax.localization.models.base import Arrays
-from owtal_jax.localization.models.exemplar import curves, decoding, novelty
-from owtal_jax.localization.models.exemplar.bank import NOTHING, Index, steadied
-from owtal_jax.localization.models.exemplar.rehearsal import Video
+from owtal_jax.localization.models.exemplar import novelty
+from owtal_jax.localization.models.exemplar.bank import NOTHING, Index
+from owtal_jax.localization.models.exemplar.out_of_fold import Video
 from owtal_jax.localization.types import Detections
 
 logger = logging.getLogger(__name__)
@@ -20,30 +21,37 @@ AUTO_SHARE = 0.05
 SMOOTHINGS = (0.0, 0.7, 1.2, 2.0, 3.5)
 
 _USUAL_SMOOTHING = 1.2
-_SAYS, _SLIGHT_AP = (0.0, 0.2, 0.4), 0.005
+_BLEND_WEIGHTS, _SLIGHT_AP = (0.0, 0.2, 0.4), 0.005
 _TIOUS = (0.3, 0.5, 0.7)
 _LEAST_SCORES = np.linspace(0.05, 0.5, 19)
 _FEW_SEGMENTS = 19  # With fewer, a new one is the most novel more often than AUTO_SHARE.
 _SCENE_MARGIN = 0.1  # Of a log distance.
-_LEAST_CHANCE = 0.1  # Fainter curves decide nothing here, and take long.
+_MIN_PEAK = 0.1  # Fainter curves decide nothing here, and take long.
 
 
-def for_say(videos: Sequence[Video]) -> float:
-    """The bank's part in a chance: the least with which the AP is near its best."""
+def blend_weight(videos: Sequence[Video]) -> float:
+    """The ridge classifier's weight: the least with which the AP is near its best."""
     videos = _checked(videos)
-    aps = [_tried([video.with_say(say) for video in videos], _USUAL_SMOOTHING)[0] for say in _SAYS]
-    return next(say for say, ap in zip(_SAYS, aps, strict=True) if ap >= max(aps) - _SLIGHT_AP)
+    aps = [
+        _tried([video.blended(weight) for video in videos], _USUAL_SMOOTHING)[0]
+        for weight in _BLEND_WEIGHTS
+    ]
+    return next(
+        weight
+        for weight, ap in zip(_BLEND_WEIGHTS, aps, strict=True)
+        if ap >= max(aps) - _SLIGHT_AP
+    )
 
 
 def for_bounds(videos: Sequence[Video], has_segments: bool) -> Arrays:
     """The smoothing with the best AP, and then the least score with the best F1."""
     videos = _checked(videos)
     instances = sum(len(video.marked) for video in videos)
-    # Guessed bounds share the model's own jitter, and so cannot show that it needs smoothing.
+    # Pseudo-labels share the model's own jitter, and so cannot show that it needs smoothing.
     allowed = [one for one in SMOOTHINGS if has_segments or one >= _USUAL_SMOOTHING]
     tried = ((*_tried(videos, smoothing), smoothing) for smoothing in allowed)
     _, found, smoothing = max(tried, key=lambda trial: trial[0])
-    hit, score = _hits([own[apart(own)] for own in found], videos)
+    hit, score = _hits([own[listing.nms(own)] for own in found], videos)
     is_listed = score >= _LEAST_SCORES[:, None]
     f1 = (
         2
@@ -56,8 +64,8 @@ def for_bounds(videos: Sequence[Video], has_segments: bool) -> Arrays:
 
 
 def for_novelty(videos: Sequence[Video], index: Index) -> Arrays:
-    """The odds of an unknown action, their threshold, and how far a known scene can lie."""
-    inputs = np.concatenate([steadied(video.inputs) for video in videos])
+    """The novelty score, its threshold, and how far from the bank a known scene can lie."""
+    inputs = np.concatenate([signals.smoothed_features(video.inputs) for video in videos])
     label = np.concatenate([video.label for video in videos])
     lengths = [len(video.label) for video in videos]
     group, ends = np.repeat([video.group for video in videos], lengths), np.cumsum(lengths)[:-1]
@@ -65,11 +73,11 @@ def for_novelty(videos: Sequence[Video], index: Index) -> Arrays:
     known = index.distances(inputs, group)
     unknown = known.copy()
     unknown[is_action] = index.distances(inputs[is_action], group[is_action], label[is_action])
-    odds = novelty.fit_odds(known, unknown, label, index.background)
-    by_video = zip(np.split(novelty.log_odds(known, odds), ends), videos, strict=True)
+    regression = novelty.fit(known, unknown, label, index.background)
+    by_video = zip(np.split(novelty.logits(known, regression), ends), videos, strict=True)
     novelties = np.concatenate(
         [
-            curves.means(decoding.row_novelty(rows, video.chances), video.marked.bounds)
+            curves.means(open_set.novelty(rows, video.probabilities), video.marked.bounds)
             for rows, video in by_video
         ]
     )
@@ -87,7 +95,7 @@ def for_novelty(videos: Sequence[Video], index: Index) -> Arrays:
         for distances in (known, unknown)
     )
     return {
-        "odds": odds,
+        "odds": regression,
         "known_novelties": novelties,
         "threshold": np.float64(novelty.threshold(novelties, AUTO_SHARE)),
         "usual_remoteness": np.median(usual, axis=0),
@@ -102,7 +110,7 @@ def _checked(videos: Sequence[Video]) -> list[Video]:
 
 def _tried(videos: Sequence[Video], smoothing: float) -> tuple[float, list[Detections]]:
     """The AP of the videos' detections, and those."""
-    found = [curves.of_classes(video.chances, smoothing, _LEAST_CHANCE) for video in videos]
+    found = [curves.of_classes(video.probabilities, smoothing, _MIN_PEAK) for video in videos]
     instances = max(sum(len(video.marked) for video in videos), 1)
     return precision.average_precision(_hits(found, videos)[0], instances).mean(), found
 
@@ -111,7 +119,7 @@ def _hits(
     found: Sequence[Detections], videos: Sequence[Video]
 ) -> tuple[np.ndarray, Float[np.ndarray, " N"]]:
     """For all detections by falling score: whether each is right at each tIoU, and its score."""
-    classes = videos[0].chances.shape[1]
+    classes = videos[0].probabilities.shape[1]
 
     def pooled(parts: Sequence[Detections]) -> Detections:
         joined = Detections.join(parts)

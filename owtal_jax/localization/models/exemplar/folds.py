@@ -1,4 +1,4 @@
-"""Which member of a committee never trains on a video, and so meets it as a new one."""
+"""Stratified, grouped cross-validation: which member of the ensemble leaves out each video."""
 
 import numpy as np
 from jaxtyping import Int

@@ -1,4 +1,4 @@
-"""Both stages' losses, for each of B videos and one member."""
+"""The teacher's and the student's losses, for each of B videos and one member."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ import optax
 from jaxtyping import Array, Bool, Float
 
 from owtal_jax.localization.models.exemplar.network import with_background
-from owtal_jax.localization.models.segment.backbone import row_loss, smooth, tag_loss
+from owtal_jax.localization.models.multiple_instance import likelihood_ratio_loss, smooth, tag_loss
 
 Logits = Float[Array, "B T C"]
 Targets = Mapping[str, Array]
@@ -18,10 +18,10 @@ WEIGHTS = {"rows": 1.0, "tags": 0.35, "points": 0.1, "places": 0.3, "segments": 
 WEIGHTS |= {"context": 1.0, "alone": 0.5}
 
 
-def guessing_loss(
+def teacher_loss(
     outputs: Mapping[str, Logits], targets: Targets, valid: Bool[Array, "B T"]
 ) -> Losses:
-    """Every video has tags. Its points and segments add to what they say."""
+    """Multiple-instance losses on the tags. Points and segments add supervised terms."""
     logs = jax.nn.log_softmax(smooth(with_background(outputs["members"]), valid))
     beliefs, counted = jnp.exp(logs), valid & (targets["weights"] > 0.5)
     logs, points = logs[..., :-1], targets["points"]
@@ -31,7 +31,7 @@ def guessing_loss(
     outside = jnp.log(1 + 1e-6 - beliefs[..., :-1])
     marked = -(targets["shares"] * logs + (1 - targets["shares"]) * outside)
     losses = {
-        "rows": row_loss(beliefs, targets["ratios"], counted),
+        "rows": likelihood_ratio_loss(beliefs, targets["ratios"], counted),
         "tags": tag_loss(beliefs[..., :-1], targets["labels"], counted),
         "points": -(points * logs).sum(axis=(1, 2)) / clicks,
         "places": -(points * (logs - total)).sum(axis=(1, 2)) / clicks,
@@ -48,14 +48,14 @@ def guessing_loss(
     }
 
 
-def copying_loss(
+def student_loss(
     outputs: Mapping[str, Logits], targets: Targets, valid: Bool[Array, "B T"]
 ) -> Losses:
-    """A row must also be told without its context, which is easier to memorise."""
+    """Binary cross-entropy on the pseudo-labels, also without the easily memorised context."""
 
     def loss(name: str) -> Float[Array, " B"]:
         losses = optax.sigmoid_binary_cross_entropy(outputs[name], targets["shares"])
-        if "unmarked" in targets:  # A guess says what is there, and not what is absent.
+        if "unmarked" in targets:  # A pseudo-label says what is there, not what is absent.
             losses *= jnp.where(targets["unmarked"][..., None] > 0, targets["shares"], 1)
         return _row_mean(losses, targets)
 

@@ -11,18 +11,21 @@ from scipy import special
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.layers.noise import Noise
+from owtal_jax.localization import signals
+from owtal_jax.localization.decoding import open_set
+from owtal_jax.localization.decoding.curves import Curve, Probabilities
+from owtal_jax.localization.decoding.decoder import Decoder
 from owtal_jax.localization.models import base
-from owtal_jax.localization.models.base import Analysis, Arrays, Method, Snippets, TrainingSet
+from owtal_jax.localization.models.base import Analysed, Analysis, Arrays, Method, Snippets
 from owtal_jax.localization.models.exemplar import calibration as calibrating
-from owtal_jax.localization.models.exemplar import decoding, novelty, rehearsal
+from owtal_jax.localization.models.exemplar import novelty, out_of_fold
 from owtal_jax.localization.models.exemplar.backbone import ContextBackbone
-from owtal_jax.localization.models.exemplar.bank import Bank, Index, steadied
-from owtal_jax.localization.models.exemplar.curves import Curve
-from owtal_jax.localization.models.exemplar.readout import Readout, mixed
-from owtal_jax.localization.types import Detections, VideoPrediction
+from owtal_jax.localization.models.exemplar.bank import Bank, Index
+from owtal_jax.localization.models.exemplar.ridge import RidgeClassifier, blend
+from owtal_jax.localization.types import VideoPrediction
 
 
-class _Rows(nn.Module):
+class _MembersAndInput(nn.Module):
     def __call__(
         self, snippets: Snippets, batch: Batch, classify: base.Classifier, noise: Noise
     ) -> dict[str, Array]:
@@ -41,52 +44,29 @@ class Exemplar(Method):
                 "choose a paper's method too, as with --config.method=cell."
             )
         super().__init__(options, backbone)
-        self._opened: tuple[Index, Readout | None] | None = None
+        self._opened: tuple[Index, RidgeClassifier | None] | None = None
 
     def head(self) -> nn.Module:
-        return _Rows()
+        return _MembersAndInput()
 
-    def calibrate_on(
-        self,
-        training: TrainingSet,
-        trained: Sequence[Analysis],
-        holding: TrainingSet,
-        held_out: Sequence[Analysis],
-    ) -> Arrays:
-        videos, index, readout = rehearsal.rehearse(training, trained, self.backbone.shape)
-        videos += [one.read_out(readout) for one in rehearsal.held_out_videos(holding, held_out)]
-        say = calibrating.for_say(videos)
-        videos = [video.with_say(say) for video in videos]
-        has_segments = any(len(times.segments) for times in training.times)
+    def calibrate(self, trained: Analysed, held_out: Analysed) -> Arrays:
+        videos, index, ridge = out_of_fold.predict(trained, self.backbone.shape)
+        videos += [video.with_ridge(ridge) for video in out_of_fold.held_out_videos(held_out)]
+        weight = calibrating.blend_weight(videos)
+        videos = [video.blended(weight) for video in videos]
+        has_segments = any(len(times.segments) for times in trained.videos.times)
         fitted = calibrating.for_bounds(videos, has_segments) | {"bank": index.bank._asdict()}
-        if say:
-            fitted |= {"readout": readout.arrays, "say": np.float64(say)}
+        if weight:
+            fitted |= {"readout": ridge.arrays, "say": np.float64(weight)}
         return fitted | calibrating.for_novelty(videos, index)
 
     def decode(self, analysis: Analysis, calibration: Arrays) -> VideoPrediction:
-        chances = self._chances(analysis, calibration)
-        odds, is_new_scene = self._odds(analysis, calibration)
-        rows = decoding.row_novelty(odds, chances)
-        known = decoding.known_segments(chances, rows, calibration["smoothing"])
-        unknown = decoding.unknown_segments(chances, odds, known)
-        limits = calibration["least_score"], calibration["threshold"]
-        return _prediction(analysis, decoding.decide(known, unknown, odds, *limits), is_new_scene)
+        return self._decode(analysis, calibration, None, calibration["threshold"])
 
     def decode_known(
         self, analysis: Analysis, calibration: Arrays, chosen: Sequence[int] | None = None
     ) -> VideoPrediction:
-        chances = self._chances(analysis, calibration)
-        odds, is_new_scene = self._odds(analysis, calibration)
-        rows, least = decoding.row_novelty(odds, chances), calibration["least_score"]
-        if chosen is not None:  # Each tag is known to be there.
-            is_chosen = np.isin(range(chances.shape[1]), chosen)
-            chances = is_chosen * chances / chances.max(axis=0)
-        known = decoding.known_segments(chances, rows, calibration["smoothing"])
-        if chosen is not None:
-            best = np.zeros(chances.shape[1])
-            np.maximum.at(best, known.label, known.score)
-            least = np.minimum(least, best[known.label])
-        return _prediction(analysis, decoding.listed(known, known.score >= least), is_new_scene)
+        return self._decode(analysis, calibration, chosen, None)
 
     def with_share(self, calibration: Arrays, share: float) -> Arrays:
         return calibration | {"threshold": novelty.threshold(calibration["known_novelties"], share)}
@@ -94,41 +74,49 @@ class Exemplar(Method):
     def describe(
         self, analysis: Analysis, bounds: Float[np.ndarray, "N 2"], calibration: Arrays
     ) -> Float[np.ndarray, "N D"]:
-        rows = rehearsal.inputs_of(analysis)
+        rows = out_of_fold.inputs_of(analysis)
         means = [rows[int(start) : int(end) + 1].mean(axis=0, dtype="f4") for start, end in bounds]
         return np.reshape(means, (len(bounds), rows.shape[1]))
 
-    def _open(self, calibration: Arrays) -> tuple[Index, Readout | None]:
+    def _decode(
+        self,
+        analysis: Analysis,
+        calibration: Arrays,
+        tags: Sequence[int] | None,
+        threshold: float | None,
+    ) -> VideoPrediction:
+        probabilities = self._probabilities(analysis, calibration)
+        logits, is_new_scene = self._novelty_logits(analysis, calibration)
+        decoder = Decoder(calibration["least_score"], calibration["smoothing"])
+        found = open_set.with_novelty(decoder(probabilities, tags), probabilities, logits)
+        if threshold is not None:
+            found = open_set.decide(found, probabilities, logits, threshold)
+        return VideoPrediction.of_listed(found, analysis.pooled_probabilities, is_new_scene)
+
+    def _open(self, calibration: Arrays) -> tuple[Index, RidgeClassifier | None]:
         """The bank, made ready once, which takes longer than a short video does."""
         bank, shape = Bank(**calibration["bank"]), self.backbone.shape
         if self._opened is None or self._opened[0].bank.rows is not bank.rows:
-            readout = Readout(bank, **calibration["readout"]) if "say" in calibration else None
-            self._opened = Index(bank, shape.stream_widths, len(shape.classes)), readout
+            ridge = (
+                RidgeClassifier(bank, **calibration["readout"]) if "say" in calibration else None
+            )
+            self._opened = Index(bank, shape.stream_widths, len(shape.classes)), ridge
         return self._opened
 
-    def _chances(self, analysis: Analysis, calibration: Arrays) -> decoding.Chances:
+    def _probabilities(self, analysis: Analysis, calibration: Arrays) -> Probabilities:
         network = special.expit(analysis.activations[:, :-1].astype(np.float64))
-        if (readout := self._open(calibration)[1]) is None:
+        if (ridge := self._open(calibration)[1]) is None:
             return network
-        return mixed(network, readout.chances(rehearsal.inputs_of(analysis)), calibration["say"])
+        return blend(
+            network, ridge.probabilities(out_of_fold.inputs_of(analysis)), calibration["say"]
+        )
 
-    def _odds(self, analysis: Analysis, calibration: Arrays) -> tuple[Curve, bool]:
-        """Each row's log-odds of being unknown, and whether the whole scene is a new one."""
+    def _novelty_logits(self, analysis: Analysis, calibration: Arrays) -> tuple[Curve, bool]:
+        """Each snippet's logit of being unknown, and whether the whole scene is a new one."""
         index, _ = self._open(calibration)
-        distances = index.distances(steadied(rehearsal.inputs_of(analysis)))
+        distances = index.distances(signals.smoothed_features(out_of_fold.inputs_of(analysis)))
         remoteness = novelty.remoteness(distances)
         if is_new_scene := bool((remoteness > calibration["most_remoteness"]).any()):
-            # There, a row is judged against the video's other rows.
+            # There, a snippet is judged against the video's others.
             distances -= np.maximum(remoteness - calibration["usual_remoteness"], 0)
-        return novelty.log_odds(distances, calibration["odds"]), is_new_scene
-
-
-def _prediction(analysis: Analysis, found: Detections, is_new_scene: bool) -> VideoPrediction:
-    assert found.listed is not None and found.novelty is not None
-    return VideoPrediction(
-        found,
-        chosen=tuple(np.unique(found.label[found.listed]).tolist()),
-        class_scores=np.exp(analysis.video_logits[:-1].astype(np.float64)),
-        novelty=max(found.novelty[found.listed].tolist(), default=None),
-        is_new_scene=is_new_scene,
-    )
+        return novelty.logits(distances, calibration["odds"]), is_new_scene

@@ -1,4 +1,4 @@
-"""Two small networks, each a committee whose K members train side by side on different videos."""
+"""The teacher and the student: ensembles whose K members train side by side on other folds."""
 
 import flax.linen as nn
 import jax
@@ -10,7 +10,7 @@ from owtal_jax.core.layers.averaged import Averaged, Layout
 from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.localization.models.base import Snippets
-from owtal_jax.localization.models.segment.backbone import first_gain, pool
+from owtal_jax.localization.models.multiple_instance import first_gain, pool
 
 MEMBERS = 4
 DILATIONS = (1, 2, 4, 8)
@@ -24,8 +24,8 @@ CONTEXT_DROPOUT = 0.15
 LEAST_STREAM_WEIGHT = 0.3
 
 
-class Committee(Averaged):
-    """Scores each row alone, so that a tag cannot leak into the rows around its action."""
+class Teacher(Averaged):
+    """An MLP on each snippet alone, so that a tag cannot leak into those around its action."""
 
     num_classes: int
     stream_widths: tuple[int, ...]
@@ -48,14 +48,14 @@ class Committee(Averaged):
     def __call__(self, batch: Batch, noise: Noise) -> Snippets:
         hidden = self._hidden(self._weighted(batch.features), noise)
         logits = self._apply("row", _dropout(hidden, self.dropout, noise, "hidden"), noise)
-        chances = jax.nn.softmax(with_background(logits))[..., :-1]
-        return _snippets(hidden, chances, batch.valid, {"members": logits})
+        probabilities = jax.nn.softmax(with_background(logits))[..., :-1]
+        return _snippets(hidden, probabilities, batch.valid, {"members": logits})
 
     def classify(self, features: Float[Array, "B T D"], noise: Noise) -> Float[Array, "B T C+1"]:
         return with_background(self._apply("row", _by_member(features), noise).mean(axis=0))
 
     def _weighted(self, features: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
-        """A wider stream is the easier one to memorise, so it starts with less say."""
+        """A wider stream is the easier one to memorise, so it starts with less weight."""
         widths = np.array(self.stream_widths)
         weights = np.maximum((widths.min() / widths) ** 2, LEAST_STREAM_WEIGHT)
         return features * jnp.asarray(weights.repeat(widths), features.dtype)
@@ -81,8 +81,11 @@ class Committee(Averaged):
         return outputs.reshape(*x.shape[:-1], -1)
 
 
-class ContextCommittee(Committee):
-    """Sees 15 rows to each side. Every class has its own sigmoid, so none weakens another."""
+class Student(Teacher):
+    """A dilated temporal convolutional network, which sees 15 snippets to each side.
+
+    Every class has its own sigmoid, so none weakens another.
+    """
 
     def layout(self) -> Layout:
         layout = super().layout() | self._dense("context", self.width, self.num_classes, bias=-3)
@@ -92,7 +95,7 @@ class ContextCommittee(Committee):
 
     def __call__(self, batch: Batch, noise: Noise) -> Snippets:
         features = self._weighted(batch.features)
-        if noise.training:  # A new scene or person shifts all of a video's rows alike.
+        if noise.training:  # A new scene or person shifts all of a video's features alike.
             shift = SCENE_NOISE * noise.fork("scene").normal(1, self.input_width)
             features += shift.astype(features.dtype)
         x = hidden = self._hidden(features, noise)
@@ -110,7 +113,7 @@ def with_background(logits: Float[Array, "... C"]) -> Float[Array, "... C+1"]:
 
 
 def _taps(x: Hidden, valid: Bool[Array, "B T"], dilation: int) -> Float[Array, "K B T 3*W"]:
-    """Each row between its two neighbours at this distance, which are 0 beyond the video."""
+    """Each snippet between its two neighbours at this distance, which are 0 beyond the video."""
     x = jnp.where(valid[..., None], x, 0)
     padded = jnp.pad(x, ((0, 0), (0, 0), (dilation, dilation), (0, 0)))
     before, after = padded[:, :, : -2 * dilation], padded[:, :, 2 * dilation :]
@@ -127,10 +130,10 @@ def _dropout(x: Hidden, rate: float, noise: Noise, name: str) -> Hidden:
 
 
 def _snippets(
-    hidden: Hidden, chances: Logits, valid: Bool[Array, "B T"], outputs: dict[str, Logits]
+    hidden: Hidden, probabilities: Logits, valid: Bool[Array, "B T"], outputs: dict[str, Logits]
 ) -> Snippets:
     """The members' mean, in the form that every backbone gives."""
-    mean = jnp.clip(chances.mean(axis=0), 1e-6, 1 - 1e-6)
+    mean = jnp.clip(probabilities.mean(axis=0), 1e-6, 1 - 1e-6)
     attention = mean.max(axis=-1)
     pooled = pool(jnp.concatenate([mean, 1 - attention[..., None]], axis=-1), valid)
     activations = with_background(jax.scipy.special.logit(mean))

@@ -1,4 +1,4 @@
-"""The log-odds that a row shows an unknown action, learnt by leaving known classes out in turn."""
+"""The novelty score: a logistic regression on k-NN distances, fitted by leave-one-class-out."""
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,7 +13,7 @@ FEWEST_SEGMENTS = 5
 _RIDGE = 0.1
 
 
-def fit_odds(
+def fit(
     known: Distances, unknown: Distances, label: Int[np.ndarray, " T"], background: int
 ) -> Arrays:
     """Logistic regression, in which every class counts equally, and background as all together.
@@ -43,8 +43,8 @@ def fit_odds(
     return {"slopes": slopes.reshape(known.shape[1:]), "bias": np.float64(best[-1] - slopes @ mean)}
 
 
-def log_odds(distances: Distances, odds: Arrays) -> Float[np.ndarray, " T"]:
-    return np.tensordot(distances, odds["slopes"]) + odds["bias"]
+def logits(distances: Distances, fitted: Arrays) -> Float[np.ndarray, " T"]:
+    return np.tensordot(distances, fitted["slopes"]) + fitted["bias"]
 
 
 def remoteness(distances: Distances) -> Float[np.ndarray, " V"]:

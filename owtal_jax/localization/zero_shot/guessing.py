@@ -10,7 +10,7 @@ from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.encoders.phrases import Phrases
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureSpec
-from owtal_jax.localization.models.words import names, pictures
+from owtal_jax.localization.zero_shot import embeddings, names
 
 GUESSES = 3
 
@@ -33,7 +33,7 @@ class Guesser:
                 "text tower, such as X-CLIP or SigLIP. Give no names."
             )
 
-    def __call__(self, directions: pictures.Directions) -> list[tuple[str, ...]]:
+    def __call__(self, directions: embeddings.Directions) -> list[tuple[str, ...]]:
         if not (len(directions) and self._names) or self._vectors is None:
             return [()] * len(directions)
         offered = self._offered
@@ -46,5 +46,5 @@ class Guesser:
 
     @functools.cached_property
     def _vectors(self) -> Float[np.ndarray, "N E"] | None:
-        read: Phrases | None = pictures.text_tower(self._features)
+        read: Phrases | None = embeddings.text_tower(self._features)
         return read(names.as_words(self._names)) if read else None

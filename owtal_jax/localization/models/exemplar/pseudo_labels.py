@@ -1,24 +1,25 @@
-"""What each row of a training video shows: as it was marked, or as the first stage believes."""
+"""The student's target for each snippet: as it was marked, or else the teacher's pseudo-label."""
 
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy import ndimage, special
+from scipy import special
 
+from owtal_jax.localization import signals
 from owtal_jax.localization.models.base import TrainingSet
 from owtal_jax.localization.models.exemplar.folds import EVERYONE_TRAINS, assign
 from owtal_jax.localization.types import Times
 
-_UNSEEN_SHARE = 0.85
-_SMOOTHING_ROWS = 1.15  # As much as in the first stage's loss.
+_OUT_OF_FOLD_WEIGHT = 0.85
+_SMOOTHING_ROWS = 1.15  # As much as in the teacher's loss.
 _RIVALRY = 0.5  # Below 1, so that actions which overlap in part keep their own bounds.
 _SHARPNESS = 1 / 0.3
 # Shares of a class's highest belief in the video. Around a point, less of it is needed.
 _TAG_CUT, _POINT_CUT = 0.35, 0.2
 
 
-class Marks(NamedTuple):
+class Targets(NamedTuple):
     """One video's targets. To save memory, they have a column only for each of its L tags.
 
     Attributes:
@@ -50,11 +51,11 @@ def coverage(bounds: Float[np.ndarray, "N 2"], rows: int) -> Float[np.ndarray, "
 
 def given(
     labels: Float[np.ndarray, " C"], times: Times, rows: int, is_partial: bool = False
-) -> Marks:
+) -> Targets:
     """The segments alone. A class without any has shares of 0."""
     tags = np.flatnonzero(labels)
     shares = [coverage(times.segments[times.segment_labels == tag], rows) for tag in tags]
-    marks = Marks(tags, np.reshape(shares, (-1, rows)).T, 1 - coverage(times.ignored, rows))
+    marks = Targets(tags, np.reshape(shares, (-1, rows)).T, 1 - coverage(times.ignored, rows))
     return _where_marked(marks, times) if is_partial else marks
 
 
@@ -64,49 +65,51 @@ def completed(
     logits: Float[np.ndarray, "T K L"],
     fold: int,
     is_partial: bool = False,
-) -> Marks:
-    """The segments, with the first stage's guesses for points and for classes with no time.
+) -> Targets:
+    """The segments, with pseudo-labels for points and for classes with no time.
 
-    The member that never saw the video counts most, as the others may have memorised it.
+    The out-of-fold member counts most, as the others may have memorised it.
     """
     marks = given(labels, times, len(logits), is_partial)
-    mixed = logits.mean(axis=1, dtype=np.float64)
+    blended = logits.mean(axis=1, dtype=np.float64)
     if fold != EVERYONE_TRAINS:
         seen = np.delete(logits, fold, axis=1).mean(axis=1)
-        mixed = _UNSEEN_SHARE * logits[:, fold] + (1 - _UNSEEN_SHARE) * seen
-    mixed = ndimage.gaussian_filter1d(mixed, _SMOOTHING_ROWS, axis=0, mode="nearest")
-    evidence = np.exp(np.clip(mixed, -30, 30), dtype=np.float64)
+        blended = _OUT_OF_FOLD_WEIGHT * logits[:, fold] + (1 - _OUT_OF_FOLD_WEIGHT) * seen
+    blended = signals.gaussian(blended, _SMOOTHING_ROWS)
+    evidence = np.exp(np.clip(blended, -30, 30), dtype=np.float64)
     rivals = evidence.sum(axis=1, keepdims=True) - evidence
     beliefs = evidence / (evidence + 1 + _RIVALRY * rivals)
     for column, tag in enumerate(marks.tags):
         belief, points = beliefs[:, column], times.points[times.point_labels == tag].astype(int)
         if len(points):
-            guess = np.max([_around(belief, point) for point in points], axis=0)
+            pseudo_label = np.max([_around(belief, point) for point in points], axis=0)
         elif tag not in times.segment_labels:
-            guess = _sharpened(belief, _TAG_CUT)
+            pseudo_label = _sharpened(belief, _TAG_CUT)
         else:
             continue
         if marks.unmarked is None:
-            marks.shares[:, column] = np.maximum(marks.shares[:, column], guess)
+            marks.shares[:, column] = np.maximum(marks.shares[:, column], pseudo_label)
         else:
-            is_found = marks.unmarked & (guess > 0.5)
+            is_found = marks.unmarked & (pseudo_label > 0.5)
             marks.shares[is_found, column] = marks.weights[is_found] = 1
     return marks
 
 
-def of_all(training: TrainingSet) -> list[Marks]:
-    """What the second stage learns."""
+def of_all(training: TrainingSet) -> list[Targets]:
+    """What the student learns."""
     columns = training.labels, training.times, training.proposals
     return list(map(completed, *columns, assign(training), training.is_partial))
 
 
-def _where_marked(marks: Marks, times: Times) -> Marks:
+def _where_marked(marks: Targets, times: Times) -> Targets:
     """A row counts as far as a segment or point marks it, and none of that part is background."""
     shares = marks.shares / np.maximum(marks.shares.max(axis=0), 1e-6)
     shares[times.points.astype(int), np.searchsorted(marks.tags, times.point_labels)] = 1
     marked = np.minimum(shares.sum(axis=1), 1)
     shares /= np.maximum(marked, 1e-6)[:, None]
-    return Marks(marks.tags, shares, marks.weights * marked, (marked == 0) & (marks.weights > 0.5))
+    return Targets(
+        marks.tags, shares, marks.weights * marked, (marked == 0) & (marks.weights > 0.5)
+    )
 
 
 def _around(belief: Float[np.ndarray, " T"], point: int) -> Float[np.ndarray, " T"]:
@@ -119,5 +122,5 @@ def _around(belief: Float[np.ndarray, " T"], point: int) -> Float[np.ndarray, " 
 
 
 def _sharpened(belief: Float[np.ndarray, " T"], cut: float) -> Float[np.ndarray, " T"]:
-    odds = special.logit(np.clip(belief / belief.max(), 1e-6, 1 - 1e-6))
-    return special.expit(_SHARPNESS * (odds - special.logit(cut)))
+    logits = special.logit(np.clip(belief / belief.max(), 1e-6, 1 - 1e-6))
+    return special.expit(_SHARPNESS * (logits - special.logit(cut)))

@@ -1,6 +1,5 @@
-"""Actions by name, with no training: each row chooses between the classes and everyday actions."""
+"""Actions by name, with no training: a softmax over the classes and everyday actions."""
 
-import dataclasses
 import logging
 from collections.abc import Sequence
 
@@ -14,9 +13,12 @@ from owtal_jax.core.encoders.phrases import Phrases, unit
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.timebase import Timebase
-from owtal_jax.localization.models.exemplar import curves, decoding
-from owtal_jax.localization.models.words import names, pictures
-from owtal_jax.localization.types import Detections, VideoPrediction
+from owtal_jax.localization.decoding import listing
+from owtal_jax.localization.decoding.curves import Probabilities
+from owtal_jax.localization.decoding.decoder import Decoder
+from owtal_jax.localization.detector import Detector
+from owtal_jax.localization.types import VideoPrediction
+from owtal_jax.localization.zero_shot import embeddings, names
 
 NAME = "zero-shot"
 CANNOT_BE_TAUGHT = (
@@ -28,18 +30,14 @@ CANNOT_BE_TAUGHT = (
 _LOGITS_PER_COSINE = 45
 _RIVAL_LOGIT = -1.5
 _SYNONYM_COSINE = 0.65
-_LEAST_CHANCE, _LEAST_LISTED_SCORE = 0.002, 0.2
+_DECODER = Decoder(min_score=0.2, min_peak=0.002, nms=listing.class_agnostic_nms)
 _ROWS_AT_ONCE = 4096
-
-Chances = Float[np.ndarray, "T C"]
 
 logger = logging.getLogger(__name__)
 
 
-class ZeroShot:
-    """Stands where a trained model does. It never answers unknown."""
-
-    threshold = None
+class ZeroShot(Detector):
+    """It never answers unknown."""
 
     def __init__(self, classes: Sequence[str], encoder: str | None = None) -> None:
         self.classes = names.checked(classes, "classes")
@@ -56,24 +54,22 @@ class ZeroShot:
             raise InputError(f"unknown is {unknown!r}, but {NAME} finds only the named classes.")
         return self
 
-    def analyse(self, rows: Float[np.ndarray, "T D"]) -> Chances:
-        directions = pictures.steadied(pictures.appearance(rows, self.features))
+    def check_names(self, names: Sequence[str] | None) -> None:
+        if names:
+            raise InputError(f"{NAME} finds nothing unknown, so give it no names.")
+
+    def score(self, rows: Float[np.ndarray, "T D"]) -> Probabilities:
+        directions = embeddings.smoothed(embeddings.appearance(rows, self.features))
         parts = np.array_split(directions, len(directions) // _ROWS_AT_ONCE + 1)
-        return np.concatenate([chances(part, self._vectors, len(self.classes)) for part in parts])
+        return np.concatenate(
+            [probabilities(part, self._vectors, len(self.classes)) for part in parts]
+        )
 
     def decode(
-        self, analysis: Chances, timebase: Timebase, only: Sequence[int] | None = None
+        self, scores: Probabilities, timebase: Timebase, only: Sequence[int] | None = None
     ) -> VideoPrediction:
-        if only is not None:  # Each tag is known to be there.
-            analysis = np.isin(range(len(self.classes)), only) * analysis / analysis.max(axis=0)
-        found = curves.of_classes(analysis, 0, _LEAST_CHANCE)
-        # The classes compete, so a stretch is listed under the best alone.
-        pooled = Detections(np.zeros_like(found.label), found.bounds, found.score)
-        rivals = pooled if only is None else found
-        listed = decoding.listed(rivals, found.score >= _LEAST_LISTED_SCORE).listed
-        chosen = tuple(np.unique(found.label[listed]).tolist())
-        found = dataclasses.replace(found, listed=listed)
-        return VideoPrediction(found, chosen, analysis.max(axis=0)).in_seconds(timebase)
+        found = _DECODER(scores, only)
+        return VideoPrediction.of_listed(found, scores.max(axis=0)).in_seconds(timebase)
 
 
 def with_rivals(
@@ -85,9 +81,9 @@ def with_rivals(
     return np.vstack([classes, everyday[likeness.max(axis=1) < _SYNONYM_COSINE]])
 
 
-def chances(
-    directions: pictures.Directions, vectors: Float[np.ndarray, "C+R E"], classes: int
-) -> Chances:
+def probabilities(
+    directions: embeddings.Directions, vectors: Float[np.ndarray, "C+R E"], classes: int
+) -> Probabilities:
     logits = _LOGITS_PER_COSINE * (directions @ vectors.T).astype(np.float64)
     logits[:, classes:] += _RIVAL_LOGIT
     return special.softmax(logits, axis=1)[:, :classes].copy()

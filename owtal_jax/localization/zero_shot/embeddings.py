@@ -36,8 +36,8 @@ def appearance(rows: Float[np.ndarray, "T D"], features: FeatureSpec) -> Directi
     return unit(rows[:, :width] / features.scale[:width] + features.offset[:width])
 
 
-def steadied(directions: Directions) -> Directions:
-    """Each row joined by its neighbours as far as they resemble it, so that changes stay sharp."""
+def smoothed(directions: Directions) -> Directions:
+    """Bilateral smoothing, by which changes stay sharp."""
     totals = directions.copy()
     for apart in range(1, min(_REACH_ROWS + 1, len(directions))):
         earlier, later = directions[:-apart], directions[apart:]

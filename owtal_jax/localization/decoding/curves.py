@@ -1,14 +1,16 @@
-"""From a curve of chances over time to scored segments, with bounds finer than a row."""
+"""From one class's probability over time to scored segments, by thresholds at several levels."""
 
 import numpy as np
 from jaxtyping import Float
-from scipy import ndimage
 
+from owtal_jax.localization import signals
+from owtal_jax.localization.decoding import proposals
 from owtal_jax.localization.decoding.proposals import threshold_runs
-from owtal_jax.localization.decoding.suppression import soft_nms, voted
+from owtal_jax.localization.decoding.suppression import soft_nms, support, voted
 from owtal_jax.localization.types import Detections
 
 Curve = Float[np.ndarray, " T"]
+Probabilities = Float[np.ndarray, "T C"]
 Bounds = Float[np.ndarray, "N 2"]
 
 NMS = (0.1, 0.0)  # The width and the pad.
@@ -19,17 +21,17 @@ _MARGIN_SHARE = 0.25
 _BRIEF_ROWS = 1
 
 
-def of_classes(chances: Float[np.ndarray, "T C"], smoothing: float, least: float) -> Detections:
-    """The segments of every class whose chance passes `least` somewhere."""
-    labels = np.flatnonzero(chances.max(axis=0) > least).tolist()
-    return Detections.join([segments(chances[:, label], label, smoothing) for label in labels])
+def of_classes(probabilities: Probabilities, smoothing: float, least: float) -> Detections:
+    """The segments of every class whose probability passes `least` somewhere."""
+    labels = np.flatnonzero(probabilities.max(axis=0) > least).tolist()
+    return Detections.join(
+        [segments(probabilities[:, label], label, smoothing) for label in labels]
+    )
 
 
 def segments(curve: Curve, label: int, smoothing: float) -> Detections:
-    """The runs above several levels. The best stand out from the rows beside them."""
-    curve = np.asarray(curve, np.float64)
-    if smoothing:
-        curve = ndimage.gaussian_filter1d(curve, smoothing, mode="nearest")
+    """The runs above each level, with bounds finer than a snippet, by outer-inner contrast."""
+    curve = signals.gaussian(np.asarray(curve, np.float64), smoothing)
     least, peak = curve.min(), curve.max()
     # Where a scene alone suggests the class, the action is what rises above that.
     rise = (curve - least) / max(peak - least, 1e-9)
@@ -48,8 +50,27 @@ def segments(curve: Curve, label: int, smoothing: float) -> Detections:
     return suppressed(Detections(np.full(len(bounds), label), bounds, peak * scores))
 
 
+def whole_snippet_segments(curve: Float[np.ndarray, " T"], label: int) -> Detections:
+    """As `segments`, for a curve learnt from tags alone, which is too rough for finer bounds.
+
+    A run also scores by how many levels agree on it.
+    """
+    curve = signals.gaussian(curve, 1.3)
+    least, peak = curve.min(), max(curve.max(), 1e-12)
+    relative, level = (curve - least) / max(peak - least, 1e-12), (least / peak) ** 4
+    runs = threshold_runs(relative, _LEVELS)
+    length = runs[:, 1] - runs[:, 0]
+    scores = (
+        np.maximum(proposals.contrast(relative, runs, proposals.CO2NET_MARGIN_DIVISOR), 0) + 0.2
+    ) / 1.2
+    scores *= length / (length + 3) * np.sqrt(support(runs) / len(_LEVELS))
+    bounds = np.vstack([runs, [0.0, len(curve)]])
+    scores = soft_nms(bounds, peak**1.5 * np.append((1 - level) * scores, level), *NMS)
+    return Detections(np.full(len(bounds), label), bounds, scores)[scores > 3e-4]
+
+
 def suppressed(found: Detections) -> Detections:
-    """Lowers the score of each segment that repeats a better one."""
+    """Soft-NMS, without the segments that it leaves with almost no score."""
     found = found[found.score > LEAST_SCORE]
     scores = soft_nms(found.bounds, found.score, *NMS, floor=LEAST_SCORE)
     found = Detections(found.label, found.bounds, scores)
@@ -63,7 +84,7 @@ def means(curve: Curve, bounds: Bounds) -> Float[np.ndarray, " N"]:
 
 
 def crossings(curve: Curve, levels: Float[np.ndarray, " K"]) -> Bounds:
-    """Where the line through the rows' centres passes each level, or else the video's ends."""
+    """Where the line through the snippets' centres passes each level, or else the video's ends."""
     by_level = [threshold_runs(curve, level) for level in levels[:, None]]
     runs, level = np.concatenate(by_level), np.repeat(levels, list(map(len, by_level)))[:, None]
     before, after = curve[np.maximum(runs - 1, 0)], curve[np.minimum(runs, len(curve) - 1)]

@@ -1,7 +1,6 @@
 """Teaching: marked times become rows, which join those that a model was taught before."""
 
 import collections
-import dataclasses
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -14,15 +13,18 @@ from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError, counted, some
 from owtal_jax.core.features.clips import Clip
+from owtal_jax.localization import signals
+from owtal_jax.localization.detector import Detector
+from owtal_jax.localization.few_shot.head import NEGATIVE, FewShotHead
+from owtal_jax.localization.few_shot.model import TaughtModel
 from owtal_jax.localization.model import Model
-from owtal_jax.localization.models.exemplar.bank import steadied
-from owtal_jax.localization.models.lessons import CONTRAST, Lessons
-from owtal_jax.localization.models.words import names, pictures
+from owtal_jax.localization.zero_shot import embeddings, names
+from owtal_jax.localization.zero_shot.model import CANNOT_BE_TAUGHT
 
 _MARGIN_ROWS = 3
 _POINT_REACH_ROWS = 2
 _MOST_ROWS_OF_AN_EXAMPLE = 32
-_MOST_CONTRAST_ROWS, _MOST_ROWS = 1200, 4000
+_MOST_NEGATIVE_ROWS, _MOST_ROWS = 1200, 4000
 _ROUNDING_S = 0.05
 
 logger = logging.getLogger(__name__)
@@ -55,47 +57,57 @@ def classes_after(known: Sequence[str], videos: Sequence[Video]) -> tuple[str, .
     return (*known, *new)
 
 
-def teach(model: Model, videos: Sequence[Video], clips: Iterable[Clip]) -> Model:
+def parts_of(model: Detector) -> tuple[Model, FewShotHead | None]:
+    """The trained model that is taught, and what it was taught before."""
+    if isinstance(model, TaughtModel):
+        return model.trained, model.head
+    if not isinstance(model, Model):
+        raise InputError(CANNOT_BE_TAUGHT)
+    return model, None
+
+
+def teach(model: Detector, videos: Sequence[Video], clips: Iterable[Clip]) -> TaughtModel:
     """A new model. `clips` has the rows of each video, and is read only if the marks are sound."""
+    trained, earlier = parts_of(model)
     classes = classes_after(model.classes, videos)
     counts = collections.Counter(mark.label for video in videos for mark in _marks(video))
     examples = np.array([counts[name] for name in classes])
-    if model.lessons:
-        examples[model.lessons.taught] += model.lessons.examples
-    bank = model.calibration.get("bank")
-    parts = [_remembered(model)]
+    if earlier:
+        examples[earlier.taught] += earlier.examples
+    bank = trained.calibration.get("bank")
+    parts = [_remembered(trained, earlier)]
     for video, clip in zip(videos, clips, strict=True):
         units.check_within([video], "The examples", {video.id: clip.timebase.duration_s})
-        parts += _shown(video, clip, classes, is_rest_contrast=bank is None)
+        parts += _shown(video, clip, classes, is_rest_negative=bank is None)
     rows, label = _capped(*map(np.concatenate, zip(*parts, strict=True)))
-    read, taught = pictures.text_tower(model.features), np.flatnonzero(examples)
+    read, taught = embeddings.text_tower(model.features), np.flatnonzero(examples)
     vectors = read(names.as_words([classes[index] for index in taught])) if read else None
     for name, count in sorted(counts.items()):
         kind = "known" if name in model.classes else "new"
         logger.info("%s (%s): %s", name, kind, counted(count, "example"))
     if idle := [video.id for video in videos if video.is_empty]:
         logger.warning("Taken to hold no action, as they have no label: %s.", some(idle))
-    fitted = Lessons.fit(rows, label, examples, model.features, vectors)
-    return dataclasses.replace(model, classes=classes, lessons=fitted)
+    fitted = FewShotHead.fit(rows, label, examples, model.features, vectors)
+    return TaughtModel(trained, fitted, classes)
 
 
 def _marks(video: Video) -> list:
     return [*video.segments, *video.points]
 
 
-def _remembered(model: Model) -> Shown:
-    """The rows of earlier lessons, or else those that `exemplar` keeps of its training."""
-    if model.lessons:
-        return Shown(model.lessons.rows, model.lessons.label)
+def _remembered(model: Model, earlier: FewShotHead | None) -> Shown:
+    """The rows of earlier examples, or else those that `exemplar` keeps of its training."""
+    if earlier:
+        return Shown(earlier.rows, earlier.label)
     if (bank := model.calibration.get("bank")) is None:
         return Shown(np.zeros((0, model.features.width), np.float32), np.zeros(0, int))
-    kept = np.random.default_rng(0).permutation(len(bank["rows"]))[:_MOST_CONTRAST_ROWS]
+    kept = np.random.default_rng(0).permutation(len(bank["rows"]))[:_MOST_NEGATIVE_ROWS]
     label = bank["label"][kept]
-    return Shown(bank["rows"][kept], np.where(label < len(model.classes), label, CONTRAST))
+    return Shown(bank["rows"][kept], np.where(label < len(model.classes), label, NEGATIVE))
 
 
 def _shown(
-    video: Video, clip: Clip, classes: Sequence[str], is_rest_contrast: bool
+    video: Video, clip: Clip, classes: Sequence[str], is_rest_negative: bool
 ) -> Iterator[Shown]:
     """Each example's rows, and then rows that show none.
 
@@ -103,22 +115,22 @@ def _shown(
     The rest may hold unmarked examples, so they serve only where a model has nothing else.
     A partly checked video gives none.
     """
-    rows, centres = steadied(clip.rows), np.arange(len(clip.rows)) + 0.5
-    is_contrast = np.full(len(rows), is_rest_contrast or video.is_empty)
+    rows, centres = signals.smoothed_features(clip.rows), np.arange(len(clip.rows)) + 0.5
+    is_negative = np.full(len(rows), is_rest_negative or video.is_empty)
     is_marked = np.zeros(len(rows), bool)
     for label, start, end, is_segment in _spans(video, clip):
         inside = (centres > start) & (centres < end)
         inside[min(int((start + end) / 2), len(rows) - 1)] = True
         is_near = (centres > start - _MARGIN_ROWS) & (centres < end + _MARGIN_ROWS)
-        is_contrast |= is_near & is_segment
+        is_negative |= is_near & is_segment
         is_marked |= inside if is_segment else is_near
         own = _spread(np.flatnonzero(inside), _MOST_ROWS_OF_AN_EXAMPLE)
         yield Shown(rows[own], np.full(len(own), classes.index(label)))
     for start, end in clip.timebase.rows(np.reshape(video.ambiguous, (-1, 2))):
         is_marked |= (centres > start) & (centres < end)
-    is_contrast &= not video.is_partial
-    rest = _spread(np.flatnonzero(is_contrast & ~is_marked), _MOST_CONTRAST_ROWS // 4)
-    yield Shown(rows[rest], np.full(len(rest), CONTRAST))
+    is_negative &= not video.is_partial
+    rest = _spread(np.flatnonzero(is_negative & ~is_marked), _MOST_NEGATIVE_ROWS // 4)
+    yield Shown(rows[rest], np.full(len(rest), NEGATIVE))
 
 
 def _spans(video: Video, clip: Clip) -> Iterator[tuple[str, float, float, bool]]:

@@ -13,12 +13,21 @@ from scipy import ndimage, special
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.layers.noise import Noise
-from owtal_jax.localization.decoding.suppression import apart, hard_nms, soft_nms
+from owtal_jax.localization.decoding import curves, listing
+from owtal_jax.localization.decoding.open_set import CUT_OFF_DISCOUNT
+from owtal_jax.localization.decoding.suppression import hard_nms, soft_nms
 from owtal_jax.localization.models import base
-from owtal_jax.localization.models.base import Analysis, Arrays, Classifier, Method, Snippets
-from owtal_jax.localization.models.segment.backbone import SnippetBackbone
-from owtal_jax.localization.models.segment.candidates import CURVE_NMS, candidates, fit_background
-from owtal_jax.localization.models.segment.novelty import (
+from owtal_jax.localization.models.base import (
+    Analysed,
+    Analysis,
+    Arrays,
+    Classifier,
+    Method,
+    Snippets,
+)
+from owtal_jax.localization.models.cell_segment.backbone import SnippetBackbone
+from owtal_jax.localization.models.cell_segment.candidates import candidates, fit_background
+from owtal_jax.localization.models.cell_segment.novelty import (
     Video,
     can_fit,
     embed_segments,
@@ -35,7 +44,6 @@ _MAX_FITTED_VIDEOS = 1000
 _FEW_VIDEOS = 3  # With no more, τ lies over three deviations above their mean.
 _SHARE_OF_TYPICAL = 0.25
 _SAME_EVENT_IOU = 0.3
-_CUT_OFF_DISCOUNT = 0.6
 _PRESENCE_ROWS = 64
 _CAUTION = 1.5
 
@@ -58,7 +66,7 @@ class CellSegment(Method):
     learns_from_empty = True
 
     def __init__(self, options: object, backbone: base.Backbone) -> None:
-        if not isinstance(backbone, SnippetBackbone) or backbone.training_only_stages:
+        if not isinstance(backbone, SnippetBackbone):
             raise InputError(
                 "The method cell_segment needs the backbone snippet. Leave `backbone` unset, or "
                 "choose a paper's method too, as with --config.method=cell."
@@ -75,29 +83,23 @@ class CellSegment(Method):
         random = np.random.default_rng(0).normal(size=(width, min(width, _MAX_INPUT_WIDTH)))
         return base.HeadState({"projection": np.linalg.qr(random)[0].astype(np.float32)}, ())
 
-    def calibrate(
-        self,
-        trained: Sequence[Analysis],
-        labels: Float[np.ndarray, "N C"],
-        held_out: Sequence[Analysis],
-        held_out_labels: Float[np.ndarray, "M C"],
-    ) -> Arrays:
+    def calibrate(self, trained: Analysed, held_out: Analysed) -> Arrays:
         """Where no video of a kind is held out, or none has a run, the fitted ones stand in."""
-        sample = np.random.default_rng(0).permutation(len(trained))[:_MAX_FITTED_VIDEOS].tolist()
+        labels, held_out_labels = trained.videos.labels, held_out.videos.labels
+        sample = np.random.default_rng(0).permutation(len(labels))[:_MAX_FITTED_VIDEOS].tolist()
         # One pass in order, which keeps only the sample.
         kept: dict[int, Any] = dict.fromkeys(sample)
         without_tags = []
-        for video, analysis in enumerate(trained):
+        for video, analysis in enumerate(trained.analyses):
             if video in kept:
                 kept[video] = analysis
             if not labels[video].any():
                 without_tags.append(presence(analysis.attention))
-        held_out = list(held_out)
         background = fit_background(list(kept.values()))
         banked = [
             Video(analysis, candidates(analysis, background), i) for i, analysis in kept.items()
         ]
-        new = [Video(analysis, candidates(analysis, background)) for analysis in held_out]
+        new = [Video(analysis, candidates(analysis, background)) for analysis in held_out.analyses]
         tagged = [video for video, tags in zip(new, held_out_labels, strict=True) if tags.any()]
         stand_ins = [video for video in banked if labels[video.owner].any()]
         if not can_fit(stand_ins):
@@ -107,8 +109,8 @@ class CellSegment(Method):
             )
         tagged = tagged if can_fit(tagged) else stand_ins
         empty = [
-            presence(analysis.attention)
-            for analysis, tags in zip(held_out, held_out_labels, strict=True)
+            presence(video.analysis.attention)
+            for video, tags in zip(new, held_out_labels, strict=True)
             if not tags.any()
         ] or without_tags
 
@@ -139,16 +141,16 @@ class CellSegment(Method):
         is_known, is_novel = found.label < unknown, found.novelty > calibration["threshold"]
         decided = dataclasses.replace(found, label=np.where(is_novel, unknown, found.label))
         listed = _listed(analysis, decided, is_known | is_novel, calibration)
-        # A segment that the video's end cuts off looks novel just by being incomplete.
         cut_off = (found.bounds[:, 0] == 0) | (found.bounds[:, 1] == analysis.rows)
         score = found.score * special.expit(1.5 * found.novelty - 1)
-        score = soft_nms(found.bounds, score * np.where(cut_off, _CUT_OFF_DISCOUNT, 1), *CURVE_NMS)
+        score = soft_nms(found.bounds, score * np.where(cut_off, CUT_OFF_DISCOUNT, 1), *curves.NMS)
         as_unknown = dataclasses.replace(
             found, label=np.full(len(found), unknown), score=score, listed=listed & is_novel
         )
         as_known = dataclasses.replace(found, listed=listed & ~is_novel)[is_known]
         worth_ranking = (listed & is_novel) | (score > 1e-3 * score.max(initial=0))
-        return _prediction(analysis, Detections.join([as_known, as_unknown[worth_ranking]]))
+        ranked = Detections.join([as_known, as_unknown[worth_ranking]])
+        return VideoPrediction.of_listed(ranked, analysis.pooled_probabilities)
 
     def decode_known(
         self, analysis: Analysis, calibration: Arrays, chosen: Sequence[int] | None = None
@@ -164,7 +166,8 @@ class CellSegment(Method):
                 own = np.flatnonzero(found.label == label)
                 least = _SHARE_OF_TYPICAL * found.score[own].max()
                 listed[own[_distinct(found[own], least)]] = True
-        return _prediction(analysis, dataclasses.replace(found, listed=listed))
+        found = dataclasses.replace(found, listed=listed)
+        return VideoPrediction.of_listed(found, analysis.pooled_probabilities)
 
     def describe(
         self, analysis: Analysis, bounds: Float[np.ndarray, "N 2"], calibration: Arrays
@@ -179,7 +182,7 @@ class CellSegment(Method):
         # Most runs of unusual rows are just known actions: a part of one, or several that touch.
         is_novel = novelty > calibration["threshold"]
         familiar = (found.label < classes) & ~is_novel & (found.score >= calibration["least_score"])
-        explained = _covered(found.bounds, found.bounds[familiar], analysis.rows) > 0.5
+        explained = listing.coverage(found.bounds, found.bounds[familiar]) > 0.5
         kept = (found.label <= classes) | (is_novel & ~explained)
         return dataclasses.replace(found, novelty=novelty, known_label=known_label)[kept]
 
@@ -201,20 +204,10 @@ def presence_threshold(empty: Float[np.ndarray, " N"], tagged: Float[np.ndarray,
     return float(empty.mean() + share * (tagged.mean() - empty.mean()))
 
 
-def _covered(
-    bounds: Float[np.ndarray, "N 2"], others: Float[np.ndarray, "M 2"], rows: int
-) -> Float[np.ndarray, " N"]:
-    """The share of each segment that lies inside any of the others."""
-    opened, closed = (np.bincount(ends, minlength=rows + 1) for ends in others.astype(int).T)
-    totals = np.append(0, np.cumsum(np.cumsum(opened - closed) > 0))
-    start, end = bounds.astype(int).T
-    return (totals[end] - totals[start]) / (end - start)
-
-
 def _distinct(found: Detections, least_score: float) -> Int[np.ndarray, " M"]:
     """Those that score well enough, and are not the same event as a better one."""
     strong = np.flatnonzero(found.score >= least_score)
-    kept = strong[apart(found[strong])]
+    kept = strong[listing.nms(found[strong])]
     return kept[hard_nms(found.bounds[kept], found.score[kept], _SAME_EVENT_IOU, pad=0.0)]
 
 
@@ -228,13 +221,3 @@ def _listed(
         least = min(least, found.score[eligible].max(initial=0))  # Something happens, so show it.
     listed[np.flatnonzero(eligible)[_distinct(found[eligible], least)]] = True
     return listed
-
-
-def _prediction(analysis: Analysis, found: Detections) -> VideoPrediction:
-    assert found.listed is not None and found.novelty is not None
-    return VideoPrediction(
-        found,
-        chosen=tuple(np.unique(found.label[found.listed]).tolist()),
-        class_scores=np.exp(analysis.video_logits[:-1].astype(np.float64)),
-        novelty=max(found.novelty[found.listed].tolist(), default=None),
-    )

@@ -1,0 +1,79 @@
+"""From class probabilities over time to ranked segments, of which some are listed."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from owtal_jax.core import intervals
+from owtal_jax.localization.decoding import curves, listing
+from owtal_jax.localization.decoding.curves import Probabilities
+from owtal_jax.localization.types import Detections
+
+_SAME_SEGMENT_IOU = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoder:
+    """The settings of decoding, which change without training.
+
+    Attributes:
+        min_score: What a segment must score to be listed.
+        smoothing: The deviation of the curves' Gaussian smoothing, in snippets.
+        min_peak: A class whose probability never exceeds this has no segments.
+        nms: How overlapping segments compete for the list.
+    """
+
+    min_score: float
+    smoothing: float = 0.0
+    min_peak: float = 0.01
+    nms: Callable[[Detections, listing.Eligible], Detections] = listing.per_class_nms
+
+    def __call__(
+        self, probabilities: Probabilities, tags: Sequence[int] | None = None
+    ) -> Detections:
+        """Detections in snippets. With `tags`, of those classes alone, each known to be there."""
+        if tags is None:
+            found = curves.of_classes(probabilities, self.smoothing, self.min_peak)
+            return self.nms(found, found.score >= self.min_score)
+        is_tagged = np.isin(range(probabilities.shape[1]), tags)
+        relative = is_tagged * probabilities / np.maximum(probabilities.max(axis=0), 1e-30)
+        found = curves.of_classes(relative, self.smoothing, self.min_peak)
+        least = np.minimum(self.min_score, listing.best_of_label(found))
+        return listing.per_class_nms(found, found.score >= least)
+
+
+def fused(own: Detections, taught: Detections, unknown: int) -> Detections:
+    """Late fusion of a network's detections with a few-shot head's. Both say what they list.
+
+    Where the two agree on a known class, their scores add, and weigh their bounds.
+    On the short list, a taught segment replaces an unknown one, or a weaker one of another class.
+    """
+    assert own.listed is not None and taught.listed is not None
+    score, listed, is_new = own.score.copy(), own.listed.copy(), np.ones(len(taught), bool)
+    moved = own.bounds.copy()
+    for one in range(len(taught)):
+        bounds, label, strength = taught.bounds[one], taught.label[one], taught.score[one]
+        overlap = intervals.iou(bounds, own.bounds) * (own.label == label)
+        if len(agreeing := np.flatnonzero(overlap >= _SAME_SEGMENT_IOU)):
+            best = agreeing[own.score[agreeing].argmax()]
+            if (total := max(own.score[best], 0) + strength) > score[best]:
+                score[best] = total
+                moved[best] = own.bounds[best] + strength / total * (bounds - own.bounds[best])
+            listed[best] |= taught.listed[one]
+            is_new[one] = False
+    shown = taught[taught.listed]
+    for one in np.flatnonzero(listed).tolist():
+        is_stronger = (shown.score > score[one]) & (shown.label != own.label[one])
+        rivals = shown.bounds[is_stronger | (own.label[one] == unknown)]
+        listed[one] = listing.is_mostly_outside(own.bounds[[one]], rivals)[0]
+    added = taught[is_new]
+    if own.known_label is not None:
+        added = dataclasses.replace(added, known_label=added.label)
+    if own.novelty is not None:  # What was taught is as familiar as anything in the video.
+        added = dataclasses.replace(added, novelty=np.full(len(added), own.novelty.min(initial=0)))
+    both = Detections.join(
+        [dataclasses.replace(own, bounds=moved, score=score, listed=listed), added]
+    )
+    assert both.listed is not None
+    return listing.per_class_nms(both, both.listed)

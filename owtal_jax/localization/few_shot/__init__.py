@@ -1,0 +1,1 @@
+"""Few-shot learning: classes taught to a trained model from a few marked examples."""
