@@ -1,4 +1,4 @@
-"""The config: its sections, defaults and checked form. docs/settings.md explains each key."""
+"""The config: its sections, defaults and checked form. docs/settings.md is made from them."""
 
 import dataclasses
 from typing import Any
@@ -15,6 +15,17 @@ from owtal_jax.localization.models.base import LanguageOptions
 
 @dataclasses.dataclass(frozen=True)
 class DataOptions(options.DataOptions):
+    """What localization adds to the `data` section.
+
+    Attributes:
+        streams: 2 splits the channels into two streams.
+        with_change: Appends a lone stream's time derivative; by default only for our methods.
+        unknown: Classes held out of training.
+        keep_mixed: Trains on videos with both known and held-out classes, as CELL does.
+        supervision: With `auto`, `exemplar` also learns from points and segments.
+        test_prefers_segments: A drawn test set takes videos with segments first.
+    """
+
     streams: int = setting(1, at_least=1, below=3)
     with_change: bool | None = None
     unknown: tuple[str, ...] = ()
@@ -25,11 +36,29 @@ class DataOptions(options.DataOptions):
 
 @dataclasses.dataclass(frozen=True)
 class CalibrationOptions:
+    """The videos that set τ, the threshold for unknown.
+
+    Attributes:
+        held_out: Share of training videos kept back to set the unknown threshold; by default 0,
+            as in the paper, or 0.15 for `cell_segment`.
+    """
+
     held_out: float | None = setting(None, at_least=0, below=1)
 
 
 @dataclasses.dataclass(frozen=True)
 class EvaluationOptions:
+    """How the test set is scored.
+
+    Attributes:
+        protocol: `snippet` rounds times to the stride.
+        tiou: Thresholds of AP.
+        top_k: Also scores each video's best K detections.
+        top_k_rule: How those are picked.
+        closed_set: The model never answers unknown.
+        exclude: Drops test videos with these classes.
+    """
+
     protocol: str = setting("seconds", choices=PROTOCOLS)
     tiou: tuple[float, ...] = Scoring.tiou
     top_k: tuple[int, ...] = ()

@@ -1,4 +1,4 @@
-"""The config sections that both tasks have. docs/settings.md explains each key."""
+"""The config sections that both tasks have. docs/settings.md is made from them."""
 
 import dataclasses
 from typing import TypeVar
@@ -9,6 +9,17 @@ from owtal_jax.core.errors import InputError
 
 @dataclasses.dataclass(frozen=True)
 class TrainOptions:
+    """The training loop.
+
+    Attributes:
+        steps: Updates over all stages; by default the model's.
+        batch_size: Examples on all devices together; by default the model's.
+        checkpoint_every: Steps between checkpoints.
+        keep_checkpoints: Checkpoints kept on disk.
+        log_every: Steps that each logged value averages.
+        precision: Of the layers. Weights, losses and prediction stay in float32.
+    """
+
     steps: int | None = setting(None, at_least=1)
     batch_size: int | None = setting(None, at_least=1)
     checkpoint_every: int = setting(250, at_least=1)
@@ -19,6 +30,28 @@ class TrainOptions:
 
 @dataclasses.dataclass(frozen=True)
 class DataOptions:
+    """Where the videos and their labels are.
+
+    Attributes:
+        features: Videos or features; two paths for two streams.
+        test_features: The test set's, if elsewhere.
+        annotations: Label files or folders.
+        test_annotations: The test set's, if elsewhere.
+        durations: Files of video lengths.
+        train_subsets: Subsets to train on.
+        test_subsets: Subsets to test on; empty for no test.
+        group_by: A column, or a regular expression on video names.
+        fps: The rate of labels in frames; 1000 for milliseconds.
+        stride_s: Seconds between snippets. Unset, they span the duration; videos get 0.5.
+        offset_s: When the first snippet starts.
+        extractor: The video encoder's Hub name or folder; by default X-CLIP.
+        extractor_version: By default 2.
+        scale: Multiplies the features. Unset, each channel is standardized.
+        skip_missing: Skips and counts videos without features; false refuses them.
+        generated: Generates demonstration data.
+        how_to_obtain: Printed when the data is missing.
+    """
+
     features: tuple[str, ...] = ()
     test_features: tuple[str, ...] = ()
     annotations: tuple[str, ...] = ()
@@ -43,7 +76,19 @@ Data = TypeVar("Data", bound=DataOptions)
 
 @dataclasses.dataclass(frozen=True)
 class RuntimeOptions:
-    """Where and how a run executes. None of these changes its result beyond rounding."""
+    """Where and how a run executes. None of these changes its result beyond rounding.
+
+    Attributes:
+        platform: An absent one is an error.
+        devices: How many to use; by default all.
+        input: `auto` caches up to 30% of an accelerator's memory, or 256 MiB on a CPU.
+        steps_per_dispatch: Steps a call on cached input; by default 25, or 1 on a CPU.
+        shard_dir: Where shards go; by default the cache.
+        cluster: Joins a TPU pod's or Slurm job's processes.
+        coordinator: The first process's `HOST:PORT`, to join by hand.
+        processes: Their count.
+        process_id: This one's number.
+    """
 
     platform: str = setting("auto", choices=("auto", "cpu", "gpu", "tpu"))
     devices: int | None = setting(None, at_least=1)

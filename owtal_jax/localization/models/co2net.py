@@ -236,6 +236,21 @@ def co2net_loss(
 
 @dataclasses.dataclass(frozen=True)
 class CO2NetOptions:
+    """CO2-Net's settings.
+
+    Attributes:
+        length: Snippets in a training video. Unset, the median within 32 to 256.
+        attention_width: Of the attention layers.
+        fused_width: Of the fused features.
+        max_stream_width: Wider streams are projected to this; not in the paper.
+        gate_dropout: In the consensus modules.
+        dropout: After fusion.
+        pairs: Pairs of videos with a shared class in a batch.
+        class_threshold: The video-level score from which a class is localized.
+        learning_rate: Of Adam; by default 5,000 steps of 10 videos.
+        weight_decay: Coupled L2.
+    """
+
     length: int | None = setting(500, at_least=1)
     attention_width: int = setting(512, at_least=1)
     fused_width: int = setting(2048, at_least=1)

@@ -33,6 +33,24 @@ _PUBLISHED_LENGTH = 750
 
 @dataclasses.dataclass(frozen=True)
 class ASMLocOptions:
+    """ASM-Loc's settings.
+
+    Attributes:
+        length: Snippets in training, and the most in prediction. Unset, as in CO2-Net, and 750.
+        test_length: The most for new videos, if different.
+        width: The hidden width.
+        heads: Attention heads.
+        dropout: The dropout rate.
+        action_divisor: Action scores pool the top T / this snippets.
+        background_divisor: The same for background.
+        action_weight: Of the action loss.
+        class_threshold: As in CO2-Net.
+        max_segments: Segments that the attention modules see.
+        stage_shares: Divides `train.steps`, which then cannot be raised later.
+        learning_rate: Of Adam; by default 800 epochs in batches of 16.
+        weight_decay: Coupled L2.
+    """
+
     length: int | None = setting(500, at_least=1)
     test_length: int | None = setting(None, at_least=1)
     width: int = setting(2048, at_least=1)

@@ -25,6 +25,21 @@ _SYMBOLS = ("e_init", "u_init", "xi", "e_casc", "novelty")  # CELLOutput's field
 
 @dataclasses.dataclass(frozen=True)
 class CellOptions:
+    """CELL's settings. The three switches are the ablations of the paper's Table 5.
+
+    Attributes:
+        mep: Uses MEP (Table 5).
+        kbpl: Uses KBPL.
+        adaptor: Uses the adaptor.
+        top_divisor: r of Eq. 4.
+        radii: M of Eq. 1-2.
+        temperature: κ of Eq. 1-2.
+        neighbours: Concepts for each class in the graph.
+        min_strength: The weight that an edge must exceed.
+        node_width: Of Eq. 7's layers.
+        refresh_every: Steps between updates of μ.
+    """
+
     mep: bool = True
     kbpl: bool = True
     adaptor: bool = True
