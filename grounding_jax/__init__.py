@@ -38,5 +38,3 @@ lazy.export(
         "train_and_evaluate": "grounding_jax.grounding.task:train_and_evaluate",
     },
 )
-# Users' copies of the released recipes import this.
-lazy.export("grounding_jax.config", {"ByMethod": "owtal_jax.configs:ByMethod"})

@@ -5,7 +5,7 @@ from grounding_jax.grounding.reporting import paper_tables
 from grounding_jax.grounding.task import train_and_evaluate
 from owtal_jax.core import cli
 from owtal_jax.core.config import recipes
-from owtal_jax.core.paper_tables import command
+from owtal_jax.core.experiments import command
 
 
 def main() -> None:

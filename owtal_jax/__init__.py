@@ -41,5 +41,3 @@ lazy.export(
         "train_and_evaluate": "owtal_jax.localization.task:train_and_evaluate",
     },
 )
-# Users' copies of the released recipes import this.
-lazy.export("owtal_jax.core.recipes", {"check_variant": "owtal_jax.configs:check_variant"})

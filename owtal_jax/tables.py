@@ -4,7 +4,7 @@ import dataclasses
 
 from owtal_jax.core import cli
 from owtal_jax.core.config import recipes
-from owtal_jax.core.paper_tables import command
+from owtal_jax.core.experiments import command
 from owtal_jax.localization import TASK
 from owtal_jax.localization.reporting import paper_tables
 from owtal_jax.localization.task import train_and_evaluate

@@ -8,10 +8,7 @@ from typing import Any
 
 
 def export(module: str, paths: Mapping[str, str]) -> None:
-    """Gives a module names that are imported on first use, each from a `module:name` path.
-
-    A module that does not exist is made, to keep an import that a release had.
-    """
+    """Gives a module names that are imported on first use, each from a `module:name` path."""
 
     class LazyModule(types.ModuleType):
         def __getattr__(self, name: str) -> Any:
@@ -27,4 +24,4 @@ def export(module: str, paths: Mapping[str, str]) -> None:
         def __dir__(self) -> list[str]:
             return sorted({*vars(self), *paths})
 
-    sys.modules.setdefault(module, types.ModuleType(module)).__class__ = LazyModule
+    sys.modules[module].__class__ = LazyModule

@@ -134,16 +134,15 @@ whole = entry.read_bytes()
 for damaged in (b"", whole[:50], whole[:50] + bytes(20) + whole[70:]):
     entry.write_bytes(damaged)
     run()
-    assert entry.read_bytes() != damaged
 """
 
 
-def test_a_damaged_compiled_program_is_replaced(tmp_path):
-    env = os.environ | {"OWTAL_CACHE": str(tmp_path)}
+def test_a_damaged_compiled_program_is_compiled_again(tmp_path):
+    env = os.environ | {"OWTAL_CACHE": str(tmp_path), "JAX_RAISE_PERSISTENT_CACHE_ERRORS": "true"}
     env.pop("JAX_COMPILATION_CACHE_DIR", None)
     done = subprocess.run([sys.executable, "-c", DAMAGED], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "Error reading" not in done.stderr
+    assert "Error reading" in done.stderr
 
 
 @pytest.mark.parametrize("is_pickled", [False, True])

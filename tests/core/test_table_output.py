@@ -3,8 +3,8 @@ from etils import epath
 
 from grounding_jax.grounding.config import Settings
 from grounding_jax.grounding.reporting import paper_tables
-from owtal_jax.core.paper_tables.layout import Row, Table, metric
-from owtal_jax.core.paper_tables.output import write_table
+from owtal_jax.core.experiments.layout import Row, Table, metric
+from owtal_jax.core.experiments.output import write_table
 from tests.helpers import recipe
 
 TABLE = Table("T", "X", {"a": metric("a")}, [Row("=50% | x_y", {}, (9.5,))])

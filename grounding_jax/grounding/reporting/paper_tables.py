@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from importlib import resources
 
-from owtal_jax.core.paper_tables.layout import Column, Row, Table, metric
+from owtal_jax.core.experiments.layout import Column, Row, Table, metric
 
 _TABLES = tomllib.loads((resources.files(__package__) / "paper_tables.toml").read_text("utf-8"))
 

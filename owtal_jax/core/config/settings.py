@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import ml_collections
 
+from owtal_jax.core.config.origins import Setting
 from owtal_jax.core.errors import InputError, suggest
 from owtal_jax.core.storage import files
 
@@ -39,9 +40,7 @@ def section(options: type) -> ml_collections.ConfigDict:
     for name, hint in typing.get_type_hints(options).items():
         kind, _, listed = _describe(hint)
         # A list also takes a bare item or comma-separated text, so it cannot be typed.
-        config[name] = ml_collections.FieldReference(
-            getattr(options, name), field_type=object if listed else kind
-        )
+        config[name] = Setting(getattr(options, name), object if listed else kind)
     return config
 
 
@@ -131,7 +130,10 @@ def read_sections(config: Mapping[str, Any], sections: Mapping[str, type]) -> di
 
 def build_config(task: str, sections: Mapping[str, type], **values: Any) -> Any:
     """A task's default config."""
-    config = ml_collections.ConfigDict({"task": task, "seed": 0, **values})
+    config = ml_collections.ConfigDict()
+    for name, value in {"task": task, "seed": 0, **values}.items():
+        is_typed = isinstance(value, ml_collections.FieldReference)
+        config[name] = Setting(value.get(), value.get_type()) if is_typed else Setting(value)
     for name, options in sections.items():
         config[name] = section(options)
     return config

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Sequence
 from importlib import resources
 
-from owtal_jax.core.paper_tables.layout import Column, Metrics, Row, Table, metric
+from owtal_jax.core.experiments.layout import Column, Metrics, Row, Table, metric
 from owtal_jax.localization import models
 
 _PAPER = tomllib.loads((resources.files(__package__) / "paper_tables.toml").read_text("utf-8"))

@@ -3,7 +3,7 @@ import pytest
 import grounding_jax
 from owtal_jax.core.config import former_defaults
 from owtal_jax.core.config.settings import flatten
-from owtal_jax.core.paper_tables.jobs import TableRun
+from owtal_jax.core.experiments.jobs import TableRun
 from owtal_jax.core.storage import files
 from tests.helpers import recipe
 

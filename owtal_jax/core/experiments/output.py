@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from etils import epath
 from tabulate import tabulate
 
-from owtal_jax.core.paper_tables.layout import Metrics, Row, Table
+from owtal_jax.core.experiments.layout import Metrics, Row, Table
 from owtal_jax.core.presentation.text import align, csv_text
 from owtal_jax.core.storage import files
 

@@ -14,10 +14,10 @@ from owtal_jax.core.config import settings
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.paper_tables.jobs import TableRun, Train, expand, run_job
-from owtal_jax.core.paper_tables.layout import DEFAULT_SEEDS, Table
-from owtal_jax.core.paper_tables.output import write_table
-from owtal_jax.core.paper_tables.parallel import run_on_devices
+from owtal_jax.core.experiments.jobs import TableRun, Train, expand, run_job
+from owtal_jax.core.experiments.layout import DEFAULT_SEEDS, Table
+from owtal_jax.core.experiments.output import write_table
+from owtal_jax.core.experiments.parallel import run_on_devices
 from owtal_jax.core.runtime.process import keep_compiled_programs, keep_freed_memory
 from owtal_jax.core.storage import files
 

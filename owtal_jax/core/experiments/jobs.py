@@ -17,7 +17,7 @@ from owtal_jax.core.config import former_defaults
 from owtal_jax.core.config.options import is_operational
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.config.settings import flatten, listed
-from owtal_jax.core.paper_tables.layout import Metrics, Table
+from owtal_jax.core.experiments.layout import Metrics, Table
 from owtal_jax.core.storage import files, guards, locks
 from owtal_jax.core.training.run import check_same, holds_weights
 
