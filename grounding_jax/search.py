@@ -37,7 +37,9 @@ def main() -> None:
     library = Library(inputs, model)
     if library.failures and not library._videos:
         raise InputError(f"No video could be searched. {next(iter(library.failures.values()))}")
-    found = {text: library.search(text, flags.top) for text in progress.bar(texts, "Asking", "")}
+    found = {
+        text: library.search(text, flags.top) for text in progress.track(texts, "Asking", "query")
+    }
     found |= {name: library.like(*example, flags.top) for name, example in examples.items()}
     videos = {name: (v.entry.timebase.duration_s, v.media) for name, v in library._videos.items()}
     if write:

@@ -10,7 +10,6 @@ import jax
 from owtal_jax.core import cli
 from owtal_jax.core.config import settings
 from owtal_jax.core.config.options import RuntimeOptions
-from owtal_jax.core.encoders import batching
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, VERSION, Extractor
 from owtal_jax.core.encoders.pretrained import XCLIP
 from owtal_jax.core.errors import InputError
@@ -44,7 +43,7 @@ def main() -> None:
     devices = Devices.configured(runtime, _PATIENCE_S)
     videos = _own_share(videos)
     targets = {video: folder / f"{video}.npz" for video in sorted(videos)}
-    with batching.using(devices.local):
+    with devices.in_use():
         sources = {targets[video]: file for video, file in videos.items()}
         outcomes = dict(video_files.extract_missing(sources, extractor))
 

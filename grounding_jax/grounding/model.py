@@ -204,13 +204,13 @@ class Answerer:
             asked[int(video)].append(query)
         order, quiet = list(asked), not self._devices.is_lead
         outputs: dict[int, Any] = {}
-        with progress.bar(None, "Answering", "query", total=len(sentences), disable=quiet) as bar:
+        with progress.Task("Answering", "query", len(sentences), quiet=quiet) as task:
             for start in range(0, len(order), _VIDEOS_AT_ONCE):
                 group = order[start : start + _VIDEOS_AT_ONCE]
                 encoded = zip(group, self.encode(variables, group, lengths, read), strict=True)
                 pairs = {q: (rows, sentences[q]) for video, rows in encoded for q in asked[video]}
                 outputs |= zip(pairs, self.ask(variables, list(pairs.values())), strict=True)
-                bar.update(len(pairs))
+                task.advance(len(pairs))
         return [outputs[query] for query in range(len(sentences))]
 
 

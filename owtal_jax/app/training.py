@@ -1,25 +1,20 @@
-"""`train`, run as a command on a copy of the labels, and followed by what it prints."""
+"""`train`, run as a command on a copy of the labels, and followed by its progress events."""
 
-import collections
-import contextlib
 import os
 import pathlib
-import pty
-import re
 import shutil
 import subprocess
 import sys
-import termios
+import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import IO, NamedTuple
 
 from owtal_jax.app.marks import ConflictError
+from owtal_jax.core import progress
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
 
-_BAR = re.compile(r"([A-Z][\w ]+):\s+(\d+)%")
-_STAGE = re.compile(r"Stage \d+ of \d+")
 _SHOWN_LINES = 3
 _TIDYING_S = 30
 
@@ -63,19 +58,20 @@ class Training:
             settings = self._settings | {"data.annotations": os.fspath(table)}
             command = [sys.executable, "-m", "owtal_jax.train", "--config=custom"]
             command += [f"--config.{key}={value}" for key, value in settings.items()]
-            # On a terminal, progress is printed often, and `train` stops once this end is closed.
-            reading, writing = pty.openpty()
-            termios.tcsetwinsize(writing, (24, 120))
+            reading, writing = os.pipe()  # `train` stops once the reading end is closed.
+            log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
             self._process = subprocess.Popen(
                 [*command, f"--workdir={run}"],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                stderr=writing,
+                stderr=log,
+                pass_fds=[writing],
+                env=os.environ | {progress.CHANNEL: str(writing)},
                 start_new_session=True,
             )
             os.close(writing)
             self.status, self._is_cancelled = Status("running", "Starting"), False
-            arguments = self._process, reading, run
+            arguments = self._process, reading, log, run
             self._follower = threading.Thread(target=self._follow, args=arguments, daemon=True)
             self._follower.start()
 
@@ -90,17 +86,17 @@ class Training:
     def _numbers(self) -> list[int]:
         return [int(entry.stem) for entry in self._runs.glob("*") if entry.stem.isdecimal()]
 
-    def _follow(self, process: subprocess.Popen[bytes], terminal: int, run: pathlib.Path) -> None:
-        last, stage = collections.deque[str](maxlen=_SHOWN_LINES), "Training"
-        for line in _lines(terminal):
-            if bar := _BAR.match(line):
-                title = stage if bar[1] == "Training" else bar[1]
-                self.status = Status("running", title, int(bar[2]) / 100)
-            elif _STAGE.fullmatch(line):
-                self.status = Status("running", stage := f"Training: {line.lower()}", 0.0)
-            else:
-                last.append(line)
-        if process.wait() == 0:
+    def _follow(
+        self, process: subprocess.Popen[bytes], channel: int, log: IO[str], run: pathlib.Path
+    ) -> None:
+        with open(channel, "rb") as events, log:
+            for event in progress.read(events):
+                share = event.done / event.total if event.total else None
+                self.status = Status("running", event.title, share)
+            process.wait()
+            log.seek(0)
+            last = list(filter(None, map(str.strip, log)))[-_SHOWN_LINES:]
+        if process.returncode == 0:
             try:
                 self._on_done(run)
                 self.status = Status("done", f"The model is in {run}.")
@@ -114,9 +110,3 @@ class Training:
             errors = [line.removeprefix("error: ") for line in last if line.startswith("error: ")]
             ended = f"Training ended with status {process.returncode}."
             self.status = Status("failed", " ".join(errors or [ended, *last]))
-
-
-def _lines(terminal: int) -> Iterator[str]:
-    # Linux reports the end of a terminal's output as an error.
-    with contextlib.suppress(OSError), open(terminal, errors="replace") as stream:
-        yield from filter(None, map(str.strip, stream))

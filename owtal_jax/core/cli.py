@@ -110,7 +110,7 @@ def each(
         The results, and the error to raise once they are written, if any input failed.
     """
     results, errors = {}, {}
-    for name, item in progress.bar(inputs.items(), "Working", "video"):
+    for name, item in progress.track(inputs.items(), "Working", "video"):
         try:
             results[name] = work(item)
         except InputError as error:

@@ -9,9 +9,10 @@ import zipfile
 import av
 import pytest
 
-from owtal_jax.app import routes, training
+from owtal_jax.app import routes
 from owtal_jax.app.analysis import Analysis
 from owtal_jax.app.session import Session
+from owtal_jax.core import progress
 from tests import videos
 
 SCENE = videos.scene([("climb", 1, 3)])
@@ -151,8 +152,8 @@ def test_stopped_work_adds_nothing_to_the_folder_that_is_being_deleted(home, tmp
 
 
 def test_training_says_why_it_cannot_start_or_failed(client, monkeypatch):
-    asked_twice, lines = threading.Event(), training._lines
-    monkeypatch.setattr(training, "_lines", lambda end: asked_twice.wait(120) and lines(end))
+    asked_twice, read = threading.Event(), progress.read
+    monkeypatch.setattr(progress, "read", lambda end: asked_twice.wait(120) and read(end))
     mark(client, "a", 1, 3, "climb")
     assert "as checked first" in client.post("/key/api/train").json["error"]
     client.post("/key/api/edit", json={"changes": [{"video": "a", "checked": True}]})

@@ -111,7 +111,7 @@ class Library:
                     videos[name] = known
             new: dict[str, FeatureSource] = {n: sources[n] for n in stamps if n not in videos}
             readers = self._inputs.readers(spec, new)
-            for name, read in progress.bar(readers.items(), "Indexing", "video"):
+            for name, read in progress.track(readers.items(), "Indexing", "video"):
                 try:
                     videos[name] = self._add(read(), stamps[name])
                 except InputError as error:

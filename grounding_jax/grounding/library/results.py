@@ -93,7 +93,7 @@ def _write_page(path: PathLike, results: Results, videos: Videos) -> None:
 
     sections = [
         {"query": query, "is_weak": nothing_matches(matches), "cards": list(map(card, matches))}
-        for query, matches in progress.bar(results.items(), "Taking pictures", "query")
+        for query, matches in progress.track(results.items(), "Taking pictures", "query")
     ]
     html.write_page(path, "matches.html.jinja", __package__, sections=sections, videos=len(videos))
 

@@ -24,7 +24,6 @@ from owtal_jax.core.timebase import MAX_ROWS
 _MAX_THREADS = 16
 # Matroska rounds its times to milliseconds, which must not move a frame or add a row.
 _ROUNDING_S = 0.002
-_BAR = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]"
 
 Clip = Float[np.ndarray, "F H W 3"]
 
@@ -187,10 +186,10 @@ def _with_progress(pieces: Iterable[Piece], paths: Sequence[pathlib.Path]) -> It
     """A video counts by its file's size, which is known without opening it."""
     sizes, shown = [path.stat().st_size if path.exists() else 0 for path in paths], [0] * len(paths)
     title = f"Extracting {counted(len(paths), 'video')}"
-    with progress.bar(None, title, "", total=sum(sizes), bar_format=_BAR) as bar:
+    with progress.Task(title, "", sum(sizes)) as task:
         for video, clip in pieces:
             done = int(sizes[video.position] * (1 if clip is None else video.share_decoded))
-            bar.update(done - shown[video.position])
+            task.advance(done - shown[video.position])
             shown[video.position] = done
             yield video, clip
 

@@ -62,4 +62,4 @@ class Phrases:
 
     @functools.cached_property
     def _sentences(self) -> batching.Sentences:
-        return batching.Sentences(self._encoder, _BATCH_SIZE)
+        return batching.Sentences(self._encoder)

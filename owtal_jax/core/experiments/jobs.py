@@ -49,7 +49,7 @@ def data_version(paths: tuple[str, ...], workdir: epath.Path) -> DataVersion | N
     kept = files.cache_dir() / "checksums" / files.digest(stamp.encode(), 64)
     if not kept.exists():
         digest = hashlib.sha256()
-        for name, file, _ in progress.bar(found, "Checking the data", "file"):
+        for name, file, _ in progress.track(found, "Checking the data", "file"):
             with file.open("rb") as stream:
                 digest.update(os.fsencode(name) + hashlib.file_digest(stream, "sha256").digest())
         files.write_text(kept, digest.hexdigest())

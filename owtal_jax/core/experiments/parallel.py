@@ -45,7 +45,7 @@ def run_on_devices(commands: Mapping[int, Sequence[str]], devices: int, title: s
         return f"Job {number} ended with: {done.stderr[-1000:]}" if done.returncode else None
 
     with concurrent.futures.ThreadPoolExecutor(devices) as pool:
-        outcomes = progress.bar(pool.map(run, commands), title, "job", total=len(commands))
+        outcomes = progress.track(pool.map(run, commands), title, "job", total=len(commands))
         failures = [failure for failure in outcomes if failure]
     if failures:
         raise InputError(f"{len(failures)} of {len(commands)} jobs failed. {failures[0]}")

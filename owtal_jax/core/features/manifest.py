@@ -40,7 +40,7 @@ class Manifest:
         dtype = np.dtype(np.float16)
         if videos := source.videos:
             videos.extract_together((videos, video) for video in ids)
-        for video in progress.bar(ids, "Checking features", "video"):
+        for video in progress.track(ids, "Checking features", "video"):
             try:
                 features = source.read(video)
             except EmptyVideoError as error:

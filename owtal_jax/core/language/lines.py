@@ -27,7 +27,7 @@ def read_lines(path: PathLike) -> Iterator[bytes]:
         with (
             open(path, "rb") as file,
             _unpacked(file, path) as stream,
-            progress.bar(None, title, "B", total=os.path.getsize(path), unit_scale=True) as bar,
+            progress.Task(title, "B", os.path.getsize(path)) as task,
         ):
             # Not a text stream: one bad byte in a line that nobody wants would refuse the file.
             block = stream.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
@@ -35,7 +35,7 @@ def read_lines(path: PathLike) -> Iterator[bytes]:
                 raise InputError(f"{path} is binary or UTF-16. Give the UTF-8 text version.")
             while block:
                 yield from (block + stream.readline()).splitlines()
-                bar.update(file.tell() - bar.n)
+                task.reach(file.tell())
                 block = stream.read(_BLOCK_BYTES)
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged or cut short. Delete it and get it again.") from error

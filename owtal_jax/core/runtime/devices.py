@@ -1,12 +1,15 @@
-"""Data parallelism over one device or many. The only file that knows about `pmap`."""
+"""Data parallelism over one device or many. It places all work, the encoders' too."""
 
+import contextlib
+import contextvars
+import functools
 import inspect
 import itertools
 import json
 import logging
 import signal
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -21,6 +24,8 @@ from owtal_jax.core.errors import InputError
 AXIS = "devices"
 
 Tree = TypeVar("Tree")
+
+_in_use = contextvars.ContextVar[Sequence[Any]]("devices", default=())
 
 logger = logging.getLogger(__name__)
 
@@ -62,8 +67,13 @@ class Devices:
         self._replicate = jax.pmap(lambda tree, _: tree, AXIS, in_axes=(None, 0), devices=self.all)
 
     @classmethod
+    def current(cls) -> "Devices":
+        """This process's part of the devices that are `in_use`, or else all that it has."""
+        return cls(_in_use.get() or jax.local_devices())
+
+    @classmethod
     def first(cls) -> "Devices":
-        return cls(jax.local_devices()[:1])
+        return cls(cls.current().local[:1])
 
     @classmethod
     def configured(cls, runtime: RuntimeOptions, patience_s: int = 60) -> "Devices":
@@ -94,6 +104,15 @@ class Devices:
             )
         return devices
 
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps work that is given no devices, such as an encoder's, to these."""
+        token = _in_use.set(self.local)
+        try:
+            yield
+        finally:
+            _in_use.reset(token)
+
     def round_up(self, examples: int) -> int:
         return -(-examples // len(self.all)) * len(self.all)
 
@@ -114,8 +133,7 @@ class Devices:
 
     def put(self, split: Tree) -> Tree:
         """Starts to copy split values to their devices, and returns before they arrive."""
-        mesh = jax.sharding.Mesh(self.local, (AXIS,))
-        return jax.device_put(split, jax.NamedSharding(mesh, jax.sharding.PartitionSpec(AXIS)))
+        return jax.device_put(split, self._sharding(AXIS))
 
     def replicate(self, tree: Tree) -> Tree:
         return self._replicate(tree, np.zeros(len(self.local), np.int32))
@@ -128,6 +146,11 @@ class Devices:
         """Compiles a per-device function whose arguments are replicated or split."""
         donated = (0,) if donate_first else ()
         return jax.pmap(function, AXIS, devices=self.all, donate_argnums=donated)
+
+    def sharded(self, apply: Callable[..., Any], variables: Any) -> Callable[[Any], Any]:
+        """Compiles `apply(variables, batch)` for this process's devices, which share each batch."""
+        compiled = functools.partial(jax.jit(apply), jax.device_put(variables, self._sharding()))
+        return lambda batch: compiled(self.put(batch))
 
     def any(self, flag: bool) -> bool:
         """Whether any process raises the flag."""
@@ -171,3 +194,7 @@ class Devices:
         if "error" in outcome:
             raise InputError(outcome["error"])
         return outcome["result"]
+
+    def _sharding(self, *axes: str) -> jax.NamedSharding:
+        mesh = jax.sharding.Mesh(self.local, (AXIS,))
+        return jax.NamedSharding(mesh, jax.sharding.PartitionSpec(*axes))

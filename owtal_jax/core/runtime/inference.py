@@ -60,15 +60,15 @@ class Inference:
 
         # Threads read ahead of the devices, and the devices work ahead of the results' reader.
         results = {}
-        bar = progress.bar(None, "Predicting", "video", total=len(examples), disable=self._quiet)
-        with bar, concurrent.futures.ThreadPoolExecutor(_AHEAD) as readers:
+        task = progress.Task("Predicting", "video", len(examples), quiet=self._quiet)
+        with task, concurrent.futures.ThreadPoolExecutor(_AHEAD) as readers:
             loading = _ahead(readers.submit(load, *batch) for batch in batches)
             running = _ahead(self.step(variables, *inputs.result()) for inputs in loading)
             for (indices, *_), outputs in zip(batches, running, strict=True):
                 leaves, tree = jax.tree.flatten(self.devices.fetch(outputs))
                 for place, index in enumerate(indices):
                     results[index] = jax.tree.unflatten(tree, [leaf[place] for leaf in leaves])
-                bar.update(len(indices))
+                task.advance(len(indices))
         return [results[index] for index in range(len(examples))]
 
 

@@ -135,10 +135,14 @@ def _fit_stages(task: Task[Any, Any], run: Run, seed: int) -> list[Variables]:
     proposals: list[Any] = [None] * len(task.train_corpus)
 
     def train(index: int) -> Variables:
+        title = "Training"
         if len(task.schedule) > 1:
             logger.info("Stage %d of %d", index + 1, len(task.schedule))
+            title += f": stage {index + 1} of {len(task.schedule)}"
         stage = task.stage(trained, proposals)
-        state = fit(stage, stage.initial_state(task.train_corpus.spec.width, seed), feed, run)
+        state = fit(
+            stage, stage.initial_state(task.train_corpus.spec.width, seed), feed, run, title
+        )
         return task.variables(state.params, stage.final_extras(state))
 
     def train_and_save(index: int, folder: epath.Path) -> None:

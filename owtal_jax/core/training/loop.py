@@ -97,7 +97,7 @@ class _Saver(concurrent.futures.ThreadPoolExecutor):
         self._run.history.publish()
 
 
-def fit(stage: Stage, state: State, feed: Feed, run: Run) -> State:
+def fit(stage: Stage, state: State, feed: Feed, run: Run, title: str = "Training") -> State:
     """Trains from the stage's newest checkpoint, or else from `state`, to the stage's end.
 
     Raises:
@@ -115,9 +115,7 @@ def fit(stage: Stage, state: State, feed: Feed, run: Run) -> State:
         for every in (run.train.checkpoint_every, stage.refresh_every, stage.monitor_every)
     )
     snapshots: dict[int, State] = {}
-    bar = progress.bar(
-        None, "Training", "step", initial=steps.start, total=steps.stop, disable=not devices.is_lead
-    )
+    task = progress.Task(title, "step", steps.stop, steps.start, quiet=not devices.is_lead)
 
     def report(scalars: Scalars, done: range) -> None:
         for index, step in enumerate(done):
@@ -127,12 +125,11 @@ def fit(stage: Stage, state: State, feed: Feed, run: Run) -> State:
                 causes = [name for name in broken if name not in ("loss/total", "gradient_norm")]
                 raise _diverged(", ".join(causes or broken), step, run)
             run.history.record(step, values)
-        bar.set_postfix_str(f"loss {values['loss/total']:.3f}", refresh=False)
-        bar.update(len(done))
+        task.advance(len(done), f"loss {values['loss/total']:.3f}")
         if step in snapshots:
             saver.save(snapshots.pop(step), step)
 
-    with bar, cli.on_sigterm(terminated.set), _Saver(run, steps.start) as saver:
+    with task, cli.on_sigterm(terminated.set), _Saver(run, steps.start) as saver:
         for dispatch in feed.dispatches(plan, steps, itertools.chain(saves, refreshes, checks)):
             wants_to_stop = terminated.is_set() or saver.has_failed
             if stepper.stopping or (wants_to_stop and devices.alone):
@@ -155,7 +152,7 @@ def fit(stage: Stage, state: State, feed: Feed, run: Run) -> State:
         saver.save(stepper.state, stepper.step)
         saver.finish()
         if devices.any(terminated.is_set()):
-            bar.close()
+            task.close()
             logger.info("Saved step %d on SIGTERM. Run the same command to resume.", stepper.step)
             raise SystemExit(128 + signal.SIGTERM)
     return devices.fetch(stepper.state)

@@ -14,7 +14,6 @@ from etils import epath
 
 from owtal_jax.core.config import former_defaults
 from owtal_jax.core.config.options import Data, DataOptions, RuntimeOptions, TrainOptions
-from owtal_jax.core.encoders import batching
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features import synthetic
 from owtal_jax.core.features.splits import require_data
@@ -144,7 +143,7 @@ def claim(
     path = files.open_path(folder)
     path = path if files.is_remote(path) else path.resolve()
     with contextlib.ExitStack() as stack:
-        stack.enter_context(batching.using(devices.local))
+        stack.enter_context(devices.in_use())
         devices.on_lead(lambda: guards.check_workdir(path, inputs))
         devices.on_lead(lambda: stack.enter_context(locks.hold(path, wait=False)))
         history = History(path if devices.is_lead else None, train.log_every)
