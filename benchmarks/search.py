@@ -14,12 +14,13 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from grounding_jax import Library, Match
+from grounding_jax.grounding.library.library import load
 from owtal_jax.core.annotations.formats import query_table
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Query
-from owtal_jax.core.encoders.phrases import unit
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.intervals import iou
+from owtal_jax.core.retrieval.embeddings import normalize
 from owtal_jax.core.storage import files
 
 SENTENCE = "a dog catches a ball"
@@ -30,7 +31,7 @@ DISTINCT_HOURS = 10
 
 def recall(flags: argparse.Namespace) -> None:
     """A hit is the right video at IoU 0.5. Each query is asked again with that video left out."""
-    library = Library(flags.videos, flags.model)
+    library = Library(flags.videos, model := load(flags.model))
     paths = FeatureSource([flags.videos])._readers[0].files
     queries, ids = query_table.read(files.open_path(flags.queries)), IdIndex(paths)
 
@@ -40,7 +41,7 @@ def recall(flags: argparse.Namespace) -> None:
 
     outcomes = []
     for video in paths:
-        others = Library([paths[other] for other in paths if other != video], library._grounder)
+        others = Library([paths[other] for other in paths if other != video], model)
         for query in (query for query in queries if ids.find(query.video) == video):
             matches, without = library.search(query.text, 5), others.search(query.text, 1)
             hits = [is_hit(match, query) for match in matches]
@@ -71,7 +72,7 @@ def measure(model: str, hours: int) -> str:
         sentence_s = seconds(lambda: library.search(SENTENCE), 7)
         example_s = seconds(lambda: library.like("planted", *PLANTED_S), 7)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    parts = [part for video in library._videos.values() for part in vars(video.entry).values()]
+    parts = [part for entry in library._index.videos.values() for part in vars(entry).values()]
     held = sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
     found = best.video == "planted" and iou(np.array([best.start_s, best.end_s]), PLANTED_S) >= 0.5
     cells = (load_s, sentence_s, example_s, peak / 1e9, held / 1e9)
@@ -80,8 +81,8 @@ def measure(model: str, hours: int) -> str:
 
 def generate(folder: pathlib.Path, library: Library, hours: int) -> None:
     """Videos of an hour, of which one holds the sentence. Most are links, to spare the disk."""
-    spec, generator = library._grounder._features, np.random.default_rng(0)
-    sought = library._reader.question(SENTENCE).directions[:, 0]
+    spec, generator = library._index.features, np.random.default_rng(0)
+    sought = library._index.queries.query(SENTENCE).embeddings[0]
     rows, width = round(3600 / spec.stride_s), sum(spec.source_widths)
     for hour in range(hours):
         path = folder / (f"{hour}.npy" if hour else "planted.npy")
@@ -89,7 +90,7 @@ def generate(folder: pathlib.Path, library: Library, hours: int) -> None:
             os.link(folder / f"{1 + hour % DISTINCT_HOURS}.npy", path)
             continue
         shots = generator.normal(size=(3600 // SHOT_S, width)).repeat(rows * SHOT_S // 3600, axis=0)
-        video = unit(shots + 0.5 * generator.normal(size=(rows, width)))
+        video = normalize(shots + 0.5 * generator.normal(size=(rows, width)))
         if not hour:
             start, end = (round(time_s / spec.stride_s) for time_s in PLANTED_S)
             video[start:end, : len(sought)] += sought  # A faint one would lose to chance.

@@ -49,7 +49,7 @@ def ours(encoder: pretrained.Encoder, clips: list[np.ndarray]) -> Vectors:
             network = batching.frames(encoder, exact=dtype == "float32")
             vectors["frames", dtype] = np.concatenate(network(inputs))
     if isinstance(encoder, pretrained.EncoderWithText):
-        vectors["sentences", "float32"] = batching.Sentences(encoder)(SENTENCES)
+        vectors["sentences", "float32"] = batching.TextTower(encoder)(SENTENCES)
     return vectors
 
 

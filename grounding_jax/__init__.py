@@ -7,10 +7,11 @@ from owtal_jax.core import lazy
 if TYPE_CHECKING:
     from grounding_jax.grounding.config import default_config
     from grounding_jax.grounding.evaluation import evaluate
-    from grounding_jax.grounding.library.library import Library, Match
+    from grounding_jax.grounding.library.library import Library
     from grounding_jax.grounding.predictor import Grounder, Moment
     from grounding_jax.grounding.task import train_and_evaluate
     from owtal_jax.core.errors import InputError
+    from owtal_jax.core.retrieval.index import Match
 
 __all__ = [
     "Grounder",
@@ -30,7 +31,7 @@ lazy.export(
         "Grounder": "grounding_jax.grounding.predictor:Grounder",
         "InputError": "owtal_jax.core.errors:InputError",
         "Library": "grounding_jax.grounding.library.library:Library",
-        "Match": "grounding_jax.grounding.library.library:Match",
+        "Match": "owtal_jax.core.retrieval.index:Match",
         "Moment": "grounding_jax.grounding.predictor:Moment",
         "default_config": "grounding_jax.grounding.config:default_config",
         "evaluate": "grounding_jax.grounding.evaluation:evaluate",

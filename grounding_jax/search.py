@@ -5,15 +5,16 @@ import logging
 import re
 
 from grounding_jax.grounding.library import results
-from grounding_jax.grounding.library.library import TOP, Library, check_span, check_top
-from grounding_jax.grounding.models import zero_shot
-from grounding_jax.grounding.predictor import Grounder
+from grounding_jax.grounding.library.library import TOP, Library, load
 from owtal_jax.core import cli, progress
 from owtal_jax.core.annotations import fields, times
 from owtal_jax.core.annotations.sentences import read_sentences
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.clips import Inputs
 from owtal_jax.core.presentation.outputs.extras import Extras
+from owtal_jax.core.retrieval.dual_encoder import ZERO_SHOT
+from owtal_jax.core.retrieval.index import check_span, check_top
+from owtal_jax.core.retrieval.text import check_has_words
 from owtal_jax.core.runtime.process import keep_compiled_programs
 from owtal_jax.core.storage import guards
 
@@ -32,16 +33,14 @@ def main() -> None:
     extras = Extras.checked(flags, inputs, also_read)
 
     keep_compiled_programs()
-    is_trained = flags.trust and flags.model.partition(":")[0] != zero_shot.NAME
-    model = Grounder.load(flags.model, trust=flags.trust) if is_trained else flags.model
-    library = Library(inputs, model)
-    if library.failures and not library._videos:
+    library = Library(inputs, load(flags.model, flags.trust) if flags.trust else flags.model)
+    videos = {name: (v.timebase.duration_s, v.media) for name, v in library._index.videos.items()}
+    if library.failures and not videos:
         raise InputError(f"No video could be searched. {next(iter(library.failures.values()))}")
     found = {
         text: library.search(text, flags.top) for text in progress.track(texts, "Asking", "query")
     }
     found |= {name: library.like(*example, flags.top) for name, example in examples.items()}
-    videos = {name: (v.entry.timebase.duration_s, v.media) for name, v in library._videos.items()}
     if write:
         write(flags.output, found, videos)
         for query in (query for query in found if results.nothing_matches(found[query])):
@@ -66,7 +65,7 @@ def _parse_flags() -> argparse.Namespace:
         ("--like", "VIDEO@START-END", "an example, as in walk.mp4@12-15.5"),
     ):
         asked.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
-    cli.add_model_flags(parser, default=zero_shot.NAME)
+    cli.add_model_flags(parser, default=ZERO_SHOT)
     add = parser.add_argument
     add("--top", type=int, default=TOP, metavar="N", help=f"matches a query (default: {TOP})")
     add("--output", metavar="FILE", help=f"instead of printing: {', '.join(results.WRITERS)}")
@@ -79,7 +78,7 @@ def _parse_flags() -> argparse.Namespace:
 
 def _sentences(flags: argparse.Namespace) -> list[str]:
     for text in flags.query:
-        zero_shot.check_has_words(text)
+        check_has_words(text)
     texts = [fields.sentence(text, "--query") for text in flags.query]
     texts += [text for path in flags.queries for text in read_sentences(path)]
     if repeats := len(texts) - len(distinct := list(dict.fromkeys(texts))):

@@ -35,7 +35,7 @@ def review(home, labels, settings, env=None):
     if not (home / XCLIP).exists():
         videos.tiny_encoder(home / XCLIP, "xclip")
     command = [sys.executable, "-m", "owtal_jax.review", "videos", f"--labels={labels}"]
-    env = os.environ | {"TMPDIR": str(home)} | (env or {})  # A killed server cannot tidy up.
+    env = os.environ | (env or {})
     options = {"cwd": home, "env": env, "stdout": subprocess.PIPE}
     with subprocess.Popen([*command, *helpers.as_flags(settings)], text=True, **options) as process:
         try:

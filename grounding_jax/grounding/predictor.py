@@ -2,29 +2,42 @@
 
 import dataclasses
 import itertools
-import logging
-import os
 import pathlib
 from collections.abc import Callable, Sequence
-from typing import overload
+from typing import Protocol, overload
 
 import numpy as np
 from jaxtyping import Float
 
-from grounding_jax.grounding.model import Answerer, Model
-from grounding_jax.grounding.models import zero_shot
-from grounding_jax.grounding.models.sentences import Sentence
-from grounding_jax.grounding.types import Answer
+from grounding_jax.grounding.model import Model
+from grounding_jax.grounding.models.zero_shot import ZeroShot
+from grounding_jax.grounding.trained import Trained
+from grounding_jax.grounding.types import Answer, Encoded
 from owtal_jax.core import cli
 from owtal_jax.core.annotations.records import Query
+from owtal_jax.core.encoders.pretrained import SIGLIP
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features import clips
 from owtal_jax.core.features.clips import Features
-from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.retrieval.dual_encoder import zero_shot_encoder
+from owtal_jax.core.retrieval.index import Index
 from owtal_jax.core.storage import files
-from owtal_jax.core.timebase import Timebase
 
-logger = logging.getLogger(__name__)
+
+class GroundingModel(Protocol):
+    """What a trained model and a zero-shot one both do."""
+
+    @property
+    def features(self) -> FeatureSpec: ...
+
+    def encode(self, inputs: Float[np.ndarray, "T F"]) -> Float[np.ndarray, "S D"]:
+        """The work on a video that no sentence changes."""
+
+    def answer(self, video: Encoded, texts: Sequence[str]) -> list[Answer]: ...
+
+    def index(self) -> Index:
+        """A new, empty one that this model searches."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,13 +50,10 @@ class Moment:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class EncodedVideo:
-    """One video's rows as a model has encoded them. Its fields are private."""
+class EncodedVideo(Encoded):
+    """One video as a `Grounder` has encoded it. Its fields are private."""
 
     owner: "Grounder" = dataclasses.field(repr=False)
-    rows: Float[np.ndarray, "T D"] = dataclasses.field(repr=False)
-    num_rows: int  # Before any resampling.
-    timebase: Timebase
 
 
 class Grounder:
@@ -55,11 +65,8 @@ class Grounder:
         >>> print(best.start_s, best.end_s)
     """
 
-    def __init__(self, model: Model) -> None:
-        devices = Devices.first()
-        self._model, self._features = model, model.features
-        self._variables = devices.replicate(model.variables)
-        self._answerer = Answerer(model.method, model.language, devices)
+    def __init__(self, model: GroundingModel) -> None:
+        self._model = model
 
     @classmethod
     def load(cls, directory: files.PathLike, *, trust: Sequence[type | str] = ()) -> "Grounder":
@@ -70,10 +77,9 @@ class Grounder:
                 own rule on SigLIP, and "zero-shot:NAME" takes another SigLIP's name or folder.
             trust: Your own method's class, or its import path, if the model uses one.
         """
-        name, _, encoder = os.fspath(directory).partition(":")
-        if isinstance(directory, str) and name == zero_shot.NAME:
-            return ZeroShotGrounder(zero_shot.ZeroShot(encoder))
-        return cls(Model.load(directory, trust))
+        if encoder := zero_shot_encoder(directory, SIGLIP):
+            return cls(ZeroShot(encoder))
+        return cls(Trained(Model.load(directory, trust)))
 
     def encode(
         self,
@@ -86,17 +92,17 @@ class Grounder:
         """Does the work that no sentence changes, so that `predict` can be asked again and again.
 
         Args:
-            features: A video, a (rows, channels) array, its file, or two files for two streams.
-            stride_s: Seconds between rows, if not those that the model was trained with.
-            duration_s: The time that the rows span evenly, in place of a stride.
-            offset_s: When the first row starts, if not as in the model's training.
+            features: A video, a (steps, channels) array, its file, or two files for two streams.
+            stride_s: Seconds between time steps, if not those that the model was trained with.
+            duration_s: The time that the steps span evenly, in place of a stride.
+            offset_s: When the first step starts, if not as in the model's training.
 
         Example:
             >>> video = grounder.encode("new.mp4")
             >>> moments = grounder.predict(video, "someone jumps")
         """
-        clip = clips.one_clip(features, self._features, stride_s, duration_s, offset_s)
-        return EncodedVideo(self, self._encode(clip.rows), len(clip.rows), clip.timebase)
+        clip = clips.one_clip(features, self._model.features, stride_s, duration_s, offset_s)
+        return EncodedVideo(self._model.encode(clip.rows), len(clip.rows), clip.timebase, self)
 
     @overload
     def predict(  # type: ignore[overload-overlap]
@@ -141,43 +147,9 @@ class Grounder:
             clips.check_encoded(video.owner is self, stride_s, duration_s, offset_s)
         else:
             video = self.encode(video, stride_s=stride_s, duration_s=duration_s, offset_s=offset_s)
-        answers = self._answer(video, texts)
+        answers = self._model.answer(video, texts)
         moments = [[Moment(*row) for row in answer.ranked.tolist()] for answer in answers]
         return moments[0] if isinstance(queries, str) else moments
-
-    def _encode(self, rows: Float[np.ndarray, "T F"]) -> Float[np.ndarray, "T D"]:
-        return self._answerer.encode(self._variables, [0], [len(rows)], lambda _: rows)[0]
-
-    def _answer(self, video: EncodedVideo, texts: Sequence[str]) -> list[Answer]:
-        return self._ask(video, self._read(texts))
-
-    def _read(self, texts: Sequence[str]) -> list[Sentence]:
-        language = self._model.language
-        sentences = language.tag(texts)
-        for text, sentence in zip(texts, sentences, strict=True):
-            shown = text[:60]
-            if not sentence:
-                raise InputError(f"The query {shown!r} has no words. Describe the moment.")
-            if len(sentence) > language.max_words:
-                logger.warning("Only the first %d words of %r are read.", language.max_words, shown)
-            if not any(language.has_met(word.text) for word in sentence):
-                logger.warning("The model knows no word of %r, so its answer is a guess.", shown)
-        return sentences
-
-    def _ask(self, video: EncodedVideo, sentences: Sequence[Sentence]) -> list[Answer]:
-        outputs = self._answerer.ask(self._variables, [(video.rows, one) for one in sentences])
-        return [self._model.decode(one, video.num_rows, video.timebase) for one in outputs]
-
-
-class ZeroShotGrounder(Grounder):
-    def __init__(self, rule: zero_shot.ZeroShot) -> None:
-        self.rule, self._features = rule, rule.features
-
-    def _encode(self, rows: Float[np.ndarray, "T F"]) -> Float[np.ndarray, "T D"]:
-        return self.rule.encode(rows)
-
-    def _answer(self, video: EncodedVideo, texts: Sequence[str]) -> list[Answer]:
-        return self.rule.answer(video.rows, video.timebase, texts)
 
 
 def predict_videos(
@@ -189,9 +161,9 @@ def predict_videos(
     def predict(read: Callable[[], clips.Clip]) -> list[Answer]:
         if (clip := read()).media:
             media[clip.name] = clip.media
-        return grounder._answer(grounder.encode(clip), texts)
+        return grounder._model.answer(grounder.encode(clip), texts)
 
-    found, failures = cli.each(inputs.readers(grounder._features), predict)
+    found, failures = cli.each(inputs.readers(grounder._model.features), predict)
     pairs = enumerate(itertools.product(found, texts))
     queries = [Query(qid, video, text, ()) for qid, (video, text) in pairs]
     return queries, dict(enumerate(itertools.chain(*found.values()))), media, failures

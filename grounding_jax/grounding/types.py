@@ -1,9 +1,20 @@
-"""What a model says of one query."""
+"""What a model makes of a video, and says of one query."""
 
 import dataclasses
 
 import numpy as np
 from jaxtyping import Float
+
+from owtal_jax.core.timebase import Timebase
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Encoded:
+    """One video as a model has encoded it. `length` is its time steps before any resampling."""
+
+    steps: Float[np.ndarray, "T D"] = dataclasses.field(repr=False)
+    length: int
+    timebase: Timebase
 
 
 @dataclasses.dataclass(frozen=True)

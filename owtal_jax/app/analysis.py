@@ -5,23 +5,23 @@ import dataclasses
 import logging
 import pathlib
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import grounding_jax
 import owtal_jax
 from owtal_jax.app import media
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.encoders.decoding import UnreadableVideoError
 from owtal_jax.core.encoders.pretrained import XCLIP
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.features import clips
 from owtal_jax.core.features.formats import video_files
+from owtal_jax.core.retrieval.dual_encoder import DualEncoder
+from owtal_jax.core.retrieval.index import Index, Match, ZeroShotIndex
 
 Told = Callable[[Mapping[str, pathlib.Path]], None]
 
 _LOOK_AGAIN_S = 5.0
-_REFRESH_S = 5.0
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Proposed(NamedTuple):
 class Video:
     file: pathlib.Path
     stamp: tuple[int, int]
-    link: pathlib.Path | None = None  # In the library's folder, once it has features.
+    is_indexed: bool = False
     error: str | None = None
     proposed: Proposed | None = None
     asked: "owtal_jax.Localizer | None" = None
@@ -63,31 +63,23 @@ class Analysis:
     """One thread works through the videos; any other may read what is known so far.
 
     Args:
-        scratch: An empty folder. The library searches links there, and so grows video by video.
         on_new_files: Told whenever the folder's videos are others.
     """
 
-    def __init__(self, folder: pathlib.Path, scratch: pathlib.Path, on_new_files: Told) -> None:
-        self.folder, self._scratch, self._on_new_files = folder, scratch, on_new_files
+    def __init__(self, folder: pathlib.Path, on_new_files: Told) -> None:
+        self.folder, self._on_new_files = folder, on_new_files
         self.videos: dict[str, Video] = {}
         self.localizer: owtal_jax.Localizer | None = None
         self.progress: Progress | None = None
         self.error: str | None = None
         self.model_error: str | None = None
-        self.version, self._links_made, self._refreshed_at = 0, 0, -_REFRESH_S
-        self._library: grounding_jax.Library | None = None
-        self._searched: dict[str, str] = {}  # A video's id, by its link's.
-        self._woken, self._linking, self._is_stopped = threading.Event(), threading.Lock(), False
+        self.version, self._woken = 0, threading.Event()
+        self._index: Index | None = None
         self._look()
 
     def start(self) -> None:
         self.progress = Progress("Loading the encoder", 0, len(self.videos))
         threading.Thread(target=self._keep_working, daemon=True).start()
-
-    def stop(self) -> None:
-        """From now on nothing is added to the scratch folder, so it can be deleted."""
-        with self._linking:
-            self._is_stopped = True
 
     def use(self, localizer: "owtal_jax.Localizer") -> None:
         self.localizer, self.model_error = localizer, None
@@ -95,21 +87,15 @@ class Analysis:
 
     @property
     def searchable(self) -> int:
-        return len(self._searched)
+        return sum(video.is_indexed for video in self.videos.values())
 
-    def search(self, text: str, top: int) -> list[tuple[str, "grounding_jax.Match"]]:
-        return self._named(self._ready().search(text, top))
+    def search(self, text: str, top: int) -> list[Match]:
+        return self._ready().search(text, top)
 
-    def like(
-        self, video: str, start_s: float, end_s: float, top: int
-    ) -> list[tuple[str, "grounding_jax.Match"]]:
-        library, link = self._ready(), self.videos[video].link
-        if link is None or link.stem not in self._searched:
+    def like(self, video: str, start_s: float, end_s: float, top: int) -> list[Match]:
+        if video not in (index := self._ready()).videos:
             raise NotReadyError(f"{video} has not been read yet. Try again when it has.")
-        try:
-            return self._named(library.like(link.stem, start_s, end_s, top))
-        except InputError as error:
-            raise InputError(str(error).replace(link.stem, video)) from error
+        return index.like(video, start_s, end_s, top)
 
     def groups(self) -> list["owtal_jax.UnknownGroup"]:
         localizer = self.localizer
@@ -120,14 +106,10 @@ class Analysis:
         }
         return localizer.group_unknown(encoded) if localizer else []
 
-    def _ready(self) -> "grounding_jax.Library":
-        if not (self._library and self._searched):
+    def _ready(self) -> Index:
+        if not (self._index and self.searchable):
             raise NotReadyError("No video has been read yet. Search again in a moment.")
-        return self._library
-
-    def _named(self, matches: Sequence["grounding_jax.Match"]) -> list[Any]:
-        searched = self._searched
-        return [(searched[match.video], match) for match in matches if match.video in searched]
+        return self._index
 
     def _keep_working(self) -> None:
         while True:
@@ -151,35 +133,24 @@ class Analysis:
         while waiting := [n for n, video in self.videos.items() if self._needs_work(video)]:
             for left, name in zip(range(len(waiting), 0, -1), waiting, strict=True):
                 video, total = self.videos[name], len(self.videos)
-                message = "Making proposals" if video.link else "Reading videos"
+                message = "Making proposals" if video.is_indexed else "Reading videos"
                 self.progress = Progress(message, total - left, total)
                 self._analyse(name, video)
                 self.version += 1
-                if time.monotonic() > self._refreshed_at + _REFRESH_S:
-                    self._refresh()
                 if self._woken.is_set():  # A new model starts again from the first video.
                     self._woken.clear()
                     break
-        self._refresh()
 
     def _needs_work(self, video: Video) -> bool:
-        return not video.error and (video.link is None or video.asked is not self.localizer)
+        return not video.error and (not video.is_indexed or video.asked is not self.localizer)
 
     def _analyse(self, name: str, video: Video) -> None:
-        if video.link is None:
-            try:
-                video_files.VideoFiles({name: video.file}).extract(name)
-            except UnreadableVideoError as error:
-                video.error = str(error)
-                logger.warning("%s", error)
+        if not video.is_indexed:
+            video.error = self._add_to_index(name, video.file)
+            if video.error:
+                logger.warning("%s", video.error)
                 return
-            self._links_made += 1
-            link = self._scratch / f"video{self._links_made:08}{video.file.suffix}"
-            with self._linking:
-                if self._is_stopped:
-                    raise SystemExit  # Ends this thread alone.
-                link.symlink_to(video.file.absolute())
-            video.link = link
+            video.is_indexed = True
         if localizer := self.localizer:
             try:
                 encoded = localizer.encode(video.file)
@@ -196,6 +167,19 @@ class Analysis:
             video.proposed = Proposed(listed, best_score, encoded if has_unknown else None)
         video.asked = localizer
 
+    def _add_to_index(self, name: str, file: pathlib.Path) -> str | None:
+        """Returns what is wrong with the video. A fault of the encoder or the cache is raised."""
+        self._index = index = self._index or ZeroShotIndex(DualEncoder(XCLIP))
+        try:
+            video_files.VideoFiles({name: file}).extract(name)
+        except UnreadableVideoError as error:
+            return str(error)
+        try:
+            index.add(name, clips.one_clip(file, index.features, None, None))
+        except InputError as error:
+            return str(error)
+        return None
+
     def _look(self) -> None:
         """Notices new, changed and removed files."""
         videos = {}
@@ -206,18 +190,10 @@ class Analysis:
             known = self.videos.get(name)
             is_known = known and (known.file, known.stamp) == (file, stamp)
             videos[name] = known if known and is_known else Video(file, stamp)
-        gone = [old for name, old in self.videos.items() if videos.get(name) is not old]
-        for link in filter(None, (old.link for old in gone)):
-            link.unlink()
+        gone = [name for name, old in self.videos.items() if videos.get(name) is not old]
+        for name in gone:
+            if self._index:
+                self._index.remove(name)
         if gone or videos.keys() != self.videos.keys():
             self._on_new_files({name: video.file for name, video in videos.items()})
             self.videos, self.version = videos, self.version + 1
-
-    def _refresh(self) -> None:
-        linked = {video.link.stem: name for name, video in self.videos.items() if video.link}
-        if linked != self._searched:
-            if self._library:
-                self._library.refresh()
-            else:
-                self._library = grounding_jax.Library(self._scratch, f"zero-shot:{XCLIP}")
-            self._searched, self._refreshed_at = linked, time.monotonic()

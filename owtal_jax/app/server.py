@@ -4,7 +4,6 @@ import logging
 import os
 import pathlib
 import secrets
-import tempfile
 from collections.abc import Mapping
 
 import waitress
@@ -24,9 +23,9 @@ def serve(
     if not 0 <= port < 1 << 16:
         raise InputError(f"--port={port} is no port. Give 1024 to 65535.")
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    with cli.on_sigterm(), tempfile.TemporaryDirectory(prefix="owtal-review-") as scratch:
+    with cli.on_sigterm():
         folder, token = pathlib.Path(videos).expanduser(), secrets.token_urlsafe(16)
-        session = Session(folder, labels, model, overrides, pathlib.Path(scratch))
+        session = Session(folder, labels, model, overrides)
         app = routes.create(session, token)
         try:
             server = waitress.create_server(app, host=_HOST, port=port, threads=_THREADS)
@@ -38,7 +37,5 @@ def serve(
             print(f"Ctrl-C stops the server. Open {address}", flush=True)
             server.run()
         finally:
-            logging.disable(logging.WARNING)  # Indexing would name each link that is now deleted.
-            session.analysis.stop()
             session.training.cancel()
     os._exit(0)  # Python's own shutdown can crash under a thread that is still in JAX or FFmpeg.

@@ -15,6 +15,7 @@ from owtal_jax.app.training import Training
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation.outputs.spans import Span, VideoSpans
+from owtal_jax.core.retrieval.index import Match
 from owtal_jax.core.storage import files, guards
 
 Json = dict[str, Any]
@@ -29,12 +30,11 @@ class Session:
         labels: str,
         model: str | None,
         overrides: Mapping[str, str],
-        scratch: pathlib.Path,
     ) -> None:
         guards.check_output(labels, flag="--labels")
         self._folder, self.copies = folder, media.Copies()
         self.labels = Labels(labels, {})
-        self.analysis = Analysis(folder, scratch, self._match)
+        self.analysis = Analysis(folder, self._match)
         self.training = Training(folder, self.labels.path, overrides, self._use)
         self.report: pathlib.Path | None = None
         self._model: Json | None = None
@@ -92,14 +92,13 @@ class Session:
         undo = self.labels.edit(changes)
         return {"version": self.labels.current().version + self.analysis.version, "undo": undo}
 
-    def matches(self, found: Sequence[tuple[str, Any]]) -> Json:
+    def matches(self, found: Sequence[Match]) -> Json:
         labelled, listed = self.labels.current().videos, []
-        for video, match in found:
-            near = marks.overlapping(
-                labelled.get(video, _NO_MARKS).marks, match.start_s, match.end_s
-            )
+        for match in found:
+            own = labelled.get(match.video, _NO_MARKS).marks
+            near = marks.overlapping(own, match.start_s, match.end_s)
             listed.append(
-                _stretch(match) | {"video": video, "is_good": match.is_good, "marks": near}
+                _stretch(match) | {"video": match.video, "is_good": match.is_good, "marks": near}
             )
         counts = {"searched": self.analysis.searchable, "total": len(self.analysis.videos)}
         return {"matches": listed, **counts}

@@ -364,11 +364,8 @@ def test_a_kill_in_the_middle_of_editing_loses_no_saved_edit(visit, home):
     assert round(10 * start) - len(answered) in (0, 1)
     assert len(answered) in (5, 6)
     expect(page.locator(".item")).to_contain_text(f"0:0{len(answered) / 10:.1f} –")
-    left = set(home.glob("owtal-review-*"))
     with pages.review(home, labels, {}) as (_, address):
         expect(visit(address, "a").locator(".item")).to_contain_text(f"{start:.1f} – 0:0{end:.1f}")
-        assert set(home.glob("owtal-review-*")) > left
-    assert set(home.glob("owtal-review-*")) == left  # SIGTERM tidies up.
 
 
 def test_training_proposals_unknown_groups_and_downloads(visit, home):

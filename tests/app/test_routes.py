@@ -10,7 +10,6 @@ import av
 import pytest
 
 from owtal_jax.app import routes
-from owtal_jax.app.analysis import Analysis
 from owtal_jax.app.session import Session
 from owtal_jax.core import progress
 from tests import videos
@@ -41,8 +40,7 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def session(home):
-    (home / "scratch").mkdir()
-    session = Session(home / "videos", "labels.csv", None, {"train.steps": "-1"}, home / "scratch")
+    session = Session(home / "videos", "labels.csv", None, {"train.steps": "-1"})
     session.analysis._work()
     return session
 
@@ -141,14 +139,6 @@ def test_new_and_removed_files_are_noticed(client, session, home, caplog):
     assert client.get("/key/api/state").json["counts"]["videos"] == 5
     assert "new" not in client.get("/key/api/search?text=blue").text
     assert "new.mp4,0.00,1.00" in session.labels.path.read_text()
-
-
-def test_stopped_work_adds_nothing_to_the_folder_that_is_being_deleted(home, tmp_path):
-    analysis = Analysis(home / "videos", tmp_path, lambda _: None)
-    analysis.stop()
-    with pytest.raises(SystemExit):
-        analysis._work()
-    assert not list(tmp_path.iterdir())
 
 
 def test_training_says_why_it_cannot_start_or_failed(client, monkeypatch):

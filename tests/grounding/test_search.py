@@ -9,11 +9,14 @@ import numpy as np
 import pytest
 
 from grounding_jax import Grounder, InputError, Library, search
-from grounding_jax.grounding.library import index, moments
 from owtal_jax.core.annotations.sentences import read_sentences
 from owtal_jax.core.encoders import batching, extraction, pretrained
 from owtal_jax.core.encoders.extractor import Extractor
+from owtal_jax.core.features import clips
 from owtal_jax.core.features.formats import video_files
+from owtal_jax.core.retrieval import moments, store
+from owtal_jax.core.retrieval.dual_encoder import DualEncoder, zero_shot_encoder
+from owtal_jax.core.retrieval.index import ZeroShotIndex
 from tests import videos
 from tests.core.presentation.test_player import browser  # noqa: F401
 
@@ -50,7 +53,7 @@ def model(tmp_path_factory, quick_compilation):
         return np.stack([next((known[w] for w in each if w in known), other) for each in words])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batching.Sentences, "__call__", read)
+        patch.setattr(batching.TextTower, "__call__", read)
         patch.setenv("OWTAL_CACHE", str(folder / "cache"))
         yield f"zero-shot:{folder}"
 
@@ -125,6 +128,19 @@ def test_refresh_encodes_only_what_is_new_and_names_what_is_bad(tmp_path, model,
     assert library.search("red") == []
 
 
+def test_an_index_is_as_if_it_had_never_held_what_was_removed_or_replaced(folder, model, library):
+    index = ZeroShotIndex(DualEncoder(zero_shot_encoder(model), stride_s=1.0))
+    files = {"c": "deep/c.mp4", "b #1": "b #1.mp4", "a": "a.mp4"}
+    for name, file in [("gone", "deep/c.mp4"), ("a", "b #1.mp4"), *files.items()]:
+        index.add(name, clips.one_clip(folder / file, index.features, None, None))
+    assert ("gone", 4, 12) in found(index.search("red", 9))
+    index.remove("gone")
+    assert index.search("red", 9) == library.search("red", 9)
+    assert index.like("c", 4, 12, 9) == library.like("c", 4, 12, 9)
+    with pytest.raises(InputError, match="no longer"):
+        index.like("gone", 4, 12, 9)
+
+
 def test_the_end_of_a_long_sentence_is_read(library, caplog):
     assert found(library.search("a " * 20 + "green")) == [("a", 2, 8)]
     assert "too long" in caplog.text
@@ -159,7 +175,7 @@ def test_x_clip_shares_its_features_with_training(tmp_path, model):
     encoder = str(videos.tiny_encoder(tmp_path / "xclip", "xclip"))
     (tmp_path / "none").mkdir()
     library = Library(tmp_path / "none", f"zero-shot:{encoder}")
-    assert library._grounder._features.extractor == Extractor.of(encoder, None)
+    assert library._index.features.extractor == Extractor.of(encoder, None)
 
 
 def test_a_trained_model_answers_for_every_video():
@@ -173,24 +189,26 @@ def test_a_trained_model_answers_for_every_video():
         first = next(match for match in matches if match.video == path.stem)
         assert (first.start_s, first.end_s, first.score) == (best.start_s, best.end_s, best.score)
     assert {match.video for match in library.like(paths[0], 0, 2, top=50)} == {"v0", "v1"}
+    library._index.remove("v0")
+    assert library.search(text, top=50) == [match for match in matches if match.video == "v1"]
 
 
 def test_a_large_library_is_read_only_in_part_and_gives_the_same(tmp_path, model, monkeypatch):
     generator = np.random.default_rng(0)
-    width = sum(Grounder.load(model)._features.source_widths)
+    width = sum(Grounder.load(model)._model.features.source_widths)
     rows, sought = generator.normal(size=(3, 4001, width)), 4 * generator.normal(size=width)
     rows[0, 50:70] += sought  # Across two sections.
     rows[1, 3990:] += sought
     rows[2, 100:110] += sought
     for at, video in enumerate(rows):
         np.save(tmp_path / f"v{at}.npy", video.astype(np.float32))
-    monkeypatch.setattr(index, "_IN_MEMORY_BYTES", 1000)
-    library, read, real = Library(tmp_path, model), [], index.Index.rows
-    monkeypatch.setattr(index, "MIN_SECTIONS", 1000)
+    monkeypatch.setattr(store, "_IN_MEMORY_BYTES", 1000)
+    library, read, real = Library(tmp_path, model), [], store.Store.read
+    monkeypatch.setattr(store, "MIN_SECTIONS", 1000)
     exact = library.like("v2", 100, 110, top=2)
     assert found(exact) == [("v0", 50, 70), ("v1", 3990, 4001)]
-    monkeypatch.setattr(index, "MIN_SECTIONS", 4)
-    monkeypatch.setattr(index.Index, "rows", lambda *a: read.append(a[3] - a[2]) or real(*a))
+    monkeypatch.setattr(store, "MIN_SECTIONS", 4)
+    monkeypatch.setattr(store.Store, "read", lambda *a: read.append(a[3] - a[2]) or real(*a))
     assert found(library.like("v2", 100, 110, top=2)) == found(exact)
     assert sum(read) < 1000
 

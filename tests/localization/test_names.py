@@ -70,7 +70,7 @@ def test_the_command_needs_no_labels_and_shares_the_cache_of_training(encoder, t
 
 def test_short_batches_read_as_whole_sentences_do(encoder, monkeypatch):
     texts = ["a red square", "green", "blue moves"]
-    whole = phrases.unit(batching.Sentences(pretrained.find(encoder))(texts))
+    whole = phrases.unit(batching.TextTower(pretrained.find(encoder))(texts))
     monkeypatch.setattr(batching, "_SHORT_TOKENS", 4)
     read = phrases.Phrases(pretrained.find(encoder))
     np.testing.assert_allclose(read(texts), whole, atol=1e-5)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from grounding_jax.grounding.library.library import Match
 from grounding_jax.grounding.predictions_file import write_predictions
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core import progress
@@ -16,6 +15,7 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation import html, outputs, pictures
 from owtal_jax.core.presentation.outputs import Span, VideoSpans, player, table
 from owtal_jax.core.presentation.text import align
+from owtal_jax.core.retrieval.index import Match
 from owtal_jax.core.storage.files import PathLike
 
 # Each query's matches, best first.

@@ -64,7 +64,7 @@ def with_text(encoder: Encoder) -> EncoderWithText:
     return encoder
 
 
-class Sentences:
+class TextTower:
     """An encoder's text tower, whose vectors can be compared with those of its frames."""
 
     def __init__(self, encoder: Encoder) -> None:

@@ -61,5 +61,5 @@ class Phrases:
         return self._sentences(texts)
 
     @functools.cached_property
-    def _sentences(self) -> batching.Sentences:
-        return batching.Sentences(self._encoder)
+    def _sentences(self) -> batching.TextTower:
+        return batching.TextTower(self._encoder)

@@ -144,7 +144,7 @@ def test_clips_match_plain_numpy_exactly_and_in_bfloat16_nearly(tmp_path, monkey
 
 def test_xclip_reads_a_sentence_at_its_end(tmp_path):
     encoder = pretrained.find(str(videos.tiny_encoder(tmp_path, "xclip")))
-    ours = batching.Sentences(encoder)(["a red square", "blue " * 20])
+    ours = batching.TextTower(encoder)(["a red square", "blue " * 20])
     plain = map(Plain(tmp_path, 1e-5).xclip_sentence, [[3, 4, 7, 9], [6] * 7 + [9]])
     np.testing.assert_allclose(ours, list(plain), atol=2e-5)
 
@@ -152,7 +152,7 @@ def test_xclip_reads_a_sentence_at_its_end(tmp_path):
 @pytest.mark.parametrize(("family", "pad"), [("siglip", 1), ("siglip2", 0)])
 def test_sentences_are_padded_or_cut_and_match_plain_numpy(tmp_path, family, pad):
     folder = videos.tiny_encoder(tmp_path, family)
-    ours = batching.Sentences(pretrained.find(str(folder)))(["a RED square", "blue " * 20])
+    ours = batching.TextTower(pretrained.find(str(folder)))(["a RED square", "blue " * 20])
     ids = [[3, 4, 7, 1, pad, pad, pad, pad], [6] * 7 + [1]]
     np.testing.assert_allclose(ours, [Plain(folder).sentence(row) for row in ids], atol=2e-5)
 
@@ -236,7 +236,7 @@ def test_a_new_family_is_one_class_and_one_line(tmp_path, monkeypatch):
     times = np.array([[0], [1]]) + np.array([1, 4, 7]) / 8
     np.testing.assert_allclose(appearance, 100 * times, atol=3)
     with pytest.raises(InputError, match="cannot read sentences"):
-        batching.Sentences(pretrained.find(str(folder)))
+        batching.TextTower(pretrained.find(str(folder)))
 
 
 def test_the_table_and_the_extractor_import_neither_jax_nor_pyav():

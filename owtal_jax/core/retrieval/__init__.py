@@ -1,0 +1,1 @@
+"""Frames scored against text or an example, and one index of many videos."""
