@@ -18,9 +18,9 @@ from owtal_jax.core.annotations.ids import letters, without_extension
 from owtal_jax.core.annotations.records import UNKNOWN, Video
 from owtal_jax.core.features import clips
 from owtal_jax.core.presentation.text import csv_text
+from owtal_jax.core.retrieval import embeddings
 from owtal_jax.localization.loading import load_saved
 from owtal_jax.localization.metrics.precision import match, per_class_ap
-from owtal_jax.localization.zero_shot import embeddings
 from owtal_jax.localization.zero_shot.guessing import Guesser
 
 TIOUS = np.arange(1, 8) / 10
@@ -105,7 +105,7 @@ def guesses_at_true_bounds(data: DataSet, model: pathlib.Path, held_out: Sequenc
         for true in (segment for segment in video.segments if segment.label in held_out):
             start, end = clip.timebase.rows(np.array([true.start_s, true.end_s])).round()
             mean = clip.rows[int(start) : int(end)].mean(axis=0, keepdims=True)
-            (names,) = guess(embeddings.appearance(mean, loaded.features))
+            (names,) = guess(embeddings.frame_embeddings(mean, loaded.features))
             is_named.append(letters(true.label) in map(letters, names))
     return {"unknown segments": len(is_named), "named": 100 * np.mean(is_named)}
 

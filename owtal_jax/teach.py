@@ -5,6 +5,7 @@ import os
 from owtal_jax.core import cli
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.clips import Inputs
+from owtal_jax.core.retrieval.dual_encoder import zero_shot_encoder
 from owtal_jax.localization.predictor import Localizer
 from owtal_jax.localization.zero_shot import model as zero_shot
 
@@ -21,7 +22,7 @@ def main() -> None:
     )
     parser.add_argument("--output", required=True, metavar="DIR", help="a new folder")
     flags = parser.parse_intermixed_args()
-    if flags.model.partition(":")[0] == zero_shot.NAME and not os.path.isdir(flags.model):
+    if zero_shot_encoder(flags.model) and not os.path.isdir(flags.model):
         raise InputError(zero_shot.CANNOT_BE_TAUGHT)
     localizer = Localizer.load(flags.model, trust=flags.trust)
     inputs = Inputs.from_flags(flags)

@@ -8,12 +8,11 @@ import numpy as np
 from jaxtyping import Float
 from scipy.cluster import hierarchy
 
-from owtal_jax.core.encoders.phrases import unit
+from owtal_jax.core.retrieval.embeddings import frame_embeddings, normalize
 from owtal_jax.core.timebase import Timebase
 from owtal_jax.localization.decoding.listing import is_listed
 from owtal_jax.localization.detector import Detector
 from owtal_jax.localization.types import Detections, Group, Member, VideoPrediction
-from owtal_jax.localization.zero_shot import embeddings
 from owtal_jax.localization.zero_shot.guessing import Guesser
 
 MAX_MEMBERS = 2000
@@ -50,7 +49,7 @@ class Unknowns(NamedTuple):
             mean[:] = rows[first : max(round(end), first + 1)].mean(axis=0)
         described = model.describe(scores, spans)
         vectors = np.zeros((len(spans), 0)) if described is None else described
-        return cls(found.bounds, found.score, vectors, embeddings.appearance(means, model.features))
+        return cls(found.bounds, found.score, vectors, frame_embeddings(means, model.features))
 
 
 def group(videos: Mapping[str, Unknowns], guess: Guesser) -> list[Group]:
@@ -66,7 +65,7 @@ def group(videos: Mapping[str, Unknowns], guess: Guesser) -> list[Group]:
     appearance = np.concatenate([own.appearance for own in videos.values()])
     place, groups = {member: index for index, member in enumerate(members)}, []
     for alike in group_alike(members, vectors):
-        typical = unit(appearance[[place[member] for member in alike]].mean(axis=0))
+        typical = normalize(appearance[[place[member] for member in alike]].mean(axis=0))
         groups.append(Group(alike, guess(typical[None])[0]))
     return groups
 
@@ -75,7 +74,7 @@ def group_alike(members: Sequence[Member], vectors: Float[np.ndarray, "N E"]) ->
     best = np.argsort([-score for *_, score in members], kind="stable")[:MAX_MEMBERS]
     if len(best) < 2:
         return []
-    directions = unit(vectors[best])
+    directions = normalize(vectors[best])
     distances = np.maximum(1 - directions @ directions.T, 0).astype(np.float64)
     tree = hierarchy.linkage(distances[np.triu_indices(len(best), 1)], "average")
     numbers = hierarchy.fcluster(tree, _MAX_COSINE_DISTANCE, "distance")

@@ -16,6 +16,7 @@ from owtal_jax.core.features import clips
 from owtal_jax.core.features.formats import video_files
 from owtal_jax.core.retrieval import moments, store
 from owtal_jax.core.retrieval.dual_encoder import DualEncoder, zero_shot_encoder
+from owtal_jax.core.retrieval.embeddings import normalize
 from owtal_jax.core.retrieval.index import ZeroShotIndex
 from tests import videos
 from tests.core.presentation.test_player import browser  # noqa: F401
@@ -211,6 +212,16 @@ def test_a_large_library_is_read_only_in_part_and_gives_the_same(tmp_path, model
     monkeypatch.setattr(store.Store, "read", lambda *a: read.append(a[3] - a[2]) or real(*a))
     assert found(library.like("v2", 100, 110, top=2)) == found(exact)
     assert sum(read) < 1000
+
+
+@pytest.mark.parametrize("steps", [1, 5, 30])
+def test_smoothing_is_a_weighted_mean_of_near_and_alike_steps(steps):
+    generator = np.random.default_rng(0)
+    frames, logits = normalize(generator.normal(size=(steps, 3))), generator.normal(size=steps)
+    apart_s = 0.5 * np.abs(np.subtract.outer(range(steps), range(steps)))
+    weights = np.exp((frames @ frames.T - 1) / (0.4 * 0.9) - apart_s / 2) * (apart_s <= 6)
+    wanted = weights @ logits / weights.sum(axis=1)
+    np.testing.assert_allclose(moments.smoothed(logits, frames, 0.5, 0.9), wanted)
 
 
 def test_a_moment_bridges_a_dip_and_outranks_one_frame():

@@ -10,13 +10,16 @@ import pytest
 import owtal_jax
 from owtal_jax import InputError, Localizer
 from owtal_jax.core import annotations
-from owtal_jax.core.encoders import batching, phrases, pretrained
+from owtal_jax.core.encoders import batching, pretrained
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.features.clips import Inputs
 from owtal_jax.core.features.formats import extracted
+from owtal_jax.core.retrieval import embeddings
+from owtal_jax.core.retrieval.text import TextEmbedder
+from owtal_jax.core.storage import files
 from owtal_jax.localization.predictor import predict_videos
 from owtal_jax.localization.reporting import outputs
-from owtal_jax.localization.zero_shot import embeddings, names
+from owtal_jax.localization.zero_shot import names
 from tests import helpers, videos
 
 AXES = np.eye(videos.WIDTH, dtype=np.float32)
@@ -38,10 +41,10 @@ def meanings():
         vectors[:, :4] = 0
         for row, text in enumerate(texts):
             vectors[row] = AXES[MEANINGS[text]] if text in MEANINGS else vectors[row]
-        return phrases.unit(vectors)
+        return embeddings.normalize(vectors)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(phrases.Phrases, "__call__", read)
+        patch.setattr(TextEmbedder, "cached", read)
         yield
 
 
@@ -64,17 +67,17 @@ def test_the_command_needs_no_labels_and_shares_the_cache_of_training(encoder, t
     found = json.loads((tmp_path / "found.json").read_text())
     assert found["classes"] == ["red square", "blue, square"]
     assert found["videos"]["mine"]["duration_s"] == pytest.approx(4)
-    cache = phrases.files.cache_dir() / "features" / Extractor.of(encoder, None).key
+    cache = files.cache_dir() / "features" / Extractor.of(encoder, None).key
     assert any(cache.glob("*.npz"))
 
 
 def test_short_batches_read_as_whole_sentences_do(encoder, monkeypatch):
     texts = ["a red square", "green", "blue moves"]
-    whole = phrases.unit(batching.TextTower(pretrained.find(encoder))(texts))
+    whole = embeddings.normalize(batching.TextTower(pretrained.find(encoder))(texts))
     monkeypatch.setattr(batching, "_SHORT_TOKENS", 4)
-    read = phrases.Phrases(pretrained.find(encoder))
+    read = TextEmbedder(pretrained.find(encoder)).cached
     np.testing.assert_allclose(read(texts), whole, atol=1e-5)
-    for file in (phrases.files.cache_dir() / "sentences").glob("*.npy"):
+    for file in (files.cache_dir() / "sentences").glob("*.npy"):
         file.write_bytes(file.read_bytes()[:50])
     np.testing.assert_allclose(read(texts), whole, atol=1e-5)
     with pytest.raises(InputError, match="longer than the 7 tokens"):
@@ -82,10 +85,10 @@ def test_short_batches_read_as_whole_sentences_do(encoder, monkeypatch):
 
 
 def test_steadying_is_a_weighted_mean_of_near_and_alike_rows():
-    rows = phrases.unit(np.random.default_rng(0).normal(size=(10, 3)))
+    rows = embeddings.normalize(np.random.default_rng(0).normal(size=(10, 3)))
     apart = np.subtract.outer(range(10), range(10))
     weights = np.exp(5 * (rows @ rows.T - 1) - apart**2 / 32)
-    np.testing.assert_allclose(embeddings.smoothed(rows), phrases.unit(weights @ rows))
+    np.testing.assert_allclose(embeddings.smoothed(rows), embeddings.normalize(weights @ rows))
 
 
 def test_the_everyday_list_is_long_and_has_no_repeats():

@@ -10,8 +10,8 @@ from jaxtyping import Float, Int
 from scipy import special
 
 from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.retrieval import embeddings
 from owtal_jax.localization import kernel_ridge, signals
-from owtal_jax.localization.zero_shot import embeddings
 
 NEGATIVE = -1  # The label of a row that shows no class.
 
@@ -60,7 +60,7 @@ class FewShotHead(NamedTuple):
         weights = kernel_ridge.KernelRidge(stored, gain).fit(targets)
         named = np.zeros((0, len(taught))), np.zeros(len(taught)), np.zeros(len(taught))
         if names is not None:
-            directions = embeddings.appearance(stored, features)
+            directions = embeddings.frame_embeddings(stored, features)
             named = _fit_names(directions, targets, examples[taught], names)
         return cls(taught, examples[taught], stored, label, gain, weights, *named)
 
@@ -69,14 +69,14 @@ class FewShotHead(NamedTuple):
             signals.smoothed_features(rows), self.weights
         )
         if self.name_share.any():
-            directions = embeddings.smoothed(embeddings.appearance(rows, features))
+            directions = embeddings.smoothed(embeddings.frame_embeddings(rows, features))
             fits = special.expit(directions @ self.name_weights + self.name_bias)
             shown += self.name_share * (fits - shown)
         return np.clip(shown, 0, 1)
 
 
 def _fit_names(
-    directions: embeddings.Directions,
+    directions: embeddings.Embeddings,
     targets: Float[np.ndarray, "N L"],
     examples: Int[np.ndarray, " L"],
     names: Float[np.ndarray, "L E"],

@@ -13,12 +13,13 @@ from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError, counted, some
 from owtal_jax.core.features.clips import Clip
+from owtal_jax.core.retrieval.text import TextEmbedder
 from owtal_jax.localization import signals
 from owtal_jax.localization.detector import Detector
 from owtal_jax.localization.few_shot.head import NEGATIVE, FewShotHead
 from owtal_jax.localization.few_shot.model import TaughtModel
 from owtal_jax.localization.model import Model
-from owtal_jax.localization.zero_shot import embeddings, names
+from owtal_jax.localization.zero_shot import names
 from owtal_jax.localization.zero_shot.model import CANNOT_BE_TAUGHT
 
 _MARGIN_ROWS = 3
@@ -80,8 +81,10 @@ def teach(model: Detector, videos: Sequence[Video], clips: Iterable[Clip]) -> Ta
         units.check_within([video], "The examples", {video.id: clip.timebase.duration_s})
         parts += _shown(video, clip, classes, is_rest_negative=bank is None)
     rows, label = _capped(*map(np.concatenate, zip(*parts, strict=True)))
-    read, taught = embeddings.text_tower(model.features), np.flatnonzero(examples)
-    vectors = read(names.as_words([classes[index] for index in taught])) if read else None
+    embedder, taught = TextEmbedder.of(model.features), np.flatnonzero(examples)
+    vectors = (
+        embedder.cached(names.as_words([classes[index] for index in taught])) if embedder else None
+    )
     for name, count in sorted(counts.items()):
         kind = "known" if name in model.classes else "new"
         logger.info("%s (%s): %s", name, kind, counted(count, "example"))

@@ -7,10 +7,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from owtal_jax.core.annotations.ids import letters
-from owtal_jax.core.encoders.phrases import Phrases
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureSpec
-from owtal_jax.localization.zero_shot import embeddings, names
+from owtal_jax.core.retrieval.embeddings import Embeddings, cosines
+from owtal_jax.core.retrieval.text import TextEmbedder
+from owtal_jax.localization.zero_shot import names
 
 GUESSES = 3
 
@@ -33,11 +34,11 @@ class Guesser:
                 "text tower, such as X-CLIP or SigLIP. Give no names."
             )
 
-    def __call__(self, directions: embeddings.Directions) -> list[tuple[str, ...]]:
-        if not (len(directions) and self._names) or self._vectors is None:
-            return [()] * len(directions)
+    def __call__(self, segments: Embeddings) -> list[tuple[str, ...]]:
+        if not (len(segments) and self._names) or self._vectors is None:
+            return [()] * len(segments)
         offered = self._offered
-        nearest = np.argsort(-directions @ self._vectors[offered].T, kind="stable")[:, :GUESSES]
+        nearest = np.argsort(-cosines(segments, self._vectors[offered]), kind="stable")[:, :GUESSES]
         return [tuple(self._names[index] for index in row) for row in offered[nearest]]
 
     @functools.cached_property
@@ -46,5 +47,5 @@ class Guesser:
 
     @functools.cached_property
     def _vectors(self) -> Float[np.ndarray, "N E"] | None:
-        read: Phrases | None = embeddings.text_tower(self._features)
-        return read(names.as_words(self._names)) if read else None
+        embedder = TextEmbedder.of(self._features)
+        return embedder.cached(names.as_words(self._names)) if embedder else None

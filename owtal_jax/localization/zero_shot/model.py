@@ -7,22 +7,25 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
-from owtal_jax.core.encoders import batching, pretrained
-from owtal_jax.core.encoders.extractor import Extractor
-from owtal_jax.core.encoders.phrases import Phrases, unit
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.retrieval.dual_encoder import ZERO_SHOT, DualEncoder
+from owtal_jax.core.retrieval.embeddings import (
+    Embeddings,
+    cosines,
+    frame_embeddings,
+    normalize,
+    smoothed,
+)
 from owtal_jax.core.timebase import Timebase
 from owtal_jax.localization.decoding import listing
 from owtal_jax.localization.decoding.curves import Probabilities
 from owtal_jax.localization.decoding.decoder import Decoder
 from owtal_jax.localization.detector import Detector
 from owtal_jax.localization.types import VideoPrediction
-from owtal_jax.localization.zero_shot import embeddings, names
+from owtal_jax.localization.zero_shot import names
 
-NAME = "zero-shot"
 CANNOT_BE_TAUGHT = (
-    f"{NAME} is no saved model, so it cannot be taught. Name one more class, or train a model "
+    f"{ZERO_SHOT} is no saved model, so it cannot be taught. Name one more class, or train a model "
     "with `python -m owtal_jax.train`."
 )
 
@@ -39,30 +42,29 @@ logger = logging.getLogger(__name__)
 class ZeroShot(Detector):
     """It never answers unknown."""
 
-    def __init__(self, classes: Sequence[str], encoder: str | None = None) -> None:
+    def __init__(self, classes: Sequence[str], encoder: str) -> None:
         self.classes = names.checked(classes, "classes")
-        batching.with_text(found := pretrained.find(encoder or pretrained.XCLIP))
-        extractor = Extractor.of(found.name, None)
-        widths = found.width, extractor.motion.WIDTH
-        self.features = FeatureSpec(widths, stride_s=extractor.stride_s, extractor=extractor)
-        read = Phrases(found)
-        self._vectors = with_rivals(read(names.as_words(self.classes)), read(names.everyday()))
-        logger.info("Zero-shot: the names are compared with pictures by %s.", found.name)
+        dual = DualEncoder(encoder)
+        self.features, embed = dual.features, dual.text.cached
+        self._texts = with_rivals(embed(names.as_words(self.classes)), embed(names.everyday()))
+        logger.info("Zero-shot: the names are compared with pictures by %s.", dual.name)
 
     def answering(self, unknown: str | float) -> "ZeroShot":
         if unknown not in ("auto", "off"):
-            raise InputError(f"unknown is {unknown!r}, but {NAME} finds only the named classes.")
+            raise InputError(
+                f"unknown is {unknown!r}, but {ZERO_SHOT} finds only the named classes."
+            )
         return self
 
     def check_names(self, names: Sequence[str] | None) -> None:
         if names:
-            raise InputError(f"{NAME} finds nothing unknown, so give it no names.")
+            raise InputError(f"{ZERO_SHOT} finds nothing unknown, so give it no names.")
 
     def score(self, rows: Float[np.ndarray, "T D"]) -> Probabilities:
-        directions = embeddings.smoothed(embeddings.appearance(rows, self.features))
-        parts = np.array_split(directions, len(directions) // _ROWS_AT_ONCE + 1)
+        frames = smoothed(frame_embeddings(rows, self.features))
+        parts = np.array_split(frames, len(frames) // _ROWS_AT_ONCE + 1)
         return np.concatenate(
-            [probabilities(part, self._vectors, len(self.classes)) for part in parts]
+            [probabilities(part, self._texts, len(self.classes)) for part in parts]
         )
 
     def decode(
@@ -77,13 +79,13 @@ def with_rivals(
 ) -> Float[np.ndarray, "C+R E"]:
     """A rival that only rewords a class would take its rows, so it is left out."""
     mean = everyday.mean(axis=0)
-    likeness = unit(everyday - mean) @ unit(classes - mean).T
-    return np.vstack([classes, everyday[likeness.max(axis=1) < _SYNONYM_COSINE]])
+    similarity = cosines(normalize(everyday - mean), normalize(classes - mean))
+    return np.vstack([classes, everyday[similarity.max(axis=1) < _SYNONYM_COSINE]])
 
 
 def probabilities(
-    directions: embeddings.Directions, vectors: Float[np.ndarray, "C+R E"], classes: int
+    frames: Embeddings, texts: Float[np.ndarray, "C+R E"], classes: int
 ) -> Probabilities:
-    logits = _LOGITS_PER_COSINE * (directions @ vectors.T).astype(np.float64)
+    logits = _LOGITS_PER_COSINE * cosines(frames, texts).astype(np.float64)
     logits[:, classes:] += _RIVAL_LOGIT
     return special.softmax(logits, axis=1)[:, :classes].copy()
