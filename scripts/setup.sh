@@ -21,7 +21,7 @@ print(sys.executable)'
   python3 -c "$probe" 2>/dev/null
 }
 
-wanted=$(cat pyproject.toml constraints.txt scripts/setup.sh <(echo "$extras $PWD") | cksum)
+wanted=$(cat pyproject.toml setup.py constraints.txt scripts/setup.sh <(echo "$extras $PWD") | cksum)
 [[ $(cat "$venv/.installed" 2>/dev/null) == "$wanted" ]] && exit
 
 if [[ ! -x $venv/bin/python ]]; then
@@ -42,7 +42,10 @@ fi
 "$venv/bin/python" -m pip --version >/dev/null 2>&1 || "$venv/bin/python" -m ensurepip >/dev/null
 [[ -x $venv/bin/uv ]] || "$venv/bin/python" -m pip install --quiet uv
 echo "Installing into $venv"
-"$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv/bin/python" \
+install=("$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv/bin/python")
+"${install[@]}" 'setuptools>=77'
+# setup.py looks for the environment's TensorFlow, which uv's isolation would hide.
+"${install[@]}" --no-build-isolation-package owtal-jax --reinstall-package owtal-jax \
   --constraint constraints.txt --editable ".[$extras]"
 "$venv/bin/python" -m owtal_jax.fetch tagger >/dev/null 2>&1 ||
   echo "note: spaCy's English tagger is not installed. Retry: $venv/bin/python -m owtal_jax.fetch tagger" >&2

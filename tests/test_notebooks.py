@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import html
-import importlib.metadata
 import json
 import os
 import pathlib
@@ -27,6 +26,7 @@ from tests.helpers import as_flags
 ROOT = pathlib.Path(__file__).parents[1]
 NAMES = ["localization", "grounding"]
 STEPS = 20
+INSTALL = '"pip", "install"'
 KEPT = ("jax", "jaxlib", "flax", "tensorflow", "numpy", "protobuf")
 # Each file's time shows a package that another has overwritten, which its version would not.
 SURVEY = f"""
@@ -122,7 +122,7 @@ class Colab:
         def execute(*cells):
             for cell in cells:
                 index = [id(each) for each in notebook.cells].index(id(cell))
-                with self._lock() if "def install" in cell.source else contextlib.nullcontext():
+                with self._lock() if INSTALL in cell.source else contextlib.nullcontext():
                     client.execute_cell(cell, index)
 
         with client.setup_kernel(cwd=str(self.disk)):
@@ -161,7 +161,7 @@ def clone(folder):
     """A copy of the sources, because pip builds inside the folder that it is given."""
     for name in ("owtal_jax", "grounding_jax", "configs"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, folder)
     return str(folder)
 
@@ -236,7 +236,7 @@ def test_runs_from_top_to_bottom(name, package, demo, found, paper, own, colab, 
     longer = as_flags(small | {"train.steps": 6, "runtime.input": "streamed"})
     fill_in(notebook, PAPER_FLAGS=shlex.join(longer))
     with colab.session(notebook) as execute:
-        installed = cells.index(cell_with(notebook, "def install")) + 1
+        installed = cells.index(cell_with(notebook, INSTALL)) + 1
         execute(*cells[:installed], cell_with(notebook, "FOLDER ="), on_paper)
     assert "Resuming from step 4" in printed(on_paper) and "streamed" in printed(on_paper)
     assert (drive / "runs" / paper / "checkpoints/6/complete.json").exists()
@@ -249,31 +249,26 @@ def test_is_valid_and_stores_no_outputs(name):
     assert not any(cell.outputs or cell.execution_count for cell in code_cells(notebook))
 
 
-@pytest.mark.parametrize("text", ["def run", "def install", "FOLDER ="])
+@pytest.mark.parametrize("text", ["def run", INSTALL, "FOLDER ="])
 def test_both_have_the_same_plumbing(text):
     assert len({cell_with(read(name), text).source for name in NAMES}) == 1
 
 
 @pytest.fixture
 def scope(tmp_path, monkeypatch):
-    """What the first cells define, in an environment that has the package. pip is not run."""
+    """What the first cells define."""
     monkeypatch.chdir(tmp_path)
-    settings, helpers, installation = code_cells(read(NAMES[0]))[:3]
-    scope = {"calls": [], "shown": []}
+    settings, helpers = code_cells(read(NAMES[0]))[:2]
+    scope = {"shown": []}
     exec(settings.source + "\n" + helpers.source, scope)
-    scope |= {"run": lambda *call: scope["calls"].append(call), "show": scope["shown"].append}
-    exec(installation.source, scope)
+    scope["show"] = scope["shown"].append
     return scope
 
 
-def test_install_keeps_jax_and_explains_a_bad_source(scope):
-    (call,) = scope["calls"]
-    for package in ("jax", "jaxlib", "flax", "numpy", "protobuf"):
-        assert f"{package}=={importlib.metadata.version(package)}" in call
-    with pytest.raises(ValueError, match="Set SOURCE"):
-        scope["requirement"]("")
-    with pytest.raises(ValueError, match="neither a git URL nor a clone"):
-        scope["requirement"]("absent")
+def test_the_source_is_a_url_or_a_clone(scope):
+    for source in ("", "absent"):
+        with pytest.raises(ValueError, match="Set SOURCE"):
+            scope["requirement"](source)
     for source, requirement in [
         ("https://example.invalid/a.git", "git+https://example.invalid/a.git"),
         ("git@example.invalid:me/a.git", "git+ssh://git@example.invalid/me/a.git"),

@@ -54,9 +54,8 @@ class _Once(argparse.Action):
 
 def parser(command: str, description: str | None) -> argparse.ArgumentParser:
     """A parser for `python -m <command>`. No abbreviations: a later flag would break them."""
-    made = argparse.ArgumentParser(
-        prog=f"python -m {command}", description=description, allow_abbrev=False
-    )
+    program = sys.argv[0] if sys.argv[0].startswith("owtal ") else f"python -m {command}"
+    made = argparse.ArgumentParser(prog=program, description=description, allow_abbrev=False)
     made.register("action", None, _Once)
     return made
 

@@ -29,14 +29,9 @@ def _explaining(package: str) -> Iterator[None]:
         yield
     except Exception as error:  # A package that does not fit its neighbours raises anything.
         cause = " ".join(str(error).split()).rstrip(".")
-        remedy = f"Mend what that names, or reinstall {package} in a new virtual environment."
-        if "tensorflow_metadata" in cause and "gencode" in cause:
-            remedy = (
-                "tensorflow-metadata is too new for this protobuf. "
-                'Run: pip install "tensorflow-metadata<1.18"'
-            )
         raise InputError(
-            f"{package} cannot be imported ({type(error).__name__}: {cause}). {remedy}"
+            f"{package} cannot be imported ({type(error).__name__}: {cause}). "
+            f"Mend what that names, or reinstall {package} in a new virtual environment."
         ) from error
 
 

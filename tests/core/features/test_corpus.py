@@ -140,7 +140,11 @@ def test_other_failures_are_not_blamed_on_the_disk(folder, monkeypatch, error):
     ("broken", "cause", "remedy"),
     [
         ("tensorflow", "undefined symbol", "reinstall TensorFlow"),
-        ("tensorflow_metadata", "tensorflow_metadata/a.proto: gencode 6", "metadata<1.18"),
+        (
+            "tensorflow_metadata",
+            "tensorflow_metadata/a.proto: gencode 6",
+            "reinstall tensorflow-datasets",
+        ),
     ],
 )
 def test_a_package_that_cannot_be_imported_is_named(broken, cause, remedy, tmp_path):
