@@ -4,8 +4,8 @@ from grounding_jax.grounding.predictor import Grounder, predict_videos
 from grounding_jax.grounding.reporting.outputs import WRITERS, format_answers
 from owtal_jax.core import cli
 from owtal_jax.core.features.clips import Inputs
+from owtal_jax.core.presentation.outputs.destinations import Destinations
 from owtal_jax.core.runtime.process import keep_compiled_programs
-from owtal_jax.core.storage import guards
 
 
 def main() -> None:
@@ -15,20 +15,16 @@ def main() -> None:
         "--query", required=True, action="append", metavar="TEXT", help="may be repeated"
     )
     Inputs.add_flags(parser)
-    parser.add_argument(
-        "--output", metavar="FILE", help=f"instead of printing: {', '.join(WRITERS)}"
-    )
+    Destinations.add_flags(parser, WRITERS, extras=False)
     flags = parser.parse_intermixed_args()
-    write = cli.by_extension(WRITERS, flags.output)
     inputs = Inputs.from_flags(flags)
-    if write:
-        guards.check_output(flags.output, inputs.files, flags.model)
+    destinations = Destinations.checked(flags, WRITERS, inputs)
 
     keep_compiled_programs()
     grounder = Grounder.load(flags.model, trust=flags.trust)
     queries, answers, media, failures = predict_videos(grounder, inputs, flags.query)
-    if write:
-        write(flags.output, queries, answers, media)
+    if destinations.output:
+        destinations.output(queries, answers, media)
     else:
         print(format_answers(queries, answers))
     if failures:

@@ -11,26 +11,23 @@ from owtal_jax.core.annotations import fields, times
 from owtal_jax.core.annotations.sentences import read_sentences
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.clips import Inputs
-from owtal_jax.core.presentation.outputs.extras import Extras
+from owtal_jax.core.presentation.outputs.destinations import Destinations
 from owtal_jax.core.retrieval.dual_encoder import ZERO_SHOT
 from owtal_jax.core.retrieval.index import check_span, check_top
 from owtal_jax.core.retrieval.text import check_has_words
 from owtal_jax.core.runtime.process import keep_compiled_programs
-from owtal_jax.core.storage import guards
 
 logger = logging.getLogger("grounding_jax.search")
 
 
 def main() -> None:
     flags = _parse_flags()
-    write, inputs = cli.by_extension(results.WRITERS, flags.output), Inputs.from_flags(flags)
+    inputs = Inputs.from_flags(flags)
     check_top(flags.top)
     examples = {f"like {text}": _example(text) for text in flags.like}
     texts = _sentences(flags)
     also_read = [*flags.queries, *(video for video, _, _ in examples.values())]
-    if write:
-        guards.check_output(flags.output, [*inputs.files, *also_read], flags.model)
-    extras = Extras.checked(flags, inputs, also_read)
+    destinations = Destinations.checked(flags, results.WRITERS, inputs, also_read)
 
     keep_compiled_programs()
     library = Library(inputs, load(flags.model, flags.trust) if flags.trust else flags.model)
@@ -41,13 +38,13 @@ def main() -> None:
         text: library.search(text, flags.top) for text in progress.track(texts, "Asking", "query")
     }
     found |= {name: library.like(*example, flags.top) for name, example in examples.items()}
-    if write:
-        write(flags.output, found, videos)
+    if destinations.output:
+        destinations.output(found, videos)
         for query in (query for query in found if results.nothing_matches(found[query])):
             logger.warning("Nothing matches %r well.", query[:200])
     else:
         print(results.format_results(found))
-    extras.write(results.by_video(found, videos))
+    destinations.write_extras(results.by_video(found, videos))
     if failed := library.failures:
         raise InputError(
             f"{len(failed)} of {len(failed) + len(videos)} videos failed: {some(failed)}. "
@@ -68,8 +65,7 @@ def _parse_flags() -> argparse.Namespace:
     cli.add_model_flags(parser, default=ZERO_SHOT)
     add = parser.add_argument
     add("--top", type=int, default=TOP, metavar="N", help=f"matches a query (default: {TOP})")
-    add("--output", metavar="FILE", help=f"instead of printing: {', '.join(results.WRITERS)}")
-    Extras.add_flags(parser)
+    Destinations.add_flags(parser, results.WRITERS)
     flags = parser.parse_intermixed_args()
     if not (flags.query or flags.queries or flags.like):
         parser.error("give --query, --queries or --like")

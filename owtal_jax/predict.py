@@ -2,9 +2,8 @@
 
 from owtal_jax.core import cli
 from owtal_jax.core.features.clips import Inputs
-from owtal_jax.core.presentation.outputs.extras import Extras
+from owtal_jax.core.presentation.outputs.destinations import Destinations
 from owtal_jax.core.runtime.process import keep_compiled_programs
-from owtal_jax.core.storage import guards
 from owtal_jax.localization.predictor import Localizer, predict_videos
 from owtal_jax.localization.reporting.outputs import WRITERS, format_detections, short_lists
 from owtal_jax.localization.zero_shot import names
@@ -14,10 +13,7 @@ def main() -> None:
     parser = cli.parser("owtal_jax.predict", __doc__)
     cli.add_model_flags(parser)
     Inputs.add_flags(parser)
-    parser.add_argument(
-        "--output", metavar="FILE", help=f"instead of printing: {', '.join(WRITERS)}"
-    )
-    Extras.add_flags(parser)
+    Destinations.add_flags(parser, WRITERS)
     parser.add_argument("--all", action="store_true", help="the full ranking, as mAP needs it")
     parser.add_argument("--annotations", metavar="TAGS", help="find only each video's own tags")
     parser.add_argument(
@@ -35,12 +31,9 @@ def main() -> None:
         help="what unknown segments may be guessed to be (default: a list of everyday actions)",
     )
     flags = parser.parse_intermixed_args()
-    write = cli.by_extension(WRITERS, flags.output)
     inputs = Inputs.from_flags(flags)
     also_read = [flags.annotations, flags.classes, flags.names]
-    if write:
-        guards.check_output(flags.output, [*also_read, *inputs.files], flags.model)
-    extras = Extras.checked(flags, inputs, also_read)
+    destinations = Destinations.checked(flags, WRITERS, inputs, also_read)
     classes = names.from_flag(flags.classes, "--classes")
     guessed = () if flags.names == "off" else names.from_flag(flags.names, "--names")
     if classes:  # Before an encoder is downloaded.
@@ -51,11 +44,11 @@ def main() -> None:
     predictions, media, failures = predict_videos(
         localizer, inputs, flags.annotations, flags.all, flags.unknown, guessed
     )
-    if write:
-        write(flags.output, predictions, media)
+    if destinations.output:
+        destinations.output(predictions, media)
     else:
         print(format_detections(predictions))
-    extras.write(short_lists(predictions, media))
+    destinations.write_extras(short_lists(predictions, media))
     if failures:
         raise failures
 

@@ -5,6 +5,9 @@ import json
 import os
 import pathlib
 import shutil
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -12,7 +15,10 @@ import pytest
 import grounding_jax
 import owtal_jax
 from owtal_jax import InputError
+from owtal_jax.core.presentation.outputs import Span, VideoSpans, clips
+from owtal_jax.core.storage import files
 from owtal_jax.localization.reporting import paper_tables
+from tests import videos
 from tests.helpers import as_flags, recipe
 
 RELEASED = pathlib.Path(__file__).parent / "released/format1"
@@ -168,6 +174,196 @@ def test_export_refuses_other_folders(main, output):
     with pytest.raises(InputError, match=r"other files|part of the run"):
         main("owtal_jax.export", "--model=cell", f"--output={output}")
     assert contents() == before
+
+
+@pytest.mark.parametrize("flag", ["--output", "--summary"])
+@pytest.mark.parametrize("target", ["tables/v0.csv", "elsewhere/v1.csv"])
+def test_predict_replaces_no_input_that_it_finds_in_a_folder(main, flag, target):
+    for name in ("tables/v0.csv", "elsewhere/v1.csv"):
+        put(name)
+        np.savetxt(name, np.load("features/v0.npy"), delimiter=",")
+    os.symlink("../elsewhere/v1.csv", "tables/v1.csv")
+    before = contents()
+    with pytest.raises(InputError, match=f"{flag} would overwrite {target}"):
+        main("owtal_jax.predict", "--model=cell_segment", "tables", f"{flag}={target}")
+    assert contents() == before
+    for _ in range(2):
+        main("owtal_jax.predict", "--model=cell_segment", "tables", f"{flag}=tables/found.csv")
+
+
+PREDICT = ["owtal_jax.predict", "--model=cell_segment", "features/v0.npy"]
+GROUND = ["grounding_jax.predict", "--model=denet_span", "--query=jumps", "features/v0.npy"]
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        *((PREDICT, f"--output=a.{e}") for e in ("csv", "json", "vtt", "html", "labelstudio.json")),
+        (PREDICT, "--summary=a.csv"),
+        pytest.param(GROUND, "--output=a.jsonl", marks=pytest.mark.slow),
+    ],
+)
+def test_a_result_is_replaced_until_someone_edits_it(main, command, flag):
+    output = pathlib.Path(flag.partition("=")[2])
+    main(*command, flag)
+    main(*command, flag)
+    shutil.rmtree(files.cache_dir() / "receipts")  # As on another machine.
+    main(*command, flag)
+    output.write_bytes(edited := output.read_bytes().replace(b"0", b"1"))
+    with pytest.raises(InputError, match="would overwrite"):
+        main(*command, flag)
+    assert output.read_bytes() == edited
+    output.unlink()
+    main(*command, flag)
+
+
+def teach(main, model, examples, output):
+    flags = [f"--model={model}", f"--annotations={examples}", f"--output={output}"]
+    return main("owtal_jax.teach", *flags, "features")
+
+
+EXAMPLE = "video,start,end,label\nv0,2,6,spin\n"
+
+
+def test_a_taught_model_knows_all_that_it_was_made_from(main):
+    """Each is an unedited result, which only the model's record of it protects."""
+    main(*PREDICT, "--output=labels.csv")
+    record = json.loads(pathlib.Path("cell_segment/config.json").read_text())
+    put(
+        "cell_segment/config.json", json.dumps(record | {"inputs": [os.path.abspath("labels.csv")]})
+    )
+    for examples, model, output in [("a.csv", "cell_segment", "once"), ("b.csv", "once", "twice")]:
+        put(examples, "video,start,end,label,score\r\nv0,2,6,spin,1\r\n")
+        teach(main, model, examples, output)
+    flags, before = ["owtal_jax.predict", "--model=twice", "features/v0.npy"], contents()
+    for name in ("labels.csv", "actions.json", "a.csv", "b.csv"):
+        with pytest.raises(InputError, match="would overwrite the input"):
+            main(*flags, f"--output={name}")
+    assert contents() == before
+
+
+def test_a_taught_model_without_a_record_spares_whatever_may_be_its_examples(main):
+    sample = RELEASED.parent / "taught2"
+    flags = ["owtal_jax.predict", f"--model={sample}/taught", f"{sample}/features/v0.npy"]
+    put("examples.csv", EXAMPLE)
+    shutil.copy(RELEASED.parent / "labels1/predicted.csv", "corrected.csv")
+    before = contents()
+    for name in ("actions.json", "examples.csv", "corrected.csv"):
+        with pytest.raises(InputError, match="would overwrite"):
+            main(*flags, f"--output={name}")
+    assert contents() == before
+    for _ in range(2):
+        main(*flags, "--output=found.csv")
+    main(*PREDICT, "--output=corrected.csv")
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_of_two_teachers_with_one_output_the_later_is_refused(main, monkeypatch, exists):
+    put("spin.csv", EXAMPLE)
+    put("hop.csv", EXAMPLE.replace("spin", "hop"))
+    if exists:
+        os.mkdir("more")
+    write = files.write_json
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(files, "write_json", write)
+        teach(main, "cell_segment", "hop.csv", "more")
+        write(*arguments)
+
+    monkeypatch.setattr(files, "write_json", overtaken)
+    with pytest.raises(InputError, match="is taken"):
+        teach(main, "cell_segment", "spin.csv", "more")
+    assert owtal_jax.Localizer.load("more").classes[-1] == "hop"
+    assert not [*pathlib.Path().glob(".*"), *pathlib.Path("more").glob(".*")]
+
+
+KILLED = """
+import os, signal
+from owtal_jax.core.storage import files, folders
+copy = files.copy_tree
+def die(*_): os.kill(os.getpid(), signal.SIGKILL)
+files.copy_tree = lambda *paths: die(copy(*paths))
+with folders.writing("more") as folder:
+    (folder / "lessons-0123456789ab.safetensors").write_text("half")
+    os.path.exists("more") or die()
+"""
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_killed_teacher_does_not_block_its_retry(main, exists):
+    put("spin.csv", EXAMPLE)
+    if exists:
+        os.mkdir("more")
+    assert subprocess.run([sys.executable, "-c", KILLED]).returncode == -signal.SIGKILL
+    assert os.path.exists("more") == exists
+    teach(main, "cell_segment", "spin.csv", "more")
+    assert owtal_jax.Localizer.load("more").classes[-1] == "spin"
+    assert not os.path.exists("more/lessons-0123456789ab.safetensors")
+
+
+def test_a_failed_export_leaves_the_earlier_one(main, monkeypatch):
+    main("owtal_jax.export", "--model=cell_segment", "--output=exported")
+    before = contents()
+    monkeypatch.setattr("jax.export.export", lambda *_, **__: sys.exit())
+    with pytest.raises(SystemExit):
+        main("owtal_jax.export", "--model=cell_segment", "--output=exported")
+    assert contents() == before
+
+
+def film(path, action):
+    return videos.write_video(pathlib.Path(path), videos.scene([(action, 0, 1)]), 1)
+
+
+@pytest.fixture
+def extract(main, tmp_path):
+    videos.tiny_encoder(encoder := tmp_path / "encoder")
+    return lambda day: main("owtal_jax.extract", day, "--output=fx", f"--extractor={encoder}")
+
+
+def test_extract_keeps_the_features_of_another_video_of_the_same_name(extract):
+    film("day1/GOPR0001.mp4", "climb")
+    film("day2/GOPR0001.mp4", "slide")
+    extract("day1")
+    before = contents("fx")
+    with pytest.raises(InputError, match=r"GOPR0001\.npz holds features of another file"):
+        extract("day2")
+    assert "1 were already there" in extract("day1")
+    assert contents("fx") == before
+    shutil.copytree("day1", "copy", copy_function=shutil.copy)
+    extract("copy")
+    assert list(contents("fx")) == list(before)
+
+
+def test_extract_follows_a_changed_video_and_keeps_its_earlier_features(extract):
+    film("card/GOPR0001.mp4", "climb")
+    extract("card")
+    (first,) = contents("fx").values()
+    film("card/GOPR0001.mp4", "slide")
+    assert "Extracted 1" in extract("card")
+    assert pathlib.Path("fx/GOPR0001.npz").read_bytes() != first
+    assert first in contents("fx/.replaced").values()
+    assert "1 were already there" in extract("card")
+
+
+def test_extract_keeps_features_that_do_not_name_their_video(main, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(RELEASED.parent / "video1", "sample"))
+    film("day2/v0.mp4", "slide")
+    before = contents()
+    with pytest.raises(InputError, match="another file"):
+        main("owtal_jax.extract", "day2", "--output=features")
+    assert contents() == before
+
+
+def test_a_clip_does_not_replace_another_videos(tmp_path):
+    first, second = (
+        [VideoSpans("a", [Span(0, 0.5, "run", 1)], media=film(tmp_path / action / "a.mp4", action))]
+        for action in ("climb", "slide")
+    )
+    clips.write(tmp_path / "clips", first)
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="would replace"):
+        clips.write(tmp_path / "clips", second)
+    assert contents(tmp_path) == before
 
 
 TINY = {

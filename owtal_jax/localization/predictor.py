@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import os
 import pathlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -15,7 +16,8 @@ from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.errors import InputError, some, suggest
 from owtal_jax.core.features import clips
 from owtal_jax.core.features.clips import Features
-from owtal_jax.core.storage import files, guards
+from owtal_jax.core.storage import files, folders, guards
+from owtal_jax.core.storage.provenance import Provenance
 from owtal_jax.core.timebase import Timebase
 from owtal_jax.localization import loading, unknowns
 from owtal_jax.localization.decoding.listing import shortlist
@@ -109,8 +111,9 @@ class Localizer:
         ...     print(found.label, found.start_s, found.end_s)
     """
 
-    def __init__(self, model: Detector) -> None:
+    def __init__(self, model: Detector, provenance: Provenance | None = None) -> None:
         self._model, self._has_warned = model, False
+        self._provenance = provenance or Provenance()
         self._guesser = functools.lru_cache(maxsize=4)(
             functools.partial(Guesser, model.features, model.classes)
         )
@@ -131,7 +134,7 @@ class Localizer:
             trust: Your own backbone or method classes, or their import paths, if it uses any.
             classes: For "zero-shot", the names of the actions to find.
         """
-        return cls(loading.load(directory, trust, classes))
+        return cls(loading.load(directory, trust, classes), Provenance.of(directory))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -239,12 +242,17 @@ class Localizer:
         """
         old = self._model
         if output is not None:
-            guards.check_new_folder(output)
+            guards.check_not_in_a_model(output)
+            folders.check(output)
         videos = examples.read(annotations, fps)
         model = teaching.teach(old, videos, examples.clips_of(videos, inputs, old.features))
+        read = [annotations] if isinstance(annotations, str | os.PathLike) else []
+        provenance = self._provenance.adding(read)
         if output is not None:
-            model.save(output)
-        return Localizer(model)
+            with folders.writing(output) as folder:
+                model.save(folder)
+                provenance.save(folder)
+        return Localizer(model, provenance)
 
     def _encoded(
         self,

@@ -18,10 +18,9 @@ from owtal_jax.core import cli
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.layers.batch import Batch
-from owtal_jax.core.storage import files, guards
+from owtal_jax.core.storage import files, folders
 
 FORMAT_VERSION = 1
-_UNFINISHED = ".unfinished"
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 
@@ -70,32 +69,31 @@ def write_export(
     description: Mapping[str, Any],
     extra_files: Mapping[str, bytes],
 ) -> None:
-    """Writes one graph for each network, and then export.json, which marks the folder as whole."""
-    folder = files.open_path(output)
-    guards.check_output(output)
-    _clear(folder, extra_files)
+    """Writes one graph for each network, and export.json, in place of any earlier export."""
     # Tracebacks would put the paths of this computer into a file that is made to be shared.
     jax.config.update("jax_traceback_in_locations_limit", 0)
-    listed = []
-    for index, graph in enumerate(graphs):
-        specs = graph.specs(features.width)
-        if format == "stablehlo":
-            _write_stablehlo(path := folder / f"network{index}.stablehlo", graph, specs)
-        else:
-            _write_saved_model(path := folder / f"network{index}", graph, specs)
-        outputs = jax.eval_shape(graph, graph.variables, specs)
-        listed.append(
-            {"file": path.name, "inputs": _described(specs), "outputs": _described(outputs)}
-        )
-    for name, data in extra_files.items():
-        files.write_bytes(folder / name, data)
     scaling = {name: array.tolist() for name, array in features.arrays().items()}
     header = {"format_version": FORMAT_VERSION, "format": format, **description}
-    files.write_json(
-        folder / "export.json",
-        header | {"features": features.description() | scaling, "graphs": listed},
-    )
-    (folder / _UNFINISHED).unlink()
+    header["features"] = features.description() | scaling
+    with folders.writing(output, lambda folder: _earlier_export(folder, extra_files)) as folder:
+        listed = [
+            _write_graph(folder / f"network{index}", format, graph, features.width)
+            for index, graph in enumerate(graphs)
+        ]
+        for name, data in extra_files.items():
+            files.write_bytes(folder / name, data)
+        files.write_json(folder / "export.json", header | {"graphs": listed})
+
+
+def _write_graph(path: epath.Path, format: str, graph: Graph, width: int) -> dict[str, Any]:
+    """Returns its entry in export.json."""
+    specs = graph.specs(width)
+    if format == "stablehlo":
+        _write_stablehlo(path := path.with_suffix(".stablehlo"), graph, specs)
+    else:
+        _write_saved_model(path, graph, specs)
+    outputs = jax.eval_shape(graph, graph.variables, specs)
+    return {"file": path.name, "inputs": _described(specs), "outputs": _described(outputs)}
 
 
 def _spelt(shape: Sequence[Any]) -> str:
@@ -133,21 +131,14 @@ def _write_saved_model(path: epath.Path, graph: Graph, specs: Mapping[str, Any])
         for name, s in specs.items()
     }
     serve = tf.function(lambda **inputs: converted(list(module.weights), inputs), autograph=False)
-    with files.locally(path) as local:
-        tf.saved_model.save(module, os.fspath(local), serve.get_concrete_function(**signature))
+    tf.saved_model.save(module, os.fspath(path), serve.get_concrete_function(**signature))
 
 
-def _clear(folder: epath.Path, extra_files: Collection[str]) -> None:
-    """Removes an earlier export, whole or interrupted. A folder with other files is refused."""
-    held, marker = sorted(folder.glob("[!.]*")), folder / _UNFINISHED
-    is_export = marker.exists()
+def _earlier_export(folder: epath.Path, extra_files: Collection[str]) -> list[str]:
+    """The names of the files that an export put in this folder."""
     with contextlib.suppress(InputError, TypeError):
-        is_export |= {"format_version", "graphs"} <= set(files.read_json(folder / "export.json"))
-    names = "|".join(
-        [r"network\d+(\.stablehlo)?|bank\.npz", *map(re.escape, ("export.json", *extra_files))]
-    )
-    if held and not (is_export and all(re.fullmatch(names, entry.name) for entry in held)):
-        raise InputError(f"{folder} holds other files. Give --output a new folder.")
-    files.write_bytes(marker, b"")
-    for entry in held:
-        entry.rmtree() if entry.is_dir() else entry.unlink()
+        if {"format_version", "graphs"} <= set(files.read_json(folder / "export.json")):
+            held = (entry.name for entry in folder.iterdir())
+            graphs = [name for name in held if re.fullmatch(r"network\d+(\.stablehlo)?", name)]
+            return [*graphs, "export.json", "bank.npz", *extra_files]
+    return []

@@ -29,6 +29,7 @@ MAX_NAME_BYTES = 255  # Of one file's name, on the usual file systems.
 
 _MAX_PIPED_BYTES = 256 << 20
 _CHUNK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 16
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,17 @@ def cache_dir() -> pathlib.Path:
 def digest(data: bytes | memoryview, length: int = 16) -> str:
     """The first hexadecimal digits of the data's SHA-256."""
     return hashlib.sha256(data).hexdigest()[:length]
+
+
+def fingerprint(path: pathlib.Path) -> str:
+    """A hash of a file's size and of blocks from all over it, which a copy shares."""
+    size = path.stat().st_size
+    blocks = [b"%d" % size]
+    with path.open("rb") as file:
+        for offset in range(0, size, max(size // 16, _BLOCK_BYTES)):
+            file.seek(offset)
+            blocks.append(file.read(_BLOCK_BYTES))
+    return digest(b"".join(blocks), 24)
 
 
 def as_paths(paths: PathLike | Sequence[PathLike]) -> list[str]:

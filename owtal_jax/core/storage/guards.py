@@ -17,6 +17,7 @@ RUN_ENTRIES = (
 # Files of a saved model, an export or a pretrained encoder, and the weights that lie beside them.
 _MODEL_FILES = {
     "model.json": "*.safetensors",
+    "provenance.json": "*.safetensors",
     "export.json": "network0*",
     "config.json": "*.safetensors",
     "preprocessor_config.json": "*.safetensors",
@@ -48,19 +49,19 @@ def input_paths(config: Mapping[str, Any]) -> list[str]:
 
 def check_workdir(folder: epath.Path, inputs: Iterable[str] = ()) -> None:
     """Refuses a folder in which a run would replace one of its inputs, or what it did not write."""
-    if any("\ud800" <= letter <= "\udfff" for letter in os.fspath(_resolved(folder))):
+    if any("\ud800" <= letter <= "\udfff" for letter in os.fspath(resolved(folder))):
         raise InputError(
-            f"The path {_resolved(folder)} is not UTF-8, which checkpoints need. "
+            f"The path {resolved(folder)} is not UTF-8, which checkpoints need. "
             "Rename the folder, or use another --workdir."
         )
-    entries = {_resolved(folder) / name for name in RUN_ENTRIES}
+    entries = {resolved(folder) / name for name in RUN_ENTRIES}
     for path in inputs:
-        if entries & {_resolved(path), *_resolved(path).parents}:
+        if entries & {resolved(path), *resolved(path).parents}:
             raise InputError(f"Training in {folder} would replace its input {path}. Move that.")
     if run_record(folder) is not None:
         return
     _check_not_in_a_run(folder, "--workdir")
-    if taken := [name for name in RUN_ENTRIES if _holds_a_file(folder / name)]:
+    if taken := [name for name in RUN_ENTRIES if holds_a_file(folder / name)]:
         raise InputError(
             f"{folder} is not a run directory, and training would replace its {some(taken)}. "
             "Use another --workdir."
@@ -68,22 +69,13 @@ def check_workdir(folder: epath.Path, inputs: Iterable[str] = ()) -> None:
 
 
 def check_output(
-    output: files.PathLike,
-    inputs: Iterable[str | None] = (),
-    model: str | None = None,
-    flag: str = "--output",
+    output: files.PathLike, inputs: Iterable[str | None] = (), flag: str = "--output"
 ) -> None:
-    """Refuses an --output that is an input, or belongs to any model or run.
-
-    Args:
-        model: A model in use. If it lies in a run, what that run read counts as input too.
-    """
-    target, read = _resolved(output), [path for path in inputs if path]
-    if model:
-        read += _read_by_run(_resolved(model)) + _read_by_run(_resolved(model).parent)
-    for path in read:
+    """Refuses an --output that is an input, or belongs to any model or run."""
+    target = resolved(output)
+    for path in filter(None, inputs):
         with contextlib.suppress(OSError):  # `samefile` also sees through a disk's case folding.
-            if _resolved(path) == target or os.path.samefile(_resolved(path), target):
+            if resolved(path) == target or os.path.samefile(resolved(path), target):
                 raise InputError(f"{flag} would overwrite the input {path}. Give another name.")
     if target.name in _MODEL_FILES and any(target.parent.glob(_MODEL_FILES[target.name])):
         raise InputError(f"{flag}={output} is part of a saved model. Give another name.")
@@ -92,23 +84,9 @@ def check_output(
     _check_not_in_a_run(target, flag)
 
 
-def check_new_folder(output: files.PathLike) -> None:
-    """Refuses a folder for a model that holds anything, or lies within another model or a run."""
-    if _holds_a_file(target := _resolved(output)):
-        raise InputError(f"--output={output} is taken. Give a new folder.")
-    if (target.parent / "model.json").exists():
+def check_not_in_a_model(output: files.PathLike) -> None:
+    if (resolved(output).parent / "model.json").exists():
         raise InputError(f"--output={output} is inside a saved model. Give another folder.")
-    _check_not_in_a_run(target, "--output")
-
-
-def _read_by_run(folder: epath.Path) -> list[str]:
-    if (record := run_record(folder)) is None:
-        return []
-    if "inputs" in record:
-        return record["inputs"] + input_paths(record["config"])
-    # The first release kept paths only as typed, most likely in a folder above the run.
-    paths = input_paths(record["config"])
-    return paths + [os.path.join(above, path) for above in folder.parents for path in paths]
 
 
 def _check_not_in_a_run(path: epath.Path, flag: str) -> None:
@@ -121,10 +99,11 @@ def _check_not_in_a_run(path: epath.Path, flag: str) -> None:
             )
 
 
-def _resolved(path: files.PathLike) -> epath.Path:
+def resolved(path: files.PathLike) -> epath.Path:
+    """The path without links or relative parts."""
     opened = files.open_path(path)
     return opened if files.is_remote(path) else epath.Path(os.path.realpath(opened))
 
 
-def _holds_a_file(path: epath.Path) -> bool:
-    return any(map(_holds_a_file, path.iterdir())) if path.is_dir() else path.exists()
+def holds_a_file(path: epath.Path) -> bool:
+    return any(map(holds_a_file, path.iterdir())) if path.is_dir() else path.exists()

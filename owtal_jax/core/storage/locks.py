@@ -19,7 +19,7 @@ from owtal_jax.core.storage import files
 
 logger = logging.getLogger(__name__)
 
-
+NAME = ".lock"
 BEAT_S = 10.0
 
 
@@ -27,7 +27,7 @@ BEAT_S = 10.0
 def hold(folder: epath.Path, wait: bool) -> Iterator[None]:
     """Holds the folder's lock, which is freed however the process ends."""
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / ".lock"
+    path = folder / NAME
     lock: Any = _Lease(path) if files.is_remote(folder) else filelock.FileLock(os.fspath(path))
     for attempt in itertools.count():
         try:

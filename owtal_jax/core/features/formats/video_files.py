@@ -154,7 +154,10 @@ def stamp(video: pathlib.Path) -> str:
 def extract_missing(
     videos: Mapping[pathlib.Path, pathlib.Path], extractor: Extractor
 ) -> Iterator[tuple[pathlib.Path, bool | UnreadableVideoError]]:
-    """Writes features from a video to each key. Says if there was any need, or what failed."""
+    """Writes features from a video to each key. Says if there was any need, or what failed.
+
+    A key that holds another video's features is refused before any work.
+    """
     missing = []
     for target, video in videos.items():
         try:
@@ -165,18 +168,22 @@ def extract_missing(
         if _holds(target, extractor, current):
             yield target, False
         else:
-            missing.append((target, current))
+            extracted.check_source(target, video, current, source := extracted.Source.of(video))
+            missing.append((target, current, source))
     if not missing:
         return
     from owtal_jax.core.encoders.extraction import extract
 
-    with contextlib.closing(extract([videos[t] for t, _ in missing], extractor)) as outcomes:
+    with contextlib.closing(extract([videos[t] for t, *_ in missing], extractor)) as outcomes:
         for position, made in outcomes:
-            target, current = missing[position]
+            target, current, source = missing[position]
             if isinstance(made, UnreadableVideoError):
                 yield target, made
             else:
-                record = extracted.Record(extractor, made.duration_s, current)
+                # Another job may have written it meanwhile.
+                if extracted.check_source(target, videos[target], current, source):
+                    extracted.set_aside(target)
+                record = extracted.Record(extractor, made.duration_s, current, source)
                 extracted.write(target, record, made.appearance, made.motion)
                 yield target, True
 

@@ -1,7 +1,6 @@
 """A folder with an mp4 for each span."""
 
 import logging
-import os
 import pathlib
 import unicodedata
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from owtal_jax.core import cli
 from owtal_jax.core.errors import InputError, counted
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.presentation.outputs.spans import Span, VideoSpans
-from owtal_jax.core.storage import files
+from owtal_jax.core.storage import files, receipts
 
 _NAME_BYTES = 90  # For the video and for the label, of a file name's 255.
 
@@ -36,7 +35,7 @@ def check(folder: str, inputs: Sequence[str]) -> None:
 def write(folder: files.PathLike, videos: Sequence[VideoSpans]) -> list[pathlib.Path]:
     """Cuts each span from its video's `media`, and returns the files in the spans' order.
 
-    Only earlier clips are replaced. If a video cannot be cut, the others are finished first.
+    A clip replaces only one of the same video. If a video cannot be cut, the others are finished.
     """
     from owtal_jax.core.presentation import cutting  # Prediction from features needs no FFmpeg.
 
@@ -44,16 +43,24 @@ def write(folder: files.PathLike, videos: Sequence[VideoSpans]) -> list[pathlib.
     plans = [[place / _name(video, span, taken) for span in video.spans] for video in videos]
     targets = [target for plan in plans for target in plan]
     sources = {video.media.resolve() for video in videos if video.media}
-    for target in filter(os.path.lexists, targets):
-        if target.resolve() in sources or not cutting.was_cut(target):
-            raise InputError(f"A clip would replace {target}. Move it, or give another --clips.")
+    origins = [_fingerprint(video.media) for video in videos]
+    for origin, plan in zip(origins, plans, strict=True):
+        for target in plan:
+            is_own = receipts.is_replaceable(
+                target, lambda file: cutting.was_cut(pathlib.Path(file)), origin
+            )
+            if target.resolve() in sources or not is_own:
+                raise InputError(
+                    f"A clip would replace {target}. Move it, or give another --clips."
+                )
 
     def cut_all(at: int) -> None:
         video = videos[at]
         for span, target in zip(video.spans, plans[at], strict=True):
             if video.media is None:
                 raise InputError(f"{video.id} has no video file to cut. Give the video itself.")
-            cutting.cut(video.media, span.start_s, span.end_s, target)
+            with receipts.issuing(target, origins[at]):
+                cutting.cut(video.media, span.start_s, span.end_s, target)
 
     place.mkdir(parents=True, exist_ok=True)
     _, failures = cli.each({video.id: at for at, video in enumerate(videos)}, cut_all)
@@ -61,6 +68,11 @@ def write(folder: files.PathLike, videos: Sequence[VideoSpans]) -> list[pathlib.
         raise failures
     logger.info("Wrote %s to %s.", counted(len(targets), "clip"), folder)
     return targets
+
+
+def _fingerprint(media: pathlib.Path | None) -> str:
+    """Blank for a video that is gone, which is named when it is cut."""
+    return files.fingerprint(media) if media and media.is_file() else ""
 
 
 def _name(video: VideoSpans, span: Span, taken: set[str]) -> str:

@@ -1,5 +1,6 @@
 """WebVTT subtitles, which show each span's label while it lasts in any player."""
 
+import functools
 import html
 import logging
 import os
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.presentation.outputs.spans import Span, VideoSpans
-from owtal_jax.core.storage import files
+from owtal_jax.core.storage import files, receipts
 
 # Of the surrogates, only those that stand for a byte of a name that is not UTF-8 can be written.
 _UNFIT_FOR_A_FILE_NAME = re.compile(r'[\x00-\x1f%/\\:*?"<>|\ud800-\udc7f\udd00-\udfff]')
@@ -18,18 +19,27 @@ logger = logging.getLogger(__name__)
 
 def write(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
     """A track belongs to one video, so for several `found.vtt` becomes `found.<video>.vtt`."""
-    several = len(videos) > 1
-    tracks = {_own_path(path, video.id) if several else path: video for video in videos}
+    if len(videos) == 1:
+        _write_track(path, videos[0])
+        return
+    tracks = {_own_path(path, video.id): video for video in videos}
     for target, video in tracks.items():
-        # The user did not name these files, so only earlier tracks may be replaced.
-        is_taken = several and files.open_path(target).exists()
-        if is_taken and not files.read_bytes(target).startswith(_encoded([_heading(video)])):
+        if not receipts.is_replaceable(target, functools.partial(_is_track_of, video)):
             raise InputError(f"A video's track would replace {target}. Give another --output.")
     for target, video in tracks.items():
-        cues = map(_cue, sorted(video.spans, key=lambda span: span.start_s))
-        files.write_bytes(target, _encoded([_heading(video), *cues]))
-    if several:
+        with receipts.issuing(target):
+            _write_track(target, video)
+    if tracks:
         logger.info("Wrote a track for each video: %s.", some(tracks, 3))
+
+
+def _write_track(path: files.PathLike, video: VideoSpans) -> None:
+    cues = map(_cue, sorted(video.spans, key=lambda span: span.start_s))
+    files.write_bytes(path, _encoded([_heading(video), *cues]))
+
+
+def _is_track_of(video: VideoSpans, path: files.PathLike) -> bool:
+    return files.read_bytes(path).startswith(_encoded([_heading(video)]))
 
 
 def _encoded(blocks: Sequence[str]) -> bytes:

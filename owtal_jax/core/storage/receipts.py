@@ -1,0 +1,61 @@
+"""Checksums of the results that we wrote, which tell them from files that a user has edited.
+
+People correct predictions and keep them as labels. A CSV or a subtitle track has no room for a
+checksum of its own, so these lie in the cache.
+"""
+
+import contextlib
+import hashlib
+import os
+import pathlib
+from collections.abc import Callable, Iterator
+
+from etils import epath
+
+from owtal_jax.core.errors import InputError
+from owtal_jax.core.storage import files, guards
+
+
+def is_replaceable(
+    path: files.PathLike, looks_ours: Callable[[epath.Path], bool], source: str = ""
+) -> bool:
+    """Whether the path is free, or holds what we wrote from this source and nothing else.
+
+    Args:
+        looks_ours: Judges a file that has no receipt, as it was written on another machine.
+        source: Identifies the input, for a file whose name the user did not choose.
+    """
+    if not (file := files.open_path(path)).exists():
+        return True
+    if file.is_dir() or files.is_stream(file):
+        return False
+    if not file.stat().length:
+        return True
+    try:
+        receipt = _receipt(file).read_text()
+    except OSError:
+        return looks_ours(file)
+    return receipt == _contents(file, source)
+
+
+@contextlib.contextmanager
+def issuing(path: files.PathLike, source: str = "") -> Iterator[None]:
+    """Keeps a receipt for what the block writes to the path, if the cache can hold one."""
+    file = files.open_path(path)
+    with contextlib.suppress(OSError):  # After a kill, the old receipt would disown the new file.
+        _receipt(file).unlink()
+    yield
+    with contextlib.suppress(OSError, InputError):
+        files.write_text(_receipt(file), _contents(file, source))
+
+
+def _receipt(file: epath.Path) -> pathlib.Path:
+    return files.cache_dir() / "receipts" / files.digest(os.fsencode(guards.resolved(file)), 32)
+
+
+def _contents(file: epath.Path, source: str) -> str:
+    digest = hashlib.sha256(source.encode())
+    with file.open("rb") as stream:
+        while chunk := stream.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
