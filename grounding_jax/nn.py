@@ -1,6 +1,6 @@
 """The Flax modules and losses of DeNet, on plain arrays. See docs/modules.md.
 
-Shapes use B examples, T rows of F channels, S words of E channels, D hidden channels and K
+Shapes use B examples, T snippets of F channels, S words of E channels, D hidden channels and K
 samples. A moment is (start, end), as shares of its video. These arguments mean the same wherever
 they appear:
 
@@ -13,10 +13,15 @@ they appear:
     noise: How this package's own trainer gives `train` and a random key for each example.
 """
 
-from grounding_jax.grounding.models.denet.branch import Regression, RegressionBranch, TemporalBlock
-from grounding_jax.grounding.models.denet.encoders import SentenceEncoder, VideoEncoder, fuse
+from grounding_jax.grounding.models.denet.layers import (
+    Regression,
+    RegressionBranch,
+    TemporalBlock,
+    fuse,
+)
 from grounding_jax.grounding.models.denet.losses import attention_loss, min_loss, regression_loss
 from grounding_jax.grounding.models.denet.network import DeNet, DeNetOutput, Prediction
+from grounding_jax.grounding.models.encoders import SentenceEncoder, VideoEncoder
 
 __all__ = [
     "DeNet",

@@ -36,12 +36,12 @@ class Split:
 
     @classmethod
     def of(cls, tagged: Sequence[tuple[Query, Sentence]], corpus: Corpus) -> "Split":
-        """Gives each query the duration that its video's rows are taken to span."""
+        """Gives each query the duration that its video's snippets are taken to span."""
         corpus = corpus.subset(sorted({query.video for query, _ in tagged}))
-        rows = dict(zip(corpus.keys, corpus.lengths.tolist(), strict=True))
+        lengths = dict(zip(corpus.keys, corpus.lengths.tolist(), strict=True))
         recorded = corpus.durations
         queries = tuple(
-            _timed(query, rows[query.video], corpus.spec, recorded.get(query.video))
+            _timed(query, lengths[query.video], corpus.spec, recorded.get(query.video))
             for query, _ in tagged
         )
         return cls(queries, tuple(sentence for _, sentence in tagged), corpus)
@@ -56,8 +56,8 @@ class Split:
     def timebases(self) -> list[Timebase]:
         spec = self.corpus.spec
         return [
-            Timebase.of(int(rows), spec.stride_s, query.duration_s, query.video, spec.offset_s)
-            for query, rows in zip(self.queries, self.corpus.lengths[self.videos], strict=True)
+            Timebase.of(int(length), spec.stride_s, query.duration_s, query.video, spec.offset_s)
+            for query, length in zip(self.queries, self.corpus.lengths[self.videos], strict=True)
         ]
 
     @functools.cached_property
@@ -150,9 +150,9 @@ def load_dataset(
     return dataset
 
 
-def _timed(query: Query, rows: int, spec: FeatureSpec, recorded_s: float | None) -> Query:
+def _timed(query: Query, length: int, spec: FeatureSpec, recorded_s: float | None) -> Query:
     known_s = query.duration_s or recorded_s
-    duration_s = Timebase.of(rows, spec.stride_s, known_s, query.video, spec.offset_s).duration_s
+    duration_s = Timebase.of(length, spec.stride_s, known_s, query.video, spec.offset_s).duration_s
     return dataclasses.replace(query, duration_s=query.duration_s or duration_s)
 
 

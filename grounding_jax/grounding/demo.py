@@ -25,14 +25,14 @@ def _write(folder: pathlib.Path) -> None:
     lines: list[str] = []
     for subset, count in (("train", 150), ("test", 15)):
         for index in range(count):
-            rows, segments = world.video(rng.permutation(list(_PHRASES))[:3].tolist())
-            np.save(folder / "features" / f"{subset}_{index:03}.npy", rows)
+            features, segments = world.video(rng.permutation(list(_PHRASES))[:3].tolist())
+            np.save(folder / "features" / f"{subset}_{index:03}.npy", features)
             for segment in segments:
                 query = {
                     "qid": len(lines),
                     "query": f"{rng.choice(_SUBJECTS)} {rng.choice(_PHRASES[segment.label])}",
                     "vid": f"{subset}_{index:03}",
-                    "duration": len(rows) * synthetic.STRIDE_S,
+                    "duration": len(features) * synthetic.STRIDE_S,
                     "relevant_windows": [[segment.start_s, segment.end_s]],
                     "subset": subset,
                 }

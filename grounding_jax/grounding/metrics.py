@@ -41,30 +41,30 @@ def score(
         raise InputError("There are no queries to score. Check the annotations and the subset.")
     if not 0 <= beta <= 1:
         raise InputError(f"beta is {beta}; give an IoU from 0 to 1.")
-    said = [answers.get(query.id, _NO_ANSWER) for query in queries]
-    if missing := [q.id for q, one in zip(queries, said, strict=True) if not len(one.ranked)]:
+    given = [answers.get(query.id, _NO_ANSWER) for query in queries]
+    if missing := [q.id for q, one in zip(queries, given, strict=True) if not len(one.ranked)]:
         _log.warning(
             "No answer, and so a miss, for %d of %d queries: %s.",
             *(len(missing), len(queries), some(missing)),
         )
-    truths = list(map(_clipped_truth, queries, said))
+    truths = list(map(_clipped_truth, queries, given))
 
-    def best(guesses: Sequence[Float[np.ndarray, "N 3"]]) -> list[float]:
-        return [overlaps.max(initial=0) for overlaps in map(_best_overlaps, truths, guesses)]
+    def best(predicted: Sequence[Float[np.ndarray, "N 3"]]) -> list[float]:
+        return [overlaps.max(initial=0) for overlaps in map(_best_overlaps, truths, predicted)]
 
-    first = best([answer.ranked[:1] for answer in said])
+    first = best([answer.ranked[:1] for answer in given])
     metrics: dict[str, Any] = {
         "R@1": _recall(first, strict_iou),
-        "R@5": _recall(best([answer.ranked[:TOP] for answer in said]), strict_iou),
+        "R@5": _recall(best([answer.ranked[:TOP] for answer in given]), strict_iou),
     }
-    if any(answer.centroids is not None for answer in said):
-        metrics["R@5_centroids"] = _recall(best(list(map(_diverse, said))), strict_iou)
+    if any(answer.centroids is not None for answer in given):
+        metrics["R@5_centroids"] = _recall(best(list(map(_diverse, given))), strict_iou)
     metrics["mIoU"] = 100 * float(np.mean(first))
-    if distances := _paraphrase_distances(queries, truths, said):
+    if distances := _paraphrase_distances(queries, truths, given):
         metrics |= {"D_var": float(np.mean(distances)), "D_var_moments": len(distances)}
     reannotated = [
         (np.array(moments, float), _diverse(answer))
-        for query, answer in zip(queries, said, strict=True)
+        for query, answer in zip(queries, given, strict=True)
         if annotators and (moments := annotators.get(query.id))
     ]
     if reannotated:
@@ -85,8 +85,8 @@ def agreed(moments: Float[np.ndarray, "G 2"], beta: float) -> Bool[np.ndarray, "
         return np.ones(1, bool)
     # Whole percents often tie with beta. In whole microseconds their IoUs are those of the
     # percents themselves, so the rounding of a conversion to seconds does not decide a tie.
-    ticks = np.rint(moments * 1e6)
-    overlaps = iou(ticks[:, None], ticks[None])
+    microseconds = np.rint(moments * 1e6)
+    overlaps = iou(microseconds[:, None], microseconds[None])
     np.fill_diagonal(overlaps, 0)
     return overlaps.sum(axis=1) / (len(moments) - 1) >= beta
 
@@ -101,9 +101,9 @@ def _diverse(answer: Answer) -> Float[np.ndarray, "N 3"]:
 
 
 def _best_overlaps(
-    moments: Float[np.ndarray, "G 2"], guesses: Float[np.ndarray, "N 3"]
+    moments: Float[np.ndarray, "G 2"], predicted: Float[np.ndarray, "N 3"]
 ) -> Float[np.ndarray, " G"]:
-    return iou(moments[:, None], guesses[None, :, :2]).max(axis=1, initial=0)
+    return iou(moments[:, None], predicted[None, :, :2]).max(axis=1, initial=0)
 
 
 def _recall(overlaps: Sequence[float] | np.ndarray, strict: bool) -> dict[str, float | None]:
@@ -115,13 +115,13 @@ def _recall(overlaps: Sequence[float] | np.ndarray, strict: bool) -> dict[str, f
 
 
 def _paraphrase_distances(
-    queries: Sequence[Query], truths: Sequence[Float[np.ndarray, "G 2"]], said: Sequence[Answer]
+    queries: Sequence[Query], truths: Sequence[Float[np.ndarray, "G 2"]], given: Sequence[Answer]
 ) -> list[float]:
     """For each moment with several queries, 1 - IoU between the first answers to two of them."""
     by_moment = collections.defaultdict(list)
     # Sorted, so that the draw does not depend on the order of the annotation files.
     for query, truth, answer in sorted(
-        zip(queries, truths, said, strict=True), key=lambda row: (row[0].video, row[0].text)
+        zip(queries, truths, given, strict=True), key=lambda row: (row[0].video, row[0].text)
     ):
         by_moment[query.video, *truth.flat].append(answer.ranked[:1])
     random = np.random.RandomState(0)  # Unlike Generator's, its stream is frozen across releases.

@@ -58,10 +58,10 @@ class Model:
     notes: tuple[str, ...] = ()
 
     def decode(
-        self, outputs: Any, rows: int, timebase: Timebase, duration_s: float | None = None
+        self, outputs: Any, snippets: int, timebase: Timebase, duration_s: float | None = None
     ) -> Answer:
-        """Ranked moments in seconds. `duration_s` is the video's, if its rows end elsewhere."""
-        answer, end_s = self.method.decode(outputs, rows), timebase.duration_s
+        """Ranked moments in seconds. `duration_s` is the video's, if its features end elsewhere."""
+        answer, end_s = self.method.decode(outputs, snippets), timebase.duration_s
         return in_seconds(answer, end_s, duration_s or end_s, timebase.offset_s)
 
     def description(self) -> dict[str, Any]:
@@ -143,7 +143,7 @@ class Network:
         return self.method.loss(outputs, batch), extras | dict(updated)
 
     def outputs(self, name: str, variables: Variables, batch: Batch) -> Any:
-        """The result of the module's `encode`, `answer` or `best`."""
+        """The result of the module's `encode`, `answer` or `validation_outputs`."""
         return self.module.apply(variables, batch, method=name)
 
 
@@ -154,7 +154,7 @@ class Answerer:
     whatever else is asked. Its many samples keep the device busy.
 
     Args:
-        output: The network's function that is asked: "answer" or "best".
+        output: The network's function that is asked: "answer" or "validation_outputs".
     """
 
     def __init__(
@@ -175,18 +175,18 @@ class Answerer:
     def encode(
         self, variables: Variables, videos: Sequence[int], lengths: Lengths, read: Read
     ) -> list[Float[np.ndarray, "T D"]]:
-        """Rows for each of these videos, which serve every sentence."""
+        """The encoding of each of these videos, which serves every sentence."""
         views = [Example(video, self._method.view(int(lengths[video]))) for video in videos]
         padded = self._encoding(variables, views, read)
-        return [rows[: len(view.rows)] for rows, view in zip(padded, views, strict=True)]
+        return [video[: len(view.rows)] for video, view in zip(padded, views, strict=True)]
 
     def ask(
         self, variables: Variables, queries: Sequence[tuple[Float[np.ndarray, "T D"], Sentence]]
     ) -> list[Any]:
         """The outputs for each pair of an encoded video and a sentence."""
         examples = [
-            Example(index, np.arange(len(rows)), inputs=self._language.inputs(sentence))
-            for index, (rows, sentence) in enumerate(queries)
+            Example(index, np.arange(len(video)), inputs=self._language.inputs(sentence))
+            for index, (video, sentence) in enumerate(queries)
         ]
         return self.asking(variables, examples, lambda index: queries[index][0])
 
@@ -208,14 +208,14 @@ class Answerer:
             for start in range(0, len(order), _VIDEOS_AT_ONCE):
                 group = order[start : start + _VIDEOS_AT_ONCE]
                 encoded = zip(group, self.encode(variables, group, lengths, read), strict=True)
-                pairs = {q: (rows, sentences[q]) for video, rows in encoded for q in asked[video]}
+                pairs = {q: (x, sentences[q]) for video, x in encoded for q in asked[video]}
                 outputs |= zip(pairs, self.ask(variables, list(pairs.values())), strict=True)
                 task.advance(len(pairs))
         return [outputs[query] for query in range(len(sentences))]
 
 
 def in_seconds(answer: Answer, end_s: float, duration_s: float, offset_s: float = 0.0) -> Answer:
-    """Scales shares of the rows, from offset to end, to seconds with start < end ≤ duration."""
+    """Scales shares of the video, from offset to end, to seconds with start < end ≤ duration."""
     limit, span_s = min(end_s, duration_s), end_s - offset_s
     shortest = min(_SHORTEST_SHARE * limit, 0.01)
 

@@ -31,7 +31,7 @@ from owtal_jax.core.training.driver import Metrics, Task, drive
 from owtal_jax.core.training.run import Run, fingerprint
 from owtal_jax.core.training.step import Stage
 
-_ROWS_PER_DEVICE = 1024
+_SNIPPETS_PER_DEVICE = 1024
 
 Results = dict[int | str, Answer]  # By query id, in seconds.
 
@@ -64,20 +64,20 @@ def make_stage(method: Method, language: Language, train: Split, settings: Setti
     videos, batch_size = train.videos[owners], settings.train.batch_size or method.batch_size
     lengths, network = train.corpus.lengths[videos].tolist(), Network(method)
     padded = [
-        method.padded_length(len(method.examples([(rows, moment)], generator(0))[0][0]))
-        for rows, moment in zip(lengths, moments, strict=True)
+        method.padded_length(len(method.example(length, moment, generator(0), 0)[0]))
+        for length, moment in zip(lengths, moments, strict=True)
     ]
     batches = epoch_batches(len(owners), batch_size, settings.seed, 0, np.array(padded))
     per_epoch = -(-len(owners) // batch_size)
     steps = settings.train.steps or method.default_steps(per_epoch)
 
     def examples(step: int) -> list[Example]:
-        rng, indices, planned = generator(settings.seed, step), batches(step), []
-        drawn = method.examples([(lengths[index], moments[index]) for index in indices], rng)
-        for index, (rows, moment) in zip(indices, drawn, strict=True):
+        rng, planned = generator(settings.seed, step), []
+        for position, index in enumerate(batches(step)):
+            snippets, moment = method.example(lengths[index], moments[index], rng, position)
             words = language.inputs(train.sentences[owners[index]])
             targets = {"moment": moment.astype(np.float32)}
-            planned.append(Example(videos[index], rows, targets, inputs=words))
+            planned.append(Example(videos[index], snippets, targets, inputs=words))
         return planned
 
     return Stage(
@@ -104,7 +104,9 @@ class Grounding(Task[Model, Results]):
         self.annotators = annotations.read_annotators(path, self.queries) if path else None
         self.method = method = build_method(settings.method)
         self._stage = stage = make_stage(method, language, self.dataset.train, settings)
-        self._judge = Answerer(method, language, run.devices, "best", _ROWS_PER_DEVICE)
+        self._validator = Answerer(
+            method, language, run.devices, "validation_outputs", _SNIPPETS_PER_DEVICE
+        )
         self._answerer = Answerer(method, language, run.devices)
         self.schedule, self.notes = [stage.steps], language.notes
         self.identity = {
@@ -156,9 +158,9 @@ class Grounding(Task[Model, Results]):
         outputs = self._ask(self._answerer, model.variables, test)
 
         def decode(query: int) -> dict[str, Any]:
-            rows, timebase = test.corpus.lengths[test.videos[query]], test.timebases[query]
+            length, timebase = test.corpus.lengths[test.videos[query]], test.timebases[query]
             duration_s = self.queries[query].duration_s
-            return vars(model.decode(outputs[query], int(rows), timebase, duration_s))
+            return vars(model.decode(outputs[query], int(length), timebase, duration_s))
 
         decoded = self.run.devices.share_out(decode, range(len(self.queries)))
         return {q.id: Answer(**fields) for q, fields in zip(self.queries, decoded, strict=True)}
@@ -183,9 +185,9 @@ class Grounding(Task[Model, Results]):
         held_out, criterion = self.dataset.held_out, self.method.criterion
         owners, moments = held_out.examples
         variables = {"params": params, "state": extras["state"]}
-        outputs = self._ask(self._judge, variables, held_out)
-        rows = held_out.corpus.lengths[held_out.videos[owners]].tolist()
-        mean, fitted = self.method.judge([outputs[owner] for owner in owners], moments, rows)
+        outputs = self._ask(self._validator, variables, held_out)
+        lengths = held_out.corpus.lengths[held_out.videos[owners]].tolist()
+        mean, fitted = self.method.validate([outputs[owner] for owner in owners], moments, lengths)
         value = np.float32(mean)
         self.run.history.record_now(step, {f"held_out/mean_{criterion}": float(value)})
         if value <= extras["best"][criterion]:

@@ -1,5 +1,7 @@
 """DeNet's parts against plain NumPy versions of its equations."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -10,10 +12,12 @@ from sklearn.cluster import KMeans
 
 from grounding_jax.grounding.model import in_seconds
 from grounding_jax.grounding.models.denet import losses
-from grounding_jax.grounding.models.denet.branch import Regression
 from grounding_jax.grounding.models.denet.clustering import k_means
-from grounding_jax.grounding.models.denet.encoders import Phrases
+from grounding_jax.grounding.models.denet.extensions.method import ExtendedMethod, ExtendedOptions
+from grounding_jax.grounding.models.denet.extensions.network import anchored_k_means
+from grounding_jax.grounding.models.denet.layers import Regression, perturb
 from grounding_jax.grounding.models.denet.method import DeNetMethod, DeNetOptions
+from grounding_jax.grounding.models.encoders import Phrases
 from owtal_jax.core.layers.noise import Noise
 from tests.helpers import batch_of, softmax
 
@@ -96,7 +100,7 @@ def plain_loss(output, moment):
     return errors - np.log(attention[inside]).mean()
 
 
-def make(**changes):
+def make(kind=DeNetMethod, **changes):
     """A method with random weights, and a padded batch whose last example is a filler."""
     rng = np.random.default_rng(0)
     word_mask = np.arange(5) < np.array([*WORDS, 5])[:, None]
@@ -109,7 +113,7 @@ def make(**changes):
         relation=word_mask & np.array([False, True, True, False, True]),
         moment=np.array([[0.2, 0.7], [0.4, 0.45], [0.1, 0.3], [0, 1]], "f4"),
     )
-    method = DeNetMethod(DeNetOptions(**SMALL | {"dropout": 0.0} | changes))
+    method = kind(kind.Options(**SMALL | {"dropout": 0.0} | changes))
     shapes = jax.eval_shape(method.network().init, jax.random.key(0), batch, NOISE)
     variables = jax.tree.map(lambda x: rng.normal(0, 0.5, x.shape).astype("f4"), shapes)
     variables["state"] = jax.tree.map(np.abs, variables["state"])
@@ -177,7 +181,7 @@ def test_variants_drop_their_parts_and_still_answer(changes, gone):
 
 
 def test_the_video_blind_control_sees_no_features():
-    method, variables, batch = make(video_blind=True)
+    method, variables, batch = make(ExtendedMethod, video_blind=True)
     first, second = (
         method.network().apply(variables, b, method="encode")
         for b in (batch, batch.replace(features=-batch.features))
@@ -190,11 +194,11 @@ def test_the_video_blind_control_sees_no_features():
 )
 def test_the_gaussian_is_on_the_chosen_phrase(which, want):
     phrases = Phrases(np.zeros((1, 1)), np.zeros((1, 1)))
-    assert phrases.perturbed(np.array([[[1.0], [2.0]]]), which).joined()[0].tolist() == want
+    assert perturb(phrases, np.array([[[1.0], [2.0]]]), which).joined()[0].tolist() == want
 
 
 def test_a_moment_shorter_than_a_row_marks_the_nearest():
-    inside = losses.rows_inside(
+    inside = losses.snippets_inside(
         np.array([[0.51, 0.52], [0.99, 1.0]]), np.arange(6) < np.array([[4], [4]])
     )
     assert np.argwhere(inside).tolist() == [[0, 2], [1, 3]]
@@ -236,15 +240,15 @@ def test_long_videos_are_sampled_evenly():
     method = DeNetMethod(DeNetOptions())
     assert method.view(5).tolist() == [0, 1, 2, 3, 4]
     assert method.view(1280).tolist() == list(range(5, 1280, 10))
-    rows, _ = method.example(1280, np.array([0.0, 1.0]), np.random.default_rng(0))
+    rows, _ = method.example(1280, np.array([0.0, 1.0]), np.random.default_rng(0), 0)
     assert set(np.diff(rows)) == {10}
 
 
 @given(st.integers(1, 2000), st.floats(0, 0.9), st.floats(0.01, 0.1))
 def test_a_crop_keeps_the_moment_where_it_was(rows, start, length):
-    method = DeNetMethod(DeNetOptions(crop=0.9, max_rows=2000))
+    method = ExtendedMethod(ExtendedOptions(crop=0.9, max_rows=2000))
     kept, moment = method.example(
-        rows, np.array([start, start + length]), np.random.default_rng(rows)
+        rows, np.array([start, start + length]), np.random.default_rng(rows), 0
     )
     assert_allclose(
         kept[0] + moment * len(kept), np.array([start, start + length]) * rows, atol=1e-6
@@ -253,24 +257,25 @@ def test_a_crop_keeps_the_moment_where_it_was(rows, start, length):
 
 def test_an_anchor_stays_put_and_takes_a_cluster():
     points = jax.numpy.array([[0.1, 0.2], [0.1, 0.4], [0.5, 0.6], [0.5, 0.8], [0.8, 1.0]])
-    centres, shares = k_means(points, 3, jax.numpy.array([0.45, 0.65]))
+    centres, shares = anchored_k_means(points, 3, jax.numpy.array([0.45, 0.65]))
     assert_allclose(centres, [[0.1, 0.3], [0.45, 0.65], [0.8, 1.0]], atol=1e-6)
     assert_allclose(shares, [0.4, 0.4, 0.2])
 
 
 def test_every_nth_example_is_spared_the_crop():
-    method = DeNetMethod(DeNetOptions(crop=0.9, whole_every=2))
-    drawn = method.examples([(100, np.array([0.4, 0.6]))] * 6, np.random.default_rng(0))
+    method = ExtendedMethod(ExtendedOptions(crop=0.9, whole_every=2))
+    rng = np.random.default_rng(0)
+    drawn = [method.example(100, np.array([0.4, 0.6]), rng, index) for index in range(6)]
     assert [len(rows) == 100 for rows, _ in drawn] == [True, False] * 3
     assert [moment.tolist() == [0.4, 0.6] for _, moment in drawn] == [True, False] * 3
 
 
 @pytest.mark.parametrize(("judge_all", "want"), [(False, 0.25), (True, (0.25 + 0.75) / 2)])
-def test_weights_are_judged_by_the_first_answer_or_by_all(judge_all, want):
+def test_weights_are_selected_by_the_first_answer_or_by_all(judge_all, want):
     single, centroids = np.array([0.0, 0.1]), np.array([[0.0, 0.1], [0.1, 0.4], [0.7, 0.9]])
     found = {"single": single, "centroids": centroids, "shares": np.ones(3) / 3}
-    method = DeNetMethod(DeNetOptions(judge_all=judge_all))
-    mean, _ = method.judge([found if judge_all else single], np.array([[0.0, 0.4]]), [10])
+    method = ExtendedMethod(ExtendedOptions(judge_all=judge_all))
+    mean, _ = method.validate([found if judge_all else single], np.array([[0.0, 0.4]]), [10])
     assert_allclose(mean, want)
 
 
@@ -278,7 +283,7 @@ def test_weights_are_judged_by_the_first_answer_or_by_all(judge_all, want):
 @pytest.mark.parametrize("name", ["feature_dropout", "word_dropout"])
 def test_input_dropout_acts_only_in_training(name):
     def attention(noise, **changes):
-        method, variables, batch = make(**changes)
+        method, variables, batch = make(ExtendedMethod, **changes)
         apply = jax.jit(lambda v: method.network().apply(v, batch, noise, mutable="state")[0])
         return apply(variables).single.log_attention
 
@@ -287,9 +292,27 @@ def test_input_dropout_acts_only_in_training(name):
 
 
 def test_change_features_ignore_padding():
-    method, variables, batch = make(change=True)
+    method, variables, batch = make(ExtendedMethod, change=True)
     encode = jax.jit(lambda b: method.network().apply(variables, b, method="encode"))
     other = batch.replace(features=np.where(batch.valid[..., None], batch.features, 9))
     valid = np.asarray(batch.valid)
     assert variables["params"]["video"]["first"]["kernel"].shape == (6 + 7, 8)
     np.testing.assert_array_equal(encode(batch)[valid], encode(other)[valid])
+
+
+@pytest.mark.slow
+def test_the_extensions_are_off_by_default():
+    def results(kind):
+        method, variables, batch = make(kind, dropout=0.5)
+
+        def run(variables):
+            apply = functools.partial(method.network().apply, variables)
+            encoded = batch.replace(features=apply(batch, method="encode"))
+            terms = method.loss(apply(batch, NOISE, mutable="state")[0], batch)
+            return terms, apply(encoded, method="answer")
+
+        return jax.jit(run)(variables)
+
+    jax.tree.map(
+        functools.partial(assert_allclose, atol=1e-6), results(DeNetMethod), results(ExtendedMethod)
+    )

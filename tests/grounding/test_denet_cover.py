@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from grounding_jax.grounding.models.denet import cover
-from grounding_jax.grounding.models.denet.method import DeNetMethod, DeNetOptions
-from owtal_jax.core.config import former_defaults
+from grounding_jax.grounding.models.denet.extensions import cover
+from grounding_jax.grounding.models.denet.extensions.method import ExtendedMethod, ExtendedOptions
 from owtal_jax.core.config.settings import flatten
 from owtal_jax.core.intervals import iou
 from tests.helpers import recipe, softmax
@@ -16,14 +15,14 @@ SLOTS = (np.arange(8)[:, None] / 8 + [0, 0.1]).astype("f4")
 answers = jax.jit(cover.answers)
 
 
-def test_without_trust_the_commonest_other_moments_follow_the_single_output():
+def test_with_zero_weights_the_commonest_other_moments_follow_the_single_output():
     moments = np.repeat(SLOTS, [9, 1, 7, 2, 8, 3, 4, 1], axis=0)
     found = answers(SLOTS[0], SLOTS[[0] * 5], moments, np.zeros(2))
     assert_allclose(found[:, :2], SLOTS[[0, 4, 2, 6, 5]])
     assert_allclose(found[:, 2], np.array([9 + 5, 8, 7, 4, 3]) / 40, rtol=1e-5)
 
 
-def test_trusted_centroids_outweigh_common_moments():
+def test_heavily_weighted_centroids_outweigh_common_moments():
     moments = np.repeat(SLOTS, [9, 1, 7, 2, 8, 3, 4, 1], axis=0)
     found = answers(SLOTS[0], SLOTS[[0, 1, 3, 5, 7]], moments, np.array([0, 6.0]))
     assert_allclose(sorted(found[:, :2].tolist()), SLOTS[[0, 1, 3, 5, 7]])
@@ -41,35 +40,32 @@ def test_later_rounds_undo_a_greedy_choice():
 
 @pytest.mark.parametrize(("count", "clusters"), [(1, 1), (1, 5), (3, 5)])
 def test_few_moments_and_empty_outputs_still_give_answers(count, clusters):
-    found = answers(np.ones(2), np.ones((clusters, 2)), SLOTS[:count], cover.UNFITTED_TRUST)
+    found = answers(np.ones(2), np.ones((clusters, 2)), SLOTS[:count], cover.DEFAULT_BLEND)
     assert found.shape == (clusters, 3) and ((found >= 0) & (found <= 1)).all()
 
 
-@pytest.mark.parametrize("trust", [(0, 0), (6, 0), (1, 4)])
-def test_calibration_finds_the_trust_that_drew_the_moments(trust):
+@pytest.mark.parametrize("blend", [(0, 0), (6, 0), (1, 4)])
+def test_calibration_finds_the_blend_that_drew_the_moments(blend):
     rng = np.random.default_rng(0)
     moments, outputs = np.sort(rng.random((200, 2))), np.sort(rng.random((1500, 4, 2)))
     overlaps = iou(outputs[:, :, None], moments)
-    logits = trust[0] * overlaps[:, 0] + trust[1] * overlaps[:, 1:].max(axis=1)
+    logits = blend[0] * overlaps[:, 0] + blend[1] * overlaps[:, 1:].max(axis=1)
     truth = np.array([rng.choice(moments, p=softmax(row)) for row in logits])
     found = [{"single": one[0], "centroids": one[1:]} for one in outputs]
-    method = DeNetMethod(DeNetOptions(cover=True))
+    method = ExtendedMethod(ExtendedOptions(cover=True))
     fitted = method.calibrate({"state": {}}, moments, truth, lambda _: found)
-    assert_allclose(fitted["state"]["cover"]["trust"], trust, atol=0.4)
+    assert_allclose(fitted["state"]["cover"]["trust"], blend, atol=0.4)
 
 
 def test_many_moments_are_thinned_in_proportion():
     moments = np.random.default_rng(0).permutation(np.repeat(SLOTS[:2], [6000, 2000], axis=0))
-    assert np.unique(cover.typical(moments), axis=0, return_counts=True)[1].tolist() == [768, 256]
+    assert np.unique(cover.subsample(moments), axis=0, return_counts=True)[1].tolist() == [768, 256]
 
 
-def test_only_new_runs_of_the_custom_recipe_cover():
+def test_only_the_custom_recipe_covers():
     def config(name):
         return flatten(recipe(f"configs/{name}", {"method": "denet"}, "grounding_jax"))
 
-    custom = config("custom_grounding.py")
-    assert custom["denet.cover"]
-    for earlier in ({}, {"recipes": 2}, {"recipes": 3}):
-        assert former_defaults.kept_by({"config": {}, **earlier}, custom)["denet.cover"] is False
+    assert config("custom_grounding.py")["denet.cover"]
     for name in ("charades.py", "activitynet_captions.py", "custom_grounding.py:diverse"):
         assert not config(name)["denet.cover"]

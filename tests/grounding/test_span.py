@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 
 from grounding_jax.grounding.models.change import local_mean
 from grounding_jax.grounding.models.span import losses
-from grounding_jax.grounding.models.span.calibration import fit_trust
+from grounding_jax.grounding.models.span.calibration import fit_blend
 from grounding_jax.grounding.models.span.method import SpanMethod
 from grounding_jax.grounding.models.span.network import SpanOptions
 from grounding_jax.grounding.models.span.scores import LENGTHS, Logits, SpanDistribution
@@ -58,12 +58,12 @@ def test_uniform_shares_draw_each_span_as_often_as_it_is_likely():
     assert_allclose((drawn[:, None] == spans).all(-1).mean(axis=0), np.exp(wanted), atol=0.01)
 
 
-def peaks(rows, chances):
-    """Logits that give these spans, all of one length, these chances."""
+def peaks(rows, probabilities):
+    """Logits that give these spans, all of one length, these probabilities."""
     start, end = np.full((2, rows), -30.0)
     length = np.full(LENGTHS, -60.0)
-    for (first, stop), chance in chances.items():
-        start[first], end[stop - 1], length[stop - first - 1] = np.log(chance), 0, 0
+    for (first, stop), probability in probabilities.items():
+        start[first], end[stop - 1], length[stop - first - 1] = np.log(probability), 0, 0
     return {"start": start, "end": end, "inside": np.zeros(rows), "length": length}
 
 
@@ -80,20 +80,20 @@ def test_outputs_that_are_not_finite_are_an_error():
         METHOD.decode(peaks(5, {(1, 3): np.nan}), 5)
 
 
-def test_trust_undoes_overconfidence_and_ignores_noise():
+def test_the_blend_undoes_overconfidence_and_ignores_noise():
     rng, experts, moments = np.random.default_rng(0), [], []
     for seed in range(150):
         true, noise = random_logits(8, 8, seed), random_logits(8, 8, 1000 + seed)
-        spans, log_chances = every_span(true)
-        moments.append(rng.choice(spans, p=np.exp(log_chances)) / 8)
+        spans, log_probabilities = every_span(true)
+        moments.append(rng.choice(spans, p=np.exp(log_probabilities)) / 8)
         experts.append(Logits(*(np.stack([4 * a, b]) for a, b in zip(true, noise, strict=True))))
-    assert_allclose(fit_trust(experts, np.array(moments))[0], [0.25, 0], atol=0.06)
+    assert_allclose(fit_blend(experts, np.array(moments))[0], [0.25, 0], atol=0.06)
 
 
 @given(st.integers(1, 20_000), st.floats(0, 0.99), st.floats(1e-5, 1), st.integers(0, 9))
 def test_an_example_is_short_and_keeps_the_moments_ends(rows, start, share, seed):
     moment = np.array([start, start + share * (1 - start)])
-    kept, shares = METHOD.example(rows, moment, np.random.default_rng(seed))
+    kept, shares = METHOD.example(rows, moment, np.random.default_rng(seed), 0)
     assert len(kept) <= LENGTHS + 160 and 0 <= kept[0] <= kept[-1] < rows
     assert rows > 160 or len(kept) == rows
     edges = np.append(kept, kept[-1] + 1)

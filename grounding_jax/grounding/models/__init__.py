@@ -5,7 +5,7 @@ from owtal_jax.core.config.registry import Registry
 METHODS = Registry(
     "method",
     {
-        "denet": "grounding_jax.grounding.models.denet.method:DeNetMethod",
+        "denet": "grounding_jax.grounding.models.denet.extensions.method:ExtendedMethod",
         "denet_span": "grounding_jax.grounding.models.span.method:SpanMethod",
     },
 )

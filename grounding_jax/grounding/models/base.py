@@ -19,6 +19,8 @@ from owtal_jax.core.layers.batch import Batch, Terms, Variables
 
 _EPOCHS = 100
 
+Sampled = tuple[Int[np.ndarray, " T"], Float[np.ndarray, " 2"]]
+
 
 class Method(abc.ABC):
     """Its settings are the dataclass `Options`, read from the config section named `section`.
@@ -39,8 +41,8 @@ class Method(abc.ABC):
     def network(self) -> nn.Module:
         """A module that is called with (batch, noise) in training, and has three more methods.
 
-        `encode(batch)` gives rows for a video, whatever the query. On a batch of such rows,
-        `answer(batch)` gives what `decode` reads, and `best(batch)` what `judge` reads.
+        `encode(batch)` encodes a video, whatever the query. On a batch of encoded videos,
+        `answer(batch)` feeds `decode`, and `validation_outputs(batch)` feeds `validate`.
         """
 
     def default_steps(self, per_epoch: int) -> int:
@@ -55,35 +57,29 @@ class Method(abc.ABC):
         return False
 
     @abc.abstractmethod
-    def view(self, rows: int) -> Int[np.ndarray, " T"]:
-        """The rows of a video that the network sees outside training."""
+    def view(self, snippets: int) -> Int[np.ndarray, " T"]:
+        """The snippets of a video that the network sees outside training."""
 
     @abc.abstractmethod
     def example(
-        self, rows: int, moment: Float[np.ndarray, " 2"], rng: np.random.Generator
-    ) -> tuple[Int[np.ndarray, " T"], Float[np.ndarray, " 2"]]:
-        """The rows to train on, and the moment as shares of those, which is the target."""
-
-    def examples(
-        self, batch: Sequence[tuple[int, Float[np.ndarray, " 2"]]], rng: np.random.Generator
-    ) -> list[tuple[Int[np.ndarray, " T"], Float[np.ndarray, " 2"]]]:
-        """`example` for each (rows, moment) of a batch, for methods that treat its places apart."""
-        return [self.example(rows, moment, rng) for rows, moment in batch]
+        self, snippets: int, moment: Float[np.ndarray, " 2"], rng: np.random.Generator, index: int
+    ) -> Sampled:
+        """The snippets of a batch's `index`-th example, and its moment as shares of those."""
 
     @abc.abstractmethod
-    def padded_length(self, rows: int) -> int: ...
+    def padded_length(self, snippets: int) -> int: ...
 
     @abc.abstractmethod
     def loss(self, outputs: Any, batch: Batch) -> Terms: ...
 
-    def judge(
-        self, found: Sequence[Any], moments: Float[np.ndarray, "N 2"], rows: Sequence[int]
+    def validate(
+        self, outputs: Sequence[Any], moments: Float[np.ndarray, "N 2"], snippets: Sequence[int]
     ) -> tuple[float, Variables]:
         """The mean `criterion` on held-out moments, in [0, 1], and any state fitted to them.
 
-        `found` has the network's `best` for each query, which by default is its first moment.
+        By default, each query's `validation_outputs` are its first moment.
         """
-        return iou(np.array(found), moments).mean(), {}
+        return iou(np.array(outputs), moments).mean(), {}
 
     def calibrate(
         self,
@@ -99,4 +95,4 @@ class Method(abc.ABC):
         return variables
 
     @abc.abstractmethod
-    def decode(self, outputs: Mapping[str, np.ndarray], rows: int) -> Answer: ...
+    def decode(self, outputs: Mapping[str, np.ndarray], snippets: int) -> Answer: ...

@@ -1,4 +1,4 @@
-"""Two views of a video: each row's content, and how fast that changes."""
+"""Two views of a video: each snippet's content, and how fast that changes."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Shaped
@@ -8,7 +8,7 @@ from owtal_jax.core.layers.masked import masked_mean
 _SCENE_RADIUS = 64
 _SCENE_REMOVED = 0.75  # Not all, or the middle of a long, steady moment would be blank.
 _GAPS = (1, 2, 4)
-_FLOOR = 0.01
+_EPSILON = 0.01
 
 
 def shifted(x: Shaped[Array, "B T ..."], by: int) -> Shaped[Array, "B T ..."]:
@@ -18,15 +18,15 @@ def shifted(x: Shaped[Array, "B T ..."], by: int) -> Shaped[Array, "B T ..."]:
 
 
 def local_mean(x: Float[Array, "B T D"], valid: Bool[Array, "B T"]) -> Float[Array, "B T D"]:
-    """The mean of the valid rows near each row, which in a short video are all of them."""
-    rows = x.shape[1]
-    if isinstance(rows, int) and rows <= _SCENE_RADIUS + 1:
+    """The moving average of the valid snippets, which in a short video spans them all."""
+    length = x.shape[1]
+    if isinstance(length, int) and length <= _SCENE_RADIUS + 1:
         return jnp.broadcast_to(masked_mean(x, valid)[:, None], x.shape)
 
     def nearby(values: Array) -> Array:
         padded = jnp.pad(values, ((0, 0), (_SCENE_RADIUS + 1, _SCENE_RADIUS), (0, 0)))
         totals = jnp.cumsum(padded, axis=1, dtype=jnp.float32)
-        return totals[:, 2 * _SCENE_RADIUS + 1 :] - totals[:, :rows]
+        return totals[:, 2 * _SCENE_RADIUS + 1 :] - totals[:, :length]
 
     mask = valid[..., None]
     return nearby(jnp.where(mask, x, 0)) / jnp.maximum(nearby(mask), 1)
@@ -35,7 +35,7 @@ def local_mean(x: Float[Array, "B T D"], valid: Bool[Array, "B T"]) -> Float[Arr
 def content_and_change(
     features: Float[Array, "B T F"], valid: Bool[Array, "B T"]
 ) -> tuple[Float[Array, "B T F"], Float[Array, "B T 7"]]:
-    """The rows less most of their scene, and their log distances to it and to nearby rows.
+    """The snippets less most of the local mean, and log distances to it and to neighbours.
 
     Distances say where something begins without saying what, so they carry over to new scenes.
     """
@@ -43,7 +43,7 @@ def content_and_change(
     scene = local_mean(x, valid)
 
     def log_distance(other: Array) -> Array:
-        return jnp.log(jnp.square(x - other).mean(axis=-1, keepdims=True) + _FLOOR)
+        return jnp.log(jnp.square(x - other).mean(axis=-1, keepdims=True) + _EPSILON)
 
     change = [log_distance(scene) / 2]
     for gap in _GAPS:

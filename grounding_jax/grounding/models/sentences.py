@@ -16,6 +16,16 @@ Sentence = list[Word]
 
 @dataclasses.dataclass(frozen=True)
 class LanguageOptions:
+    """How sentences are read.
+
+    Attributes:
+        vectors: A file of word vectors. Unset, the GloVe that `fetch` got.
+        tagger: A spaCy pipeline, by folder or package. Unset, the one that `fetch` got.
+        required: If false, a missing resource gets a stand-in, which the saved model records.
+        max_words: Later words are not read.
+        common_words: Words saved with the model besides those of the training sentences.
+    """
+
     vectors: str | None = None
     tagger: str | None = None
     required: bool = True

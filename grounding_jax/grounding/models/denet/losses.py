@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from grounding_jax.grounding.models.denet.branch import Regression
+from grounding_jax.grounding.models.denet.layers import Regression
 from owtal_jax.core.errors import InputError
 
 
@@ -21,19 +21,19 @@ def regression_loss(outputs: Regression, moment: Float[Array, "B 2"]) -> Float[A
     return jnp.concatenate(errors, axis=-1).sum(axis=-1)
 
 
-def rows_inside(moment: Float[Array, "B 2"], valid: Bool[Array, "B T"]) -> Bool[Array, "B T"]:
-    """The rows whose centres lie in the moment; for one shorter than a row, the nearest."""
-    rows = jnp.arange(valid.shape[1])
+def snippets_inside(moment: Float[Array, "B 2"], valid: Bool[Array, "B T"]) -> Bool[Array, "B T"]:
+    """The snippets whose centres lie in the moment; for one shorter than a snippet, the nearest."""
+    steps = jnp.arange(valid.shape[1])
     lengths = valid.sum(axis=1, keepdims=True)
     start, end = moment[:, :1] * lengths, moment[:, 1:] * lengths
     nearest = jnp.minimum(jnp.floor((start + end) / 2), lengths - 1)
-    return valid & (((start <= rows + 0.5) & (rows + 0.5 <= end)) | (rows == nearest))
+    return valid & (((start <= steps + 0.5) & (steps + 0.5 <= end)) | (steps == nearest))
 
 
 def attention_loss(
     outputs: Regression, moment: Float[Array, "B 2"], valid: Bool[Array, "B T"] | None = None
 ) -> Float[Array, "... B"]:
-    """Eq. 12: for each example, minus the mean log attention of the rows in its true moment.
+    """Eq. 12: each example's mean negative log attention over the snippets in its moment.
 
     Example:
         >>> outputs = Regression(None, None, log_attention=jnp.array([[-0.5, -1.0]]))
@@ -41,7 +41,7 @@ def attention_loss(
         [0.5]
     """
     valid = jnp.ones(outputs.log_attention.shape[-2:], bool) if valid is None else valid
-    inside = rows_inside(moment, valid)
+    inside = snippets_inside(moment, valid)
     return -jnp.where(inside, outputs.log_attention, 0.0).sum(axis=-1) / inside.sum(axis=-1)
 
 

@@ -1,7 +1,7 @@
 """The whole of DeNet: one answer from the sentence, and many from draws around it."""
 
 import math
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -9,10 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from grounding_jax.grounding.models.denet import encoders
-from grounding_jax.grounding.models.denet.branch import Regression, RegressionBranch
-from grounding_jax.grounding.models.denet.clustering import k_means
-from grounding_jax.grounding.models.denet.encoders import Phrases, fuse
+from grounding_jax.grounding.models.denet.clustering import Clusters, k_means
+from grounding_jax.grounding.models.denet.layers import Regression, RegressionBranch, fuse, perturb
+from grounding_jax.grounding.models.encoders import Phrases, SentenceEncoder, VideoEncoder
 from owtal_jax.core.layers.masked import Dense, with_mask
 from owtal_jax.core.layers.noise import Noise
 
@@ -20,26 +19,10 @@ _SAMPLES_AXIS = "samples"
 _SAMPLES_AT_ONCE = 100  # Bounds the memory of inference.
 _SHARED: dict[Any, Any] = {"params": None, "state": None}
 
-Tree = TypeVar("Tree")
-
 
 def noise_table(samples: int, width: int) -> Float[Array, "K 1 2 D"]:
     """The draws of inference: the same for every query, so that answers repeat."""
     return Noise.at(np.zeros(2, np.uint32), 0, np.arange(samples)).normal(1, 2, width)
-
-
-def every_nth(
-    stride: int, values: Tree, example_mask: Bool[Array, " B"], axis_name: str | None
-) -> tuple[Tree, Bool[Array, " N"]]:
-    """The values and mask of every n-th example of the global batch.
-
-    Where a device's examples do not divide by n, the others become fillers instead.
-    """
-    size = len(example_mask)
-    if size % stride == 0:
-        return jax.tree.map(lambda array: array[::stride], (values, example_mask))
-    first = size * jax.lax.axis_index(axis_name) if axis_name else 0
-    return values, example_mask & ((first + jnp.arange(size)) % stride == 0)
 
 
 class DeNetOutput(NamedTuple):
@@ -77,8 +60,6 @@ class DeNet(nn.Module):
         gaussian: The feature that Eq. 3 draws around: "modified", "relation" or "both".
         train_samples, train_deviation: K and σ of those draws for the losses.
         samples, deviation, clusters: K and σ in `predict`, and the number of its centroids.
-        multi_stride: Not in the paper: only every n-th example is sampled, which saves time.
-        anchor: Not in the paper: K-means holds one centroid at the single output.
 
     Example:
         >>> inputs = jnp.ones((2, 9, 16)), jnp.ones((2, 3, 50)), jnp.ones((2, 3), bool)
@@ -103,13 +84,11 @@ class DeNet(nn.Module):
     samples: int = 200
     deviation: float = 2.0
     clusters: int = 5
-    multi_stride: int = 1
-    anchor: bool = False
 
     def setup(self) -> None:
         sizes = self.blocks, self.kernel_width, self.heads, self.regress
-        self.video = encoders.VideoEncoder(self.width, self.dropout, self.position)
-        self.sentence = encoders.SentenceEncoder(self.width, self.decouple)
+        self.video = VideoEncoder(self.width, self.dropout, self.position)
+        self.sentence = SentenceEncoder(self.width, self.decouple)
         self.single_query = Dense(self.width)  # Eq. 2
         self.multi_query = Dense(self.width)  # Eq. 3
         self.single = RegressionBranch(*sizes)
@@ -134,17 +113,9 @@ class DeNet(nn.Module):
         mask = jnp.ones(len(features), bool) if example_mask is None else example_mask
         video = self.video(features, valid, noise=noise)
         phrases = self.sentence(words, relation, word_mask)
-        mode: dict[str, Any] = {"train": noise.training, "axis_name": axis_name}
-        single = self._single(video, valid, phrases, example_mask=mask, **mode)
-
-        if noise.training:
-            draws = noise.fork("query").normal(self.train_samples, 2, self.width)
-        else:
-            draws = noise_table(self.train_samples, self.width).swapaxes(0, 1).repeat(len(mask), 0)
-        inputs = video, valid, phrases
-        (inputs, draws), mask = every_nth(self.multi_stride, (inputs, draws), mask, axis_name)
-        draws = self.train_deviation * draws.swapaxes(0, 1)
-        return DeNetOutput(single, self._samples(*inputs, draws, example_mask=mask, **mode))
+        mode = {"train": noise.training, "example_mask": mask, "axis_name": axis_name}
+        single = self._single(video, valid, phrases, **mode)
+        return DeNetOutput(single, self._training_samples(video, valid, phrases, noise, **mode))
 
     def predict(
         self,
@@ -167,14 +138,23 @@ class DeNet(nn.Module):
 
         _, moments = nn.scan(sample, variable_broadcast=list(_SHARED))(self, None, groups)
         single = self._single(video, valid, phrases).moment()
-        centroids, shares = jax.vmap(k_means, in_axes=(1, None, 0))(
-            moments.reshape(samples, -1, 2), self.clusters, single if self.anchor else None
-        )
-        return Prediction(single, centroids, shares)
+        return Prediction(single, *self._cluster(moments.reshape(samples, -1, 2), single))
+
+    def _cluster(self, moments: Float[Array, "K B 2"], single: Float[Array, "B 2"]) -> Clusters:
+        return jax.vmap(k_means, in_axes=(1, None))(moments, self.clusters)
 
     def _single(self, video: Array, valid: Array, phrases: Phrases, **mode: Any) -> Regression:
         query = self.single_query(phrases.joined())
         return self.single(fuse(video, query, valid, self.norm), valid, **mode)
+
+    def _training_samples(
+        self, video: Array, valid: Array, phrases: Phrases, noise: Noise, **mode: Any
+    ) -> Regression:
+        if noise.training:
+            draws = noise.fork("query").normal(self.train_samples, 2, self.width).swapaxes(0, 1)
+        else:
+            draws = noise_table(self.train_samples, self.width)
+        return self._samples(video, valid, phrases, self.train_deviation * draws, **mode)
 
     def _samples(
         self, video: Array, valid: Array, phrases: Phrases, draws: Array, **mode: Any
@@ -183,7 +163,7 @@ class DeNet(nn.Module):
         mode["axis_name"] = _SAMPLES_AXIS, mode.get("axis_name")
 
         def one(module: "DeNet", draw: Array) -> Regression:
-            query = module.multi_query(phrases.perturbed(draw, self.gaussian).joined())
+            query = module.multi_query(perturb(phrases, draw, self.gaussian).joined())
             branch = module.multi or module.single
             return branch(fuse(video, query, valid, self.norm), valid, **mode)
 

@@ -1,4 +1,4 @@
-"""How far to trust each expert, learned from held-out queries."""
+"""The blend weights of the product of experts, fitted to held-out queries."""
 
 from collections.abc import Sequence
 
@@ -7,17 +7,17 @@ from jaxtyping import Array, Float
 
 from grounding_jax.grounding.models.span.scores import Logits, SpanDistribution, nearest_span
 
-EVEN_TRUST = np.full(2, 0.5, np.float32)
-_PULL = 2.0  # Towards even trust, which only matters when few queries are held out.
-_MOST_QUERIES = 400
+DEFAULT_BLEND = np.full(2, 0.5, np.float32)
+_L2 = 2.0  # A penalty towards that blend, which only matters when few queries are held out.
+_MAX_QUERIES = 400
 
 
-def combine(experts: Logits, trust: Float[np.ndarray | Array, " 2"]) -> Logits:
+def combine(experts: Logits, blend: Float[np.ndarray | Array, " 2"]) -> Logits:
     """The weighted sum of the experts' logits, which lie along the last axis but one."""
-    return Logits(*(trust @ part for part in experts))
+    return Logits(*(blend @ part for part in experts))
 
 
-def fit_trust(
+def fit_blend(
     experts: Sequence[Logits], moments: Float[np.ndarray, "N 2"]
 ) -> tuple[Float[np.ndarray, " 2"], float]:
     """The weights under which the moments are likeliest, and their geometric mean likelihood.
@@ -26,17 +26,17 @@ def fit_trust(
     """
     from scipy import optimize  # Slow to import, and prediction has no use for it.
 
-    stride = -(-len(moments) // _MOST_QUERIES)
+    stride = -(-len(moments) // _MAX_QUERIES)
     cases = [
         (logits, nearest_span(moment * logits.start.shape[-1]))
         for logits, moment in zip(experts[::stride], moments[::stride], strict=True)
     ]
 
-    def cost(trust: np.ndarray) -> float:
-        fit = sum(SpanDistribution(combine(one, trust)).log_probability(at) for one, at in cases)
-        return float(_PULL * np.square(trust - EVEN_TRUST).sum() - fit) / len(cases)
+    def cost(blend: np.ndarray) -> float:
+        fit = sum(SpanDistribution(combine(one, blend)).log_probability(at) for one, at in cases)
+        return float(_L2 * np.square(blend - DEFAULT_BLEND).sum() - fit) / len(cases)
 
     found = optimize.minimize(
-        cost, np.float64(EVEN_TRUST), method="L-BFGS-B", bounds=[(0, 2)] * 2, tol=1e-4
+        cost, np.float64(DEFAULT_BLEND), method="L-BFGS-B", bounds=[(0, 2)] * 2, tol=1e-4
     )
     return found.x.astype(np.float32), float(np.exp(-found.fun))

@@ -1,4 +1,4 @@
-"""From a distribution over spans to the few answers that are likeliest to hold a hit."""
+"""Minimum Bayes risk decoding: the few answers that are likeliest to hold a hit."""
 
 import numpy as np
 from jaxtyping import Float
@@ -8,33 +8,33 @@ from owtal_jax.core.intervals import iou
 
 _ANSWERS = 5
 _DRAWS = 256
-_FLATTENING = 0.4
-_HIT = 0.5
+_INVERSE_TEMPERATURE = 0.4
+_HIT_IOU = 0.5
 _FIRST_THRESHOLDS = (0.4, 0.8)  # The first answer should also be tight;
 _LATER_THRESHOLDS = (0.4, 0.6)  # the others are there for when it is wrong.
-_DUPLICATE = 0.8
+_NMS_IOU = 0.8
 
 
-def possible_moments(logits: Logits) -> tuple[Float[np.ndarray, "N 2"], Float[np.ndarray, " N"]]:
-    """Weighted moments, in rows, that stand for the whole distribution. They are not random.
+def importance_samples(logits: Logits) -> tuple[Float[np.ndarray, "N 2"], Float[np.ndarray, " N"]]:
+    """Weighted quasi-random samples of the moment, in snippets.
 
-    Half come from a flatter one, so that a sure first answer still leaves runners-up.
+    Half come from a tempered distribution, so that a confident first answer leaves runners-up.
     """
     true = SpanDistribution(logits)
-    flat = SpanDistribution(Logits(*(_FLATTENING * part for part in logits)))
-    points = _even_points(2 * _DRAWS)
+    flat = SpanDistribution(Logits(*(_INVERSE_TEMPERATURE * part for part in logits)))
+    points = _quasi_random(2 * _DRAWS)
     spans = np.vstack([true.quantiles(points[:_DRAWS, :2]), flat.quantiles(points[_DRAWS:, :2])])
     log_true = true.log_probability(spans)
     weights = np.exp(log_true - np.logaddexp(log_true, flat.log_probability(spans)))
-    # A boundary lies anywhere within half a row of the one that it was rounded to.
-    moments = np.clip(spans + points[:, 2:] - 0.5, 0, true.rows)
+    # A boundary lies anywhere within half a snippet of the one that it was rounded to.
+    moments = np.clip(spans + points[:, 2:] - 0.5, 0, true.snippets)
     return moments, weights / weights.sum()
 
 
 def choose_answers(
     moments: Float[np.ndarray, "N 2"], weights: Float[np.ndarray, " N"]
 ) -> Float[np.ndarray, "K 3"]:
-    """Rows of (start, end, chance of a hit); each adds most to the expected hit rate so far."""
+    """Rows of (start, end, hit probability): greedy on the expected hit rate, with NMS."""
     rounded = np.unique(np.round(moments), axis=0)
     candidates = np.vstack([rounded[rounded[:, 0] < rounded[:, 1]], moments[: len(moments) // 2]])
     overlaps = iou(candidates[:, None], moments).astype(np.float32)
@@ -47,9 +47,9 @@ def choose_answers(
         else:
             gains = _hit_rate(overlaps, *_FIRST_THRESHOLDS)
         best = np.where(unused, gains @ weights, -1).argmax()
-        answers.append((*candidates[best], min((overlaps[best] >= _HIT) @ weights, 1)))
+        answers.append((*candidates[best], min((overlaps[best] >= _HIT_IOU) @ weights, 1)))
         best_so_far = np.maximum(best_so_far, hit_rates[best])
-        unused &= iou(candidates[best], candidates) < _DUPLICATE
+        unused &= iou(candidates[best], candidates) < _NMS_IOU
     return np.array(answers, np.float64)
 
 
@@ -60,6 +60,6 @@ def _hit_rate(
     return np.clip((overlaps - low) / (high - low), 0, 1) + 0.05 * overlaps
 
 
-def _even_points(count: int) -> Float[np.ndarray, "N 4"]:
-    """Points that fill the unit cube more evenly than random ones: multiples of irrationals."""
+def _quasi_random(count: int) -> Float[np.ndarray, "N 4"]:
+    """A Kronecker sequence, which fills the unit cube more evenly than random points."""
     return (0.5 + np.arange(count)[:, None] * np.sqrt([2, 3, 5, 7])) % 1

@@ -8,10 +8,10 @@ import numpy as np
 import optax
 from jaxtyping import Float, Int
 
-from grounding_jax.grounding.models.base import Method
+from grounding_jax.grounding.models.base import Method, Sampled
 from grounding_jax.grounding.models.span import losses
-from grounding_jax.grounding.models.span.calibration import fit_trust
-from grounding_jax.grounding.models.span.decoding import choose_answers, possible_moments
+from grounding_jax.grounding.models.span.calibration import fit_blend
+from grounding_jax.grounding.models.span.decoding import choose_answers, importance_samples
 from grounding_jax.grounding.models.span.network import Outputs, SpanNetwork, SpanOptions
 from grounding_jax.grounding.models.span.scores import LENGTHS, Logits
 from grounding_jax.grounding.types import Answer
@@ -21,7 +21,7 @@ from owtal_jax.core.layers.batch import Batch, Term, Terms, Variables
 _EPOCHS = 6
 _STEPS = (600, 3000)
 _SHORTEST_BUCKET = 48
-_MATCH_WEIGHT = 2.0
+_CONTRASTIVE_WEIGHT = 2.0
 
 
 class SpanMethod(Method):
@@ -45,27 +45,27 @@ class SpanMethod(Method):
     def follows_schedule(self) -> bool:
         return True
 
-    def view(self, rows: int) -> Int[np.ndarray, " T"]:
-        return np.arange(rows)
+    def view(self, snippets: int) -> Int[np.ndarray, " T"]:
+        return np.arange(snippets)
 
     def example(
-        self, rows: int, moment: Float[np.ndarray, " 2"], rng: np.random.Generator
-    ) -> tuple[Int[np.ndarray, " T"], Float[np.ndarray, " 2"]]:
+        self, snippets: int, moment: Float[np.ndarray, " 2"], rng: np.random.Generator, index: int
+    ) -> Sampled:
         """The moment at its own rate, placed at random among at most `context_rows` others.
 
         A moment too long to have a length logit of its own loses its middle.
         """
-        start, end = moment * rows
-        first, stop = int(start), min(int(np.ceil(end)), rows)
-        context = min(self.options.context_rows, rows - (stop - first))
-        before = np.clip(rng.integers(context + 1), context - (rows - stop), first)
+        start, end = moment * snippets
+        first, stop = int(start), min(int(np.ceil(end)), snippets)
+        context = min(self.options.context_rows, snippets - (stop - first))
+        before = np.clip(rng.integers(context + 1), context - (snippets - stop), first)
         kept = np.arange(first - before, stop + context - before)
         dropped = max(stop - first - LENGTHS, 0)
         kept = np.delete(kept, before + LENGTHS // 2 + np.arange(dropped))
         return kept, np.clip((np.array([start, end - dropped]) - kept[0]) / len(kept), 0, 1)
 
-    def padded_length(self, rows: int) -> int:
-        return _SHORTEST_BUCKET << ((rows - 1) // _SHORTEST_BUCKET).bit_length()
+    def padded_length(self, snippets: int) -> int:
+        return _SHORTEST_BUCKET << ((snippets - 1) // _SHORTEST_BUCKET).bit_length()
 
     def loss(self, outputs: Outputs, batch: Batch) -> Terms:
         """Each member learns alone, so that their errors differ."""
@@ -76,26 +76,26 @@ class SpanMethod(Method):
             return Term(batch.mean(each.mean(axis=0)), weight)
 
         content = [part[: self.options.members] for part in (outputs.video, outputs.query)]
+        # Only half of the members have a contrastive term, so its mean counts for half.
         return {
             "span": term(losses.span_loss, [outputs.logits], batch.valid),
             "inside": term(losses.inside_loss, [outputs.logits], batch.valid),
-            # Only half of the members have this term, so its mean counts for half.
-            "match": term(losses.match_loss, content, batch, weight=_MATCH_WEIGHT / 2),
+            "match": term(losses.contrastive_loss, content, batch, weight=_CONTRASTIVE_WEIGHT / 2),
         }
 
-    def judge(
-        self, found: Sequence[Logits], moments: Float[np.ndarray, "N 2"], rows: Sequence[int]
+    def validate(
+        self, outputs: Sequence[Logits], moments: Float[np.ndarray, "N 2"], snippets: Sequence[int]
     ) -> tuple[float, Variables]:
-        trust, likelihood = fit_trust(list(map(_unpadded, found, rows)), moments)
-        return likelihood, {"trust": trust}
+        blend, likelihood = fit_blend(list(map(_unpadded, outputs, snippets)), moments)
+        return likelihood, {"trust": blend}
 
-    def decode(self, outputs: Mapping[str, np.ndarray], rows: int) -> Answer:
-        logits = _unpadded(Logits(**outputs), rows)
-        return Answer(choose_answers(*possible_moments(logits)) / [rows, rows, 1])
+    def decode(self, outputs: Mapping[str, np.ndarray], snippets: int) -> Answer:
+        logits = _unpadded(Logits(**outputs), snippets)
+        return Answer(choose_answers(*importance_samples(logits)) / [snippets, snippets, 1])
 
 
-def _unpadded(logits: Logits, rows: int) -> Logits:
-    start, end, inside = (part[..., :rows] for part in logits[:3])
+def _unpadded(logits: Logits, snippets: int) -> Logits:
+    start, end, inside = (part[..., :snippets] for part in logits[:3])
     cut = Logits(start, end, inside, logits.length)
     if not all(np.isfinite(part).all() for part in cut):
         raise InputError("The model's output is not finite. Check the scale of the features.")

@@ -1,6 +1,6 @@
 """The distribution over a video's spans, worked out on the host in time linear in its length.
 
-A span is a pair [start, end) of row boundaries.
+A span is a pair [start, end) of snippet boundaries.
 """
 
 from types import ModuleType
@@ -15,10 +15,10 @@ _STARTS_AT_ONCE = 2048
 
 
 class Logits(NamedTuple):
-    """A span scores its first row's `start`, its last row's `end`, the sum of its rows' `inside`,
-    and its entry in `length`, the last of which serves all longer spans.
+    """A span scores its first snippet's `start`, its last one's `end`, the sum of `inside` over
+    it, and its entry in `length`, the last of which serves all longer spans.
 
-    `length` has `LENGTHS` entries and the others one for each row, in JAX or NumPy.
+    `length` has `LENGTHS` entries and the others one for each snippet, in JAX or NumPy.
     """
 
     start: Any
@@ -28,7 +28,7 @@ class Logits(NamedTuple):
 
 
 def nearest_span(moment: Any, xp: ModuleType = np) -> Any:
-    """Rounds moments in rows to boundaries. One shorter than a row gets the row at its centre."""
+    """Rounds moments to snippet boundaries. A shorter one gets the snippet at its centre."""
     centre = xp.maximum(xp.ceil(moment.mean(axis=-1)), 1)
     start, end = xp.round(moment[..., 0]), xp.round(moment[..., 1])
     return xp.stack([xp.minimum(start, centre - 1), xp.maximum(end, centre)], -1).astype(int)
@@ -39,7 +39,7 @@ class SpanDistribution:
 
     def __init__(self, logits: Logits) -> None:
         start, end, inside, self._length = (np.asarray(part, np.float64) for part in logits)
-        self.rows = len(start)
+        self.snippets = len(start)
         totals = np.cumsum(inside)
         self._opening, self._closing = start - totals + inside, end + totals
         self._by_start = self._opening + self._log_sum_over_ends()
@@ -54,7 +54,7 @@ class SpanDistribution:
         starts = _quantiles(self._by_start, shares[:, 0])
         ends = np.empty_like(starts)
         for first in np.unique(starts):
-            own, logits = starts == first, self._rest(first, np.arange(first, self.rows))
+            own, logits = starts == first, self._rest(first, np.arange(first, self.snippets))
             ends[own] = first + 1 + _quantiles(logits, shares[own, 1])
         return np.column_stack([starts, ends])
 
@@ -63,10 +63,10 @@ class SpanDistribution:
 
     def _log_sum_over_ends(self) -> Float[np.ndarray, " T"]:
         """Short spans are summed one by one. Longer ones share a logit, so one sweep sums them."""
-        band = min(self.rows, len(self._length))
+        band = min(self.snippets, len(self._length))
         closing = np.concatenate([self._closing, np.full(band, -np.inf)])
-        windows, short = sliding_window_view(closing, band)[: self.rows], []
-        for at in range(0, self.rows, _STARTS_AT_ONCE):
+        windows, short = sliding_window_view(closing, band)[: self.snippets], []
+        for at in range(0, self.snippets, _STARTS_AT_ONCE):
             scores = windows[at : at + _STARTS_AT_ONCE] + self._length[:band]
             highest = scores.max(axis=1)
             short.append(highest + np.log(np.exp(scores - highest[:, None]).sum(axis=1)))

@@ -1,4 +1,4 @@
-"""The video and sentence encoders, and their fusion (Eq. 1-5)."""
+"""The video and sentence encoders of DeNet's Eq. 1 and 2, which `denet_span` uses too."""
 
 from typing import NamedTuple
 
@@ -8,35 +8,29 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from owtal_jax.core.errors import InputError, suggest
-from owtal_jax.core.layers.masked import Dense, masked_mean, normalize, with_mask
+from owtal_jax.core.layers.masked import Dense, masked_mean, with_mask
 from owtal_jax.core.layers.noise import Noise
 
 _POSITIONS = 128
 
 
-def check_choice(name: str, value: str, *choices: str) -> None:
-    if value not in choices:
-        raise InputError(f"{name} cannot be {value!r}. {suggest(value, choices)}")
-
-
-def _waves(_: Array, shape: tuple[int, int]) -> Float[Array, "P D"]:
+def _cosine_init(_: Array, shape: tuple[int, int]) -> Float[Array, "P D"]:
     """Slow cosines, so that the learned positions start out smooth and distinct."""
     places = (np.arange(shape[0])[:, None] + 0.5) / shape[0]
     return jnp.asarray(np.cos(np.pi * places * np.geomspace(1, 16, shape[1]) + np.arange(shape[1])))
 
 
 class VideoEncoder(nn.Module):
-    """Eq. 1: two dense layers on each row of a video.
+    """Eq. 1: two dense layers on each snippet of a video.
 
     Attributes:
         width: D, the width of the result.
         dropout: The rate between the layers.
-        position: Whether to add an embedding of each row's relative position. The paper has none.
+        position: Whether to add an embedding of relative position, which the paper lacks.
 
     Example:
-        >>> rows, _ = VideoEncoder(8).init_with_output(jax.random.key(0), jnp.ones((2, 9, 16)))
-        >>> rows.shape
+        >>> video, _ = VideoEncoder(8).init_with_output(jax.random.key(0), jnp.ones((2, 9, 16)))
+        >>> video.shape
         (2, 9, 8)
     """
 
@@ -57,13 +51,13 @@ class VideoEncoder(nn.Module):
         noise = noise or Noise.of(self, features.shape[0], train)
         hidden = jax.nn.relu(Dense(self.width, use_bias=False, name="first")(features))
         hidden = noise.dropout(hidden, self.dropout, "video")
-        rows = Dense(self.width, use_bias=False, name="second")(hidden)
+        x = Dense(self.width, use_bias=False, name="second")(hidden)
         if not self.position:
-            return rows
-        table = self.param("position", _waves, (_POSITIONS, self.width))
+            return x
+        table = self.param("position", _cosine_init, (_POSITIONS, self.width))
         centres = 2 * jnp.arange(valid.shape[1]) + 1
         places = centres * _POSITIONS // (2 * valid.sum(axis=1, keepdims=True))
-        return rows + jnp.asarray(table)[jnp.minimum(places, _POSITIONS - 1)].astype(rows.dtype)
+        return x + jnp.asarray(table)[jnp.minimum(places, _POSITIONS - 1)].astype(x.dtype)
 
 
 class LSTM(nn.Module):
@@ -104,16 +98,6 @@ class Phrases(NamedTuple):
     def joined(self) -> Float[Array, "B D2"]:
         return jnp.concatenate([part for part in self if part is not None], axis=-1)
 
-    def perturbed(self, noise: Float[Array, "B 2 D"], which: str) -> "Phrases":
-        """A draw from the Gaussian around the `modified` feature, the `relation` one, or `both`."""
-        check_choice("gaussian", which, "modified", "relation", "both")
-        if self.relation is None:
-            return Phrases(None, self.modified + noise[:, 1])
-        return Phrases(
-            self.relation + noise[:, 0] * (which != "modified"),
-            self.modified + noise[:, 1] * (which != "relation"),
-        )
-
 
 class SentenceEncoder(nn.Module):
     """Two BiLSTM layers, averaged into the `relation` and `modified` features of Eq. 2.
@@ -148,26 +132,3 @@ class SentenceEncoder(nn.Module):
         if not self.decouple:
             return Phrases(None, masked_mean(words, word_mask))
         return Phrases(masked_mean(words, relation), masked_mean(words, word_mask & ~relation))
-
-
-def fuse(
-    video: Float[Array, "B T D"],
-    query: Float[Array, "B D"],
-    valid: Bool[Array, "B T"] | None = None,
-    norm: str = "channels",
-) -> Float[Array, "B T D"]:
-    """Eq. 4 and 5: each encoded row times the query, normalised, with zeros on padding.
-
-    `norm="channels"` gives each row unit length, so a video's length sets no scale. The paper's
-    literal "frobenius" gives it to the whole video.
-
-    Example:
-        >>> fuse(jnp.ones((1, 2, 2)), jnp.array([[3.0, 0.0]])).round(3).tolist()
-        [[[1.0, 0.0], [1.0, 0.0]]]
-    """
-    check_choice("norm", norm, "channels", "frobenius")
-    video, valid = with_mask(video, valid)
-    product = jnp.where(valid[..., None], video * query[:, None], 0)
-    if norm == "frobenius":
-        return normalize(product.reshape(len(video), -1)).reshape(video.shape).astype(video.dtype)
-    return normalize(product).astype(video.dtype)

@@ -1,4 +1,4 @@
-"""A regression branch: temporal blocks, attention pooling and the two heads (Eq. 6-10)."""
+"""DeNet after its encoders: query sampling, fusion and temporal regression (Eq. 3-10)."""
 
 from typing import Any, NamedTuple
 
@@ -7,19 +7,59 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from grounding_jax.grounding.models.denet.encoders import check_choice
-from owtal_jax.core.layers.masked import BatchNorm, Conv, Dense, SelfAttention, with_mask
+from grounding_jax.grounding.models.encoders import Phrases
+from owtal_jax.core.errors import InputError, suggest
+from owtal_jax.core.layers.masked import BatchNorm, Conv, Dense, SelfAttention, normalize, with_mask
 
 _HEAD_INIT = nn.initializers.normal(0.01)  # Small, so that no sigmoid starts out saturated.
+
+
+def _check_choice(name: str, value: str, *choices: str) -> None:
+    if value not in choices:
+        raise InputError(f"{name} cannot be {value!r}. {suggest(value, choices)}")
+
+
+def perturb(phrases: Phrases, noise: Float[Array, "B 2 D"], which: str) -> Phrases:
+    """Eq. 3's draw from a Gaussian around the `modified` feature, the `relation` one, or `both`."""
+    _check_choice("gaussian", which, "modified", "relation", "both")
+    if phrases.relation is None:
+        return Phrases(None, phrases.modified + noise[:, 1])
+    return Phrases(
+        phrases.relation + noise[:, 0] * (which != "modified"),
+        phrases.modified + noise[:, 1] * (which != "relation"),
+    )
+
+
+def fuse(
+    video: Float[Array, "B T D"],
+    query: Float[Array, "B D"],
+    valid: Bool[Array, "B T"] | None = None,
+    norm: str = "channels",
+) -> Float[Array, "B T D"]:
+    """Eq. 4 and 5: each encoded snippet times the query, normalised, with zeros on padding.
+
+    `norm="channels"` gives each snippet unit length, so a video's length sets no scale. The
+    paper's literal "frobenius" gives it to the whole video.
+
+    Example:
+        >>> fuse(jnp.ones((1, 2, 2)), jnp.array([[3.0, 0.0]])).round(3).tolist()
+        [[[1.0, 0.0], [1.0, 0.0]]]
+    """
+    _check_choice("norm", norm, "channels", "frobenius")
+    video, valid = with_mask(video, valid)
+    product = jnp.where(valid[..., None], video * query[:, None], 0)
+    if norm == "frobenius":
+        return normalize(product.reshape(len(video), -1)).reshape(video.shape).astype(video.dtype)
+    return normalize(product).astype(video.dtype)
 
 
 class Regression(NamedTuple):
     """A branch's outputs, as shares of the video. A head that a variant lacks is None.
 
     Attributes:
-        boundary: Start and end (Eq. 9), (..., 2). `moment()` puts them in order.
-        centre_width: Centre and width (Eq. 10), (..., 2).
-        log_attention: The log of each row's weight in the pooling (Eq. 8), (..., T).
+        boundary: Start and end (Eq. 10), (..., 2). `moment()` puts them in order.
+        centre_width: Centre and width (Eq. 9), (..., 2).
+        log_attention: The log of each snippet's weight in the pooling (Eq. 8), (..., T).
     """
 
     boundary: Float[Array, "... 2"] | None
@@ -40,12 +80,12 @@ class TemporalBlock(nn.Module):
     """Eq. 6 and 7: two convolutions with batch norm, then self-attention, each as a residual.
 
     Attributes:
-        kernel_width: The convolutions' odd width, in rows.
+        kernel_width: The convolutions' odd width, in snippets.
         heads: Of the attention. They must divide the input's width.
 
     Example:
-        >>> rows, _ = TemporalBlock().init_with_output(jax.random.key(0), jnp.ones((2, 9, 8)))
-        >>> rows.shape
+        >>> x, _ = TemporalBlock().init_with_output(jax.random.key(0), jnp.ones((2, 9, 8)))
+        >>> x.shape
         (2, 9, 8)
     """
 
@@ -69,13 +109,13 @@ class TemporalBlock(nn.Module):
             norm = BatchNorm(nn.initializers.constant(scale), axis_name, name=f"norm{index}")
             return norm(values, mask, train, example_mask)
 
-        # Rows arrive with unit length, so the branch starts as small and does not drown them.
+        # Snippets arrive with unit length, so the branch starts small and does not drown them.
         x += convolve(jax.nn.relu(convolve(x, 1, 1.0)), 2, x.shape[-1] ** -0.5)
         return x + SelfAttention(self.heads, name="attention")(x, mask[:, None])
 
 
 class RegressionBranch(nn.Module):
-    """Eq. 6-10: from fused rows to a moment.
+    """Eq. 6-10: from fused snippets to a moment.
 
     Attributes:
         blocks: How many `TemporalBlock`s, with this `kernel_width` and these `heads`.
@@ -97,7 +137,7 @@ class RegressionBranch(nn.Module):
         self, x: Float[Array, "B T D"], valid: Bool[Array, "B T"] | None = None, **keywords: Any
     ) -> Regression:
         """The keywords are `TemporalBlock`'s: `train`, `example_mask` and `axis_name`."""
-        check_choice("regress", self.regress, "both", "boundary", "centre_width")
+        _check_choice("regress", self.regress, "both", "boundary", "centre_width")
         x, valid = with_mask(x, valid)
         for index in range(self.blocks):
             block = TemporalBlock(self.kernel_width, self.heads, name=f"block{index}")
