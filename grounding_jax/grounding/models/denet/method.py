@@ -81,9 +81,9 @@ class BatchDeNet(DeNet):
     """DeNet with the interface of `Method.network`."""
 
     def __call__(self, batch: Batch, noise: Noise) -> DeNetOutput:  # type: ignore[override]
-        mode: dict[str, Any] = {"example_mask": batch.example_mask, "axis_name": batch.axis}
+        given: dict[str, Any] = {**batch.inputs, "noise": noise, "axis_name": batch.axis}
         return super().__call__(
-            batch.features, valid=batch.valid, noise=noise, **batch.inputs, **mode
+            batch.features, valid=batch.valid, example_mask=batch.example_mask, **given
         )
 
     def encode(self, batch: Batch) -> Float[Array, "B T D"]:

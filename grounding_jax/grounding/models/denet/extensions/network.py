@@ -93,8 +93,9 @@ class ExtendedDeNet(BatchDeNet):
         return batch.replace(features=jnp.concatenate(parts, axis=-1))
 
     def _training_samples(self, *inputs: Any, **mode: Any) -> Regression:
-        inputs, mask = every_nth(self.multi_stride, inputs, mode["example_mask"], mode["axis_name"])
-        return super()._training_samples(*inputs, **mode | {"example_mask": mask})
+        mask, axis_name = mode["example_mask"], mode["axis_name"]
+        inputs, mode["example_mask"] = every_nth(self.multi_stride, inputs, mask, axis_name)
+        return super()._training_samples(*inputs, **mode)
 
     def _cluster(self, moments: Array, single: Array) -> clustering.Clusters:
         if not self.anchor:
