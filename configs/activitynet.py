@@ -6,7 +6,7 @@ The paper's mAP over tIoU 0.5-0.95 is 18.9, as the mean of `split0`, `split1` an
 """
 
 from ml_collections import ConfigDict
-from owtal_jax.configs import check_variant, thumos
+from owtal_jax.configs import check_variant, shipped, thumos
 
 SPLITS = thumos.SPLITS
 
@@ -41,6 +41,7 @@ It also needs:
       https://drive.google.com/drive/folders/1B1srfie2UWKwaC4-7bo6UItmJoESCUq3"""
 
 
+@shipped
 def get_config(variant: str = "split0") -> ConfigDict:
     check_variant(variant, SPLITS)
     config = thumos.get_config(variant)

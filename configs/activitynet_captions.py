@@ -6,6 +6,7 @@ The paper's R@1 is 61.93 at IoU 0.3 and 43.79 at 0.5. This recipe wants an accel
 """
 
 from ml_collections import ConfigDict
+from owtal_jax.configs import shipped
 
 from grounding_jax import default_config
 
@@ -26,6 +27,7 @@ This recipe needs these files. Their links are from the authors' repositories, a
 Then get the language resources with: python -m owtal_jax.fetch glove tagger"""
 
 
+@shipped
 def get_config() -> ConfigDict:
     config = default_config()
     config.data.features = f"{FOLDER}/sub_activitynet_v1-3.c3d.hdf5"

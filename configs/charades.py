@@ -7,6 +7,7 @@ so this recipe wants an accelerator.
 """
 
 from ml_collections import ConfigDict
+from owtal_jax.configs import shipped
 
 from grounding_jax import default_config
 
@@ -26,6 +27,7 @@ This recipe needs these files. Their links are from the authors' READMEs, and ar
 Then get the language resources with: python -m owtal_jax.fetch glove tagger"""
 
 
+@shipped
 def get_config() -> ConfigDict:
     config = default_config()
     config.data.features = "data/charades/features"

@@ -5,10 +5,12 @@ python -m owtal_jax.train --config=configs/custom.py \\
 """
 
 from ml_collections import ConfigDict
+from owtal_jax.configs import shipped
 
 from owtal_jax import default_config
 
 
+@shipped
 def get_config() -> ConfigDict:
     config = default_config()
     config.method = "exemplar"

@@ -9,11 +9,12 @@ python -m grounding_jax.train --config=configs/custom_grounding.py \\
 """
 
 from ml_collections import ConfigDict
-from owtal_jax.configs import ByMethod, check_variant
+from owtal_jax.configs import ByMethod, check_variant, shipped
 
 from grounding_jax import default_config
 
 
+@shipped
 def get_config(variant: str = "") -> ConfigDict:
     config = default_config()
     config.method = "denet_span"

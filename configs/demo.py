@@ -4,9 +4,10 @@ python -m owtal_jax.train --config=configs/demo.py
 """
 
 from ml_collections import ConfigDict
-from owtal_jax.configs import custom
+from owtal_jax.configs import custom, shipped
 
 
+@shipped
 def get_config() -> ConfigDict:
     config = custom.get_config()
     config.data.generated = True

@@ -4,11 +4,12 @@ python -m grounding_jax.train --config=configs/demo_grounding.py
 """
 
 from ml_collections import ConfigDict
-from owtal_jax.configs import ByMethod
+from owtal_jax.configs import ByMethod, shipped
 
 from grounding_jax import default_config
 
 
+@shipped
 def get_config() -> ConfigDict:
     config = default_config()
     config.method = "denet_span"

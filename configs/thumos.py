@@ -7,7 +7,7 @@ mAP at tIoU 0.1-0.7 over the three splits is 32.3, with checkpoints chosen on th
 """
 
 from ml_collections import ConfigDict
-from owtal_jax.configs import check_variant
+from owtal_jax.configs import check_variant, shipped
 
 from owtal_jax import default_config
 
@@ -36,6 +36,7 @@ If they are elsewhere, name their folder with --config.data.features=DIR and
   python -m owtal_jax.fetch glove conceptnet"""
 
 
+@shipped
 def get_config(variant: str = "split0") -> ConfigDict:
     check_variant(variant, list(UNKNOWN))
     config = default_config()

@@ -74,22 +74,16 @@ def assert_same_answers(found, wanted):
         assert {key: one[key] for key in other} == pytest.approx(other, abs=1e-3)
 
 
-@pytest.fixture
-def half_done(tmp_path, monkeypatch):
+def enter_half_done(name, tmp_path, monkeypatch):
     """Enters a copy of a stopped run's folder. Gives its command, and what its release then got."""
-
-    def enter(name):
-        version, run = name.split("/")
-        monkeypatch.chdir(shutil.copytree(RELEASED / version, tmp_path / version))
-        monkeypatch.setattr(pipelines, "find_english", lambda: None)
-        return run, HALF_DONE[name]
-
-    return enter
+    version, run = name.split("/")
+    monkeypatch.chdir(shutil.copytree(RELEASED / version, tmp_path / version))
+    monkeypatch.setattr(pipelines, "find_english", lambda: None)
+    return run, HALF_DONE[name]
 
 
 def train(monkeypatch, task, arguments):
-    recipe = arguments[0].replace("=", f"={CONFIGS}/") + ".py"
-    monkeypatch.setattr(sys, "argv", ["train", recipe, *arguments[1:]])
+    monkeypatch.setattr(sys, "argv", ["train", *arguments])
     monkeypatch.setattr(command, "keep_freed_memory", lambda: None)
     importlib.import_module(f"{task}.train").main()
 
@@ -97,9 +91,9 @@ def train(monkeypatch, task, arguments):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", HALF_DONE)
 def test_the_command_that_began_a_run_ends_as_its_release_did(
-    name, half_done, monkeypatch, caplog, exact_products
+    name, tmp_path, monkeypatch, caplog, exact_products
 ):
-    run, finished = half_done(name)
+    run, finished = enter_half_done(name, tmp_path, monkeypatch)
     reached = max(int(step.name) for step in pathlib.Path(run, "checkpoints").iterdir())
     with caplog.at_level("INFO"):
         train(monkeypatch, finished["task"], finished["arguments"])

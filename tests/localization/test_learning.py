@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from owtal_jax import InputError, train_and_evaluate
+from owtal_jax import train_and_evaluate
 from owtal_jax.core.storage.saved_model import SavedModel
 from tests.helpers import recipe
 
@@ -31,21 +31,3 @@ def test_co2net_learns_from_one_stream(tmp_path):
     metrics = train(tmp_path, {"train.steps": 400})
     assert metrics["known_mAP"]["0.5"] > 70
     assert not json.loads((tmp_path / "model/model.json").read_text())["features"]["with_change"]
-
-
-@pytest.mark.slow
-def test_a_run_of_the_first_release_keeps_its_second_stream_and_rate(tmp_path, caplog):
-    small = {"co2net.attention_width": 4, "co2net.fused_width": 8}
-    former = {"co2net.learning_rate": 1e-3, "co2net.class_threshold": 0.2}
-    train(tmp_path, small | {"data.with_change": True, "train.steps": 2} | former)
-    record = json.loads((tmp_path / "config.json").read_text())
-    del record["recipes"], record["config"]["data.with_change"]
-    del record["config"]["co2net.class_threshold"]
-    (tmp_path / "config.json").write_text(json.dumps(record))
-    for steps in (3, 4):  # The first attempt rewrites the record.
-        with caplog.at_level("INFO"):
-            train(tmp_path, small | {"train.steps": steps})
-        assert f"Resuming from step {steps - 1}" in caplog.text
-    assert json.loads((tmp_path / "model/model.json").read_text())["features"]["with_change"]
-    with pytest.raises(InputError, match="the feature streams differ"):
-        train(tmp_path, small | {"data.with_change": False, "train.steps": 5})

@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 import grounding_jax.grounding.config
 import grounding_jax.grounding.data
 from owtal_jax import InputError
-from owtal_jax.core.config import former_defaults
 from owtal_jax.core.features.splits import hold_out
+from owtal_jax.core.storage.guards import run_record
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.data import load_dataset
 from owtal_jax.localization.models.cell.method import Cell
 from owtal_jax.localization.summary import summarise
 from tests.helpers import recipe
+from tests.test_released import RELEASED
 
 HEADER = "video,start,end,time,label"
 NAMES = [f"p{person}_{take}" for person in range(5) for take in range(4)]
@@ -134,10 +135,9 @@ def test_the_drawn_test_set_prefers_segments(load, timed, supervision, tested):
         assert supervision == "tags" or any(video.segments for video in dataset.train.videos)
 
 
-def test_an_earlier_run_keeps_its_draw_and_its_tags(load, monkeypatch):
-    monkeypatch.setitem(former_defaults.CHANGES[3], "data.supervision", ("tags", "auto"))
-    today = {"data.supervision": "auto", "data.test_prefers_segments": True}
-    kept = former_defaults.kept_by({"config": {}, "recipes": 2}, today)
+def test_an_earlier_run_keeps_its_draw_and_its_tags(load):
+    stored = run_record(RELEASED / "stopped-390832d/cell")["config"]
+    kept = {key: stored[key] for key in ("data.supervision", "data.test_prefers_segments")}
     assert kept["data.supervision"] == "tags"
     rows = [f"{name},{'1,2' if at < 4 else ','},,run" for at, name in enumerate(NAMES)]
     drawn = first_hold_out(dict.fromkeys(NAMES, ("run",)), 0.2, 0)

@@ -115,7 +115,13 @@ class RuntimeOptions:
 def is_operational(key: str) -> bool:
     """Whether a setting leaves the trained weights alone, whatever its value."""
     return key.startswith(("runtime.", "evaluation.")) or key in (
+        "data.how_to_obtain",
         "train.checkpoint_every",
         "train.keep_checkpoints",
         "train.log_every",
     )
+
+
+def decides_results(key: str) -> bool:
+    """Whether a setting may change a run's weights or metrics."""
+    return key.startswith("evaluation.") or not is_operational(key)

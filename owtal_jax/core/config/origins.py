@@ -9,7 +9,14 @@ from typing import Any
 from ml_collections import ConfigDict, FieldReference
 
 
-class Setting(FieldReference):
+class Reference(FieldReference):
+    """A FieldReference whose subclasses' attributes survive copying and pickling."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+
+class Setting(Reference):
     """A config's value, which notices when it is assigned.
 
     Attributes:
@@ -26,6 +33,9 @@ class Setting(FieldReference):
     def set(self, value: Any, type_safe: bool = True) -> None:
         super().set(value, type_safe)
         self.recipe = None
+
+    def set_default(self, value: Any) -> None:
+        super().set(value, type_safe=False)
 
 
 def settings_of(config: ConfigDict, prefix: str = "") -> Iterator[tuple[str, Setting]]:

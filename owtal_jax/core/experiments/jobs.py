@@ -13,13 +13,13 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from owtal_jax.core import progress
-from owtal_jax.core.config import former_defaults
-from owtal_jax.core.config.options import is_operational
+from owtal_jax.core.config.options import decides_results
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.config.settings import flatten, listed
 from owtal_jax.core.experiments.layout import Metrics, Table
 from owtal_jax.core.storage import files, guards, locks
-from owtal_jax.core.training.run import check_same, holds_weights
+from owtal_jax.core.training import resuming
+from owtal_jax.core.training.run import holds_weights
 
 Train = Callable[[ConfigDict, files.PathLike], Any]
 
@@ -73,12 +73,12 @@ class TableRun:
         return None
 
     def is_finished(self) -> bool:
-        stored, wanted = guards.run_record(self.folder), flatten(self.config)
-        if not (stored and stored["finished"] and (self.folder / "metrics.json").exists()):
+        record = guards.run_record(self.folder)
+        if not (record and record["finished"] and (self.folder / "metrics.json").exists()):
             return False
-        wanted |= former_defaults.kept_by(stored, wanted)
-        keys = (key for key in wanted if key.startswith("evaluation.") or not is_operational(key))
-        return all(stored["config"].get(key, wanted[key]) == wanted[key] for key in keys)
+        wanted = flatten(self.config) | resuming.kept_defaults(record, self.config)
+        stored = resuming.stored_settings(record, self.config)
+        return all(stored.get(key) == wanted[key] for key in filter(decides_results, wanted))
 
     def is_outdated(self) -> bool:
         """Whether the data has changed since the run finished."""
@@ -86,16 +86,16 @@ class TableRun:
             return False
         if recorded := files.read_json(self.folder / "config.json").get("data_checksum"):
             return recorded != self.data.checksum
-        # `train` alone, and the first release, record no checksum.
+        # `train` alone records no checksum.
         scored = self.folder / "metrics.json"
         scored_at = scored.stat().mtime if files.is_remote(scored) else os.stat(scored).st_mtime
         return self.data.modified > scored_at
 
     def notes(self) -> list[str]:
-        """What the trained model says of stand-ins and generated data, and its former defaults."""
+        """What the trained model says of stand-ins and generated data, and its own defaults."""
         path = self.folder / "model" / "model.json"
         notes = files.read_json(path)["notes"] if path.exists() else []
-        if kept := former_defaults.kept_by(guards.run_record(self.folder), flatten(self.config)):
+        if kept := resuming.kept_defaults(guards.run_record(self.folder), self.config):
             notes.append(
                 f"Runs begun with an earlier release keep its {listed(kept)}, "
                 "and later runs do not. Use a new --workdir to train them all alike."
@@ -128,24 +128,28 @@ def run_job(job: Sequence[TableRun], train: Train) -> None:
             continue
         logger.info("\n%s: %s", run.row, run.folder)
         if donor := next((other for other in job if other.metrics() is not None), None):
-            _borrow_weights(donor.folder, run.folder)
+            _borrow_weights(donor, run)
         train(run.config, run.folder)
         if run.data:
             record = files.read_json(path := run.folder / "config.json")
             files.write_json(path, record | {"data_checksum": run.data.checksum})
 
 
-def _borrow_weights(donor: epath.Path, folder: epath.Path) -> None:
+def _borrow_weights(donor: TableRun, run: TableRun) -> None:
     """Starts a run from another's end, so that it only calibrates and evaluates."""
-    guards.check_workdir(folder)
+    guards.check_workdir(folder := run.folder)
     with locks.hold(folder, wait=False):
-        record = files.read_json(donor / "config.json")
-        identity = {key: value for key, value in record["identity"].items() if key != "method"}
-        if holds_weights(folder):
-            check_same(folder, files.read_json(folder / "config.json")["identity"], identity)
+        record = guards.run_record(donor.folder)
+        assert record
+        own_options = flatten(donor.config).keys() - flatten(run.config).keys()
+        identity = {k: v for k, v in record["identity"].items() if k not in own_options}
+        identity["method"] = run.config.method
+        if (begun := guards.run_record(folder)) and holds_weights(folder):
+            shared = {k: v for k, v in begun["identity"].items() if k in identity}
+            resuming.check_same(folder, shared, identity)
         if (folder / "model").exists():
             return
         files.write_json(folder / "config.json", record | {"finished": False, "identity": identity})
         for name in ("stages", f"checkpoints/{record['steps']}"):
-            if (donor / name).exists():
-                files.copy_tree(donor / name, folder / name)
+            if (donor.folder / name).exists():
+                files.copy_tree(donor.folder / name, folder / name)

@@ -7,6 +7,7 @@ from typing import Any
 
 from etils import epath
 
+from owtal_jax.core import compat
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
 
@@ -35,7 +36,7 @@ def run_record(folder: epath.Path) -> dict[str, Any] | None:
     with contextlib.suppress(InputError):
         record = files.read_json(folder / "config.json")
         if isinstance(record, dict) and {"format_version", "config", "identity"} <= record.keys():
-            return record
+            return compat.upgrade_run(record, folder)
     return None
 
 

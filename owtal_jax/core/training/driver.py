@@ -7,19 +7,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from etils import epath
-from flax import traverse_util
 from ml_collections import ConfigDict
 
-from owtal_jax.core.config import former_defaults
 from owtal_jax.core.config.settings import flatten, listed
 from owtal_jax.core.features import synthetic
 from owtal_jax.core.features.corpus import Corpus
 from owtal_jax.core.layers.batch import Variables
 from owtal_jax.core.storage import files, guards
 from owtal_jax.core.storage.saved_model import SavedModel
+from owtal_jax.core.training import resuming
 from owtal_jax.core.training.feeds import Feed
 from owtal_jax.core.training.loop import fit
-from owtal_jax.core.training.run import Run, claim
+from owtal_jax.core.training.run import Run, claim, holds_weights
 from owtal_jax.core.training.step import Stage
 
 logger = logging.getLogger(__name__)
@@ -91,10 +90,15 @@ class Task(abc.ABC, Generic[Model, Results]):
 
 def drive(kind: type[Task[Any, Any]], config: ConfigDict, workdir: files.PathLike) -> Metrics:
     """Opens or resumes the directory, prepares data, fits, calibrates, saves, tests and reports."""
+    asked, folder = config, files.open_path(workdir)
+    config = resuming.with_defaults(asked, _kept_defaults(folder, asked))
     settings, inputs = kind.Settings.of(config), guards.input_paths(flatten(config))
     with claim(workdir, settings.train, settings.runtime, settings.data, inputs) as run:
-        config = _with_former_defaults(config, run)
-        settings = kind.Settings.of(config)
+        # Again under the lock, and from the one process that is sure to see the directory.
+        if kept := run.devices.on_lead(lambda: _kept_defaults(run.folder, asked)):
+            logger.warning("This run keeps the defaults that it began with: %s.", listed(kept))
+        settings = kind.Settings.of(config := resuming.with_defaults(asked, kept))
+        run = dataclasses.replace(run, train=settings.train)
         settings = dataclasses.replace(settings, data=run.place_data(settings.data, kind.demo))
         task = kind(settings, run)
         notes = (synthetic.NOTE, *task.notes) if settings.data.generated else task.notes
@@ -109,7 +113,7 @@ def drive(kind: type[Task[Any, Any]], config: ConfigDict, workdir: files.PathLik
         }
         shards = dict.fromkeys(c.store.folder for c in (task.train_corpus, task.test_corpus))
         tfds = [str(folder) for folder in shards if folder]
-        run.begin(flatten(config), flatten(identity), task.schedule[-1].stop, tfds)
+        run.begin(config, flatten(identity), task.schedule[-1].stop, tfds)
 
         model = task.calibrate(_fit_stages(task, run, settings.seed), notes)
         run.devices.on_lead(lambda: model.save(run.folder / "model"))
@@ -118,14 +122,9 @@ def drive(kind: type[Task[Any, Any]], config: ConfigDict, workdir: files.PathLik
         return run.devices.on_lead(lambda: _report(task, run, results, page))
 
 
-def _with_former_defaults(config: ConfigDict, run: Run) -> ConfigDict:
-    """So that the command that began a run resumes it, though its recipe has changed since."""
-    flat = flatten(config)
-    kept = run.devices.on_lead(lambda: former_defaults.kept_by(guards.run_record(run.folder), flat))
-    if not kept:
-        return config
-    logger.info("This run keeps the defaults that it began with: %s.", listed(kept))
-    return ConfigDict(traverse_util.unflatten_dict(flat | kept, sep="."))
+def _kept_defaults(folder: epath.Path, config: ConfigDict) -> dict[str, Any]:
+    record = guards.run_record(folder)
+    return resuming.kept_defaults(record, config) if record and holds_weights(folder) else {}
 
 
 def _fit_stages(task: Task[Any, Any], run: Run, seed: int) -> list[Variables]:

@@ -11,18 +11,20 @@ from typing import Any
 import jax
 import numpy as np
 from etils import epath
+from ml_collections import ConfigDict
 
-from owtal_jax.core.config import former_defaults
 from owtal_jax.core.config.options import Data, DataOptions, RuntimeOptions, TrainOptions
-from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.config.settings import flatten
+from owtal_jax.core.errors import InputError
 from owtal_jax.core.features import synthetic
 from owtal_jax.core.features.splits import require_data
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.storage import files, guards, locks
+from owtal_jax.core.training import resuming
 from owtal_jax.core.training.checkpoints import Checkpoints
 from owtal_jax.core.training.history import History
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 logger = logging.getLogger(__name__)
 
@@ -37,28 +39,30 @@ class Run:
     history: History
 
     def begin(
-        self, config: Mapping[str, Any], identity: Mapping[str, Any], steps: int, tfds: list[str]
+        self, config: ConfigDict, identity: Mapping[str, Any], steps: int, tfds: list[str]
     ) -> None:
         """Records what this run is, or checks that the directory holds the same one.
 
         Args:
-            config: Every setting, for the reader.
+            config: Every setting, from which the run resumes.
             identity: The settings and data fingerprints that decide the weights.
             steps: The steps asked for, which may exceed an earlier attempt's.
             tfds: The folders of its shards, for the reader.
         """
-        self.history.settings = config
-        trained = self.devices.on_lead(lambda: self._check(identity, steps))
-        record: dict[str, Any] = {
+        self.history.settings = settings = flatten(config)
+        inputs = guards.input_paths(settings)
+        record = {
             "format_version": FORMAT_VERSION,
             "finished": False,
             "steps": steps,
+            "model_steps": self.devices.on_lead(lambda: self._check(config, identity, steps)),
+            "config": settings,
+            "overrides": resuming.overrides_of(config),
+            "identity": identity,
+            "tfds": tfds,
+            "inputs": [os.path.abspath(os.path.expanduser(path)) for path in inputs],
         }
-        record |= {"model_steps": trained, "config": config, "identity": identity, "tfds": tfds}
-        record["inputs"] = [
-            os.path.abspath(os.path.expanduser(p)) for p in guards.input_paths(config)
-        ]
-        self.devices.on_lead(lambda: self._write(record))
+        self.devices.on_lead(lambda: files.write_json(self.folder / "config.json", record))
 
     def place_data(self, data: Data, generated: synthetic.GeneratedSet) -> Data:
         """The data settings, pointed at generated data in this directory if they ask for that."""
@@ -74,18 +78,16 @@ class Run:
         record = files.read_json(path)
         files.write_json(path, record | {"finished": True, "model_steps": record["steps"]})
 
-    def _write(self, record: dict[str, Any]) -> None:
-        revision = former_defaults.revision_of(guards.run_record(self.folder))
-        files.write_json(self.folder / "config.json", record | {"recipes": revision})
-
-    def _check(self, identity: Mapping[str, Any], steps: int) -> int:
+    def _check(self, config: ConfigDict, identity: Mapping[str, Any], steps: int) -> int:
         """Refuses another run, or a longer one. Returns the steps behind the saved model."""
         reached, trained = max(self.checkpoints.steps(), default=0), 0
         if stored := guards.run_record(self.folder):
             path = self.folder / "config.json"
             files.check_format_version(stored["format_version"], FORMAT_VERSION, path)
             if holds_weights(self.folder):
-                check_same(self.folder, stored["identity"], identity)
+                settings = resuming.stored_settings(stored, config)
+                added_since = {key: settings[key] for key in identity if key in settings}
+                resuming.check_same(self.folder, added_since | stored["identity"], identity)
             trained = stored["model_steps"] if (self.folder / "model").exists() else 0
         if max(reached, trained) > steps:
             raise InputError(
@@ -111,21 +113,6 @@ def fingerprint(arrays: Any) -> str:
 def holds_weights(folder: epath.Path) -> bool:
     marks = ("model/model.json", "checkpoints/*/complete.json", "stages/*/model.json")
     return any(any(folder.glob(mark)) for mark in marks)
-
-
-def check_same(folder: epath.Path, stored: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
-    """Refuses a directory whose stored identity is another run's."""
-    # Only stored keys count: a setting that a later release adds defaults to the old behaviour.
-    changes = [
-        f"{key} differ" if " " in key else f"{key} was {was!r} and is {identity[key]!r}"
-        for key, was in stored.items()
-        if identity.get(key, was) != was
-    ]
-    if changes:
-        raise InputError(
-            f"{folder} holds a different run: {some(changes, 4)}. "
-            "Use another --workdir, or delete that one to start afresh."
-        )
 
 
 @contextlib.contextmanager

@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 
 import owtal_jax
-from owtal_jax.core.config import former_defaults
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.features.corpus import open_corpora
 from owtal_jax.core.features.formats import extracted
+from owtal_jax.core.storage.guards import run_record
 from tests.helpers import command
+from tests.test_released import RELEASED
 
 pytestmark = pytest.mark.usefixtures("exact_products")
 
@@ -43,8 +44,7 @@ def test_the_model_predicts_what_it_did(video):
 
 
 def test_a_run_begun_then_keeps_its_encoder():
-    began = {"data.extractor": None}
-    kept = former_defaults.kept_by({"config": began}, began | {"data.extractor_version": None})
+    kept = run_record(RELEASED / "stopped-390832d/cell")["config"]
     data = DataOptions(features=("v0.mp4",), extractor_version=kept["data.extractor_version"])
     assert_released(open_corpora(data, ["v0"], [], None, use_shards=False)[0].read(0))
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from ml_collections import ConfigDict
 
 from owtal_jax import InputError
 from owtal_jax.core.config.options import DataOptions, RuntimeOptions, TrainOptions
@@ -67,7 +68,9 @@ TASK = Stage(
 def train(data, folder, task=TASK, identity=None, **runtime):
     options = TrainOptions(checkpoint_every=3, log_every=2)
     with claim(folder, options, RuntimeOptions(**runtime), data) as run:
-        run.begin({"train.steps": 12}, identity or {"seed": 0}, task.steps.stop, [])
+        run.begin(
+            ConfigDict({"train": {"steps": 12}}), identity or {"seed": 0}, task.steps.stop, []
+        )
         corpus, _ = open_corpora(data, list("abcd"), [], None)
         state = task.initial_state(WIDTH, 0)
         return fit(task, state, Feed(corpus, run.devices, run.runtime), run), run.history.curves
@@ -285,7 +288,7 @@ def test_each_epoch_has_every_example_once_with_like_sizes_together():
 def test_finished_stages_alone_still_belong_to_their_run(data, tmp_path):
     (tmp_path / "stages/0").mkdir(parents=True)
     with claim(tmp_path, TrainOptions(), RuntimeOptions(), data) as run:
-        run.begin({}, {"seed": 0}, 1, [])
+        run.begin(ConfigDict(), {"seed": 0}, 1, [])
         (tmp_path / "stages/0/model.json").touch()
         with pytest.raises(InputError, match="seed was 0"):
-            run.begin({}, {"seed": 1}, 1, [])
+            run.begin(ConfigDict(), {"seed": 1}, 1, [])

@@ -1,0 +1,68 @@
+"""A run directory's config.json.
+
+Version 1 did not say which settings the user had chosen. They are told by comparison with
+released_recipes.json, which must never change. For each task it has the `defaults` of a5494ef, and
+what each recipe of a release changed in them. A setting that 390832d lacked has the value that
+gives its behaviour.
+"""
+
+import functools
+import json
+import os
+import pathlib
+from importlib import resources
+from typing import Any
+
+Flat = dict[str, Any]  # Settings under dotted keys.
+
+_INPUT_KEYS = (
+    *("data.features", "data.test_features", "data.annotations", "data.test_annotations"),
+    *("data.durations", "evaluation.annotators", "language.vectors", "language.conceptnet"),
+)
+
+
+def upgrade_run(record: dict[str, Any], folder: os.PathLike[str]) -> dict[str, Any]:
+    """The record of the run in this folder, as the newest version has it."""
+    return _from_version_1(record, folder) if record["format_version"] == 1 else record
+
+
+def _from_version_1(record: dict[str, Any], folder: os.PathLike[str]) -> dict[str, Any]:
+    release = "a5494ef" if record.get("recipes") == 4 else "390832d"
+    recipes = _released_recipes(release, record["config"].get("task"))
+    config, identity = recipes.get("", {}) | record["config"], record["identity"]
+    overrides = {name: _overridden(config, recipe) for name, recipe in recipes.items()}
+    # With backbone=snippet, a5494ef ran cell_segment where its config said exemplar.
+    config |= {key: identity[key] for key in ("method",) if key in identity}
+    return {key: value for key, value in record.items() if key != "recipes"} | {
+        "format_version": 2,
+        "config": config,
+        "overrides": overrides,
+        "identity": identity,
+        "inputs": record["inputs"] if "inputs" in record else _likely_inputs(config, folder),
+    }
+
+
+@functools.cache
+def _released_recipes(release: str, task: str | None) -> dict[str, Flat]:
+    text = (resources.files(__package__) / "released_recipes.json").read_text("utf-8")
+    known = json.loads(text).get(task, {})
+    return {name: known["defaults"] | own for name, own in known.get(release, {}).items()}
+
+
+def _overridden(config: Flat, recipe: Flat) -> list[str]:
+    """The keys that the user must have set, if the run was of this recipe."""
+
+    def default(key: str) -> Any:
+        by_method = isinstance(recipe[key], dict)
+        return recipe[key].get(config["method"]) if by_method else recipe[key]
+
+    return [key for key in config if key not in recipe or config[key] != default(key)]
+
+
+def _likely_inputs(config: Flat, folder: os.PathLike[str]) -> list[str]:
+    """390832d kept paths only as typed, most likely in a folder above the run."""
+    paths: list[str] = []
+    for value in filter(None, map(config.get, _INPUT_KEYS)):
+        paths += [value, *value.split(",")] if isinstance(value, str) else value
+    paths += [path.strip(" '\"()[]") for path in paths]
+    return [os.path.join(above, path) for above in pathlib.Path(folder).parents for path in paths]
