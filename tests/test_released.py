@@ -13,6 +13,7 @@ import pathlib
 import shutil
 import sys
 
+import jax
 import numpy as np
 import pytest
 
@@ -88,10 +89,19 @@ def train(monkeypatch, task, arguments):
     importlib.import_module(f"{task}.train").main()
 
 
+@pytest.fixture
+def unoptimized():
+    """Compiling is nearly all the work of these runs."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", HALF_DONE)
 def test_the_command_that_began_a_run_ends_as_its_release_did(
-    name, tmp_path, monkeypatch, caplog, exact_products
+    name, tmp_path, monkeypatch, caplog, exact_products, unoptimized
 ):
     run, finished = enter_half_done(name, tmp_path, monkeypatch)
     reached = max(int(step.name) for step in pathlib.Path(run, "checkpoints").iterdir())

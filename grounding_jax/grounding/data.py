@@ -98,7 +98,7 @@ class Dataset:
             digest.update(ascii([split.sentences, split.videos.tolist()]).encode())
             digest.update(split.examples[1].tobytes())
         features = self.train.corpus.fingerprint() + self.held_out.corpus.fingerprint()
-        return {"the training features": features, "the training queries": digest.hexdigest()[:16]}
+        return {"training_features": features, "training_queries": digest.hexdigest()[:16]}
 
 
 def read_labels(settings: Settings) -> Labelled[Query]:

@@ -116,7 +116,7 @@ class Grounding(Task[Model, Results]):
             "language.max_words": language.max_words,
             "selection.every": stage.refresh_every,
             **self.dataset.identity(),
-            "the language resources": fingerprint(language.vocabulary.arrays()["table"]),
+            "language_resources": fingerprint(language.vocabulary.arrays()["table"]),
         }
 
     def stage(self, earlier: Sequence[Variables], proposals: Sequence[Any]) -> Stage:

@@ -132,7 +132,6 @@ class Dataset:
 
     def identity(self) -> dict[str, object]:
         """What the weights depend on."""
-        # Times and groups join the labels' digest, as a key that a run lacks is never compared.
         digest = hashlib.sha256(self.train.labels(self.classes).tobytes())
         times = self.train.times(self.classes)
         if any(column.size for own in times for column in own):
@@ -142,10 +141,10 @@ class Dataset:
         if partial := self.train.partial():
             digest.update(f"partly checked: {partial}".encode())
         return {
-            "the known classes": list(self.classes),
-            "the training features": self.train.corpus.fingerprint(),
-            "the training labels": digest.hexdigest()[:16],
-            "the feature streams": list(self.shape.stream_widths),
+            "known_classes": list(self.classes),
+            "training_features": self.train.corpus.fingerprint(),
+            "training_labels": digest.hexdigest()[:16],
+            "feature_streams": list(self.shape.stream_widths),
         }
 
     def describe_supervision(self) -> str:

@@ -36,7 +36,6 @@ from owtal_jax.localization.zero_shot.guessing import Guesser
 _ROWS_PER_DEVICE = 1024
 _VIDEOS_AT_ONCE = 256
 _LEAST_MONITOR_STEPS = 50
-_BOUNDARIES = "the stage boundaries, which train.steps sets,"
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +70,7 @@ def schedule(method: Method, settings: Settings, videos: int) -> list[range]:
 def _as_begun(stages: list[range], run: Run) -> list[range]:
     """With a resumed run's own boundaries, so that more steps all go to the last stage."""
     record = run.devices.on_lead(lambda: holds_weights(run.folder) and run_record(run.folder))
-    starts = record["identity"].get(_BOUNDARIES, []) if record else []
+    starts = record["identity"].get("stage_starts", []) if record else []
     if len(starts) != len(stages) or starts[-1] >= stages[-1].stop:
         return stages
     return list(map(range, starts, [*starts[1:], stages[-1].stop]))
@@ -157,10 +156,10 @@ class Localization(Task[Model, Results]):
             "backbone": settings.backbone[0],
             "train.batch_size": settings.train.batch_size or method.backbone.batch_size,
             "data.streams": settings.data.streams,
-            _BOUNDARIES: [s.start for s in self.schedule],
+            "stage_starts": [s.start for s in self.schedule],
             **{p.section: dataclasses.asdict(p.options) for p in (method.backbone, method)},
             **self.dataset.identity(),
-            "the language resources": fingerprint(self.head_state),
+            "language_resources": fingerprint(self.head_state),
         }
 
     def stage(self, earlier: Sequence[Variables], proposals: Sequence[Any]) -> Stage:

@@ -88,13 +88,13 @@ def test_unused_times_are_named_and_leave_the_identity_alone(load, settings, cha
     dataset = load(MIXED, OPEN | change)
     assert plain(dataset) == [[[]] * 5] * 3
     tags = np.float32([[1, 1, 1], [1, 0, 0], [0, 1, 0]]).tobytes()
-    assert dataset.identity()["the training labels"] == hashlib.sha256(tags).hexdigest()[:16]
+    assert dataset.identity()["training_labels"] == hashlib.sha256(tags).hexdigest()[:16]
 
 
 def test_each_change_of_a_used_time_is_another_run(load):
     rows = (",,", "1,2,", "1,3,", ",,1", ",,2")
     identities = [load([f"p0_0,{times},run"], UNTESTED).identity() for times in rows]
-    assert len({identity["the training labels"] for identity in identities}) == len(rows)
+    assert len({identity["training_labels"] for identity in identities}) == len(rows)
     assert (
         load(["p0_0,,,,run"], UNTESTED | {"data.supervision": "tags"}).identity() == identities[0]
     )

@@ -8,25 +8,28 @@ gives its behaviour.
 
 import functools
 import json
-import os
-import pathlib
 from importlib import resources
 from typing import Any
 
 Flat = dict[str, Any]  # Settings under dotted keys.
 
-_INPUT_KEYS = (
-    *("data.features", "data.test_features", "data.annotations", "data.test_annotations"),
-    *("data.durations", "evaluation.annotators", "language.vectors", "language.conceptnet"),
-)
+_IDENTITY_KEYS = {
+    "the known classes": "known_classes",
+    "the training features": "training_features",
+    "the training labels": "training_labels",
+    "the training queries": "training_queries",
+    "the feature streams": "feature_streams",
+    "the language resources": "language_resources",
+    "the stage boundaries, which train.steps sets,": "stage_starts",
+}
 
 
-def upgrade_run(record: dict[str, Any], folder: os.PathLike[str]) -> dict[str, Any]:
-    """The record of the run in this folder, as the newest version has it."""
-    return _from_version_1(record, folder) if record["format_version"] == 1 else record
+def upgrade_run(record: dict[str, Any]) -> dict[str, Any]:
+    """A run's record, as the newest version has it."""
+    return _from_version_1(record) if record["format_version"] == 1 else record
 
 
-def _from_version_1(record: dict[str, Any], folder: os.PathLike[str]) -> dict[str, Any]:
+def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
     release = "a5494ef" if record.get("recipes") == 4 else "390832d"
     recipes = _released_recipes(release, record["config"].get("task"))
     config, identity = recipes.get("", {}) | record["config"], record["identity"]
@@ -37,8 +40,8 @@ def _from_version_1(record: dict[str, Any], folder: os.PathLike[str]) -> dict[st
         "format_version": 2,
         "config": config,
         "overrides": overrides,
-        "identity": identity,
-        "inputs": record["inputs"] if "inputs" in record else _likely_inputs(config, folder),
+        "identity": {_IDENTITY_KEYS.get(key, key): value for key, value in identity.items()},
+        "inputs": record.get("inputs", []),
     }
 
 
@@ -57,12 +60,3 @@ def _overridden(config: Flat, recipe: Flat) -> list[str]:
         return recipe[key].get(config["method"]) if by_method else recipe[key]
 
     return [key for key in config if key not in recipe or config[key] != default(key)]
-
-
-def _likely_inputs(config: Flat, folder: os.PathLike[str]) -> list[str]:
-    """390832d kept paths only as typed, most likely in a folder above the run."""
-    paths: list[str] = []
-    for value in filter(None, map(config.get, _INPUT_KEYS)):
-        paths += [value, *value.split(",")] if isinstance(value, str) else value
-    paths += [path.strip(" '\"()[]") for path in paths]
-    return [os.path.join(above, path) for above in pathlib.Path(folder).parents for path in paths]

@@ -36,7 +36,7 @@ def run_record(folder: epath.Path) -> dict[str, Any] | None:
     with contextlib.suppress(InputError):
         record = files.read_json(folder / "config.json")
         if isinstance(record, dict) and {"format_version", "config", "identity"} <= record.keys():
-            return compat.upgrade_run(record, folder)
+            return compat.upgrade_run(record)
     return None
 
 

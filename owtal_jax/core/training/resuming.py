@@ -19,6 +19,17 @@ from owtal_jax.core.errors import InputError, some
 
 Record = Mapping[str, Any]  # A run's config.json.
 
+# How a message calls the entries of an identity that are not settings. Their keys are stored.
+_ENTRIES = {
+    "known_classes": "the known classes",
+    "training_features": "the training features",
+    "training_labels": "the training labels",
+    "training_queries": "the training queries",
+    "feature_streams": "the feature streams",
+    "language_resources": "the language resources",
+    "stage_starts": "the stage boundaries, which train.steps sets,",
+}
+
 
 def overrides_of(config: ConfigDict) -> dict[str, list[str]]:
     """The recipe that a config comes from, with the keys that the user has chosen."""
@@ -58,11 +69,11 @@ def with_defaults(config: ConfigDict, defaults: Mapping[str, Any]) -> ConfigDict
 
 def check_same(folder: epath.Path, stored: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
     """Refuses a directory unless `identity` has every entry of its stored one, unchanged."""
-    changes = [
-        f"{key} differ" if " " in key else f"{key} was {was!r} and is {identity[key]!r}"
-        for key, was in stored.items()
-        if identity.get(key, was) != was
-    ]
+    changes = []
+    for key, was in stored.items():
+        if key in identity and identity[key] != was:
+            values = f"{key} was {was!r} and is {identity[key]!r}"
+            changes.append(f"{_ENTRIES[key]} differ" if key in _ENTRIES else values)
     if lost := [key for key in stored if key not in identity]:
         changes.append(f"it has {some(lost, 3)}, which this run has not")
     if changes:
