@@ -1,4 +1,4 @@
-"""An edited model.json is refused by name, unless it still fits the arrays beside it."""
+"""An edited model.json is refused by name, unless it fits its schema and the arrays' shapes."""
 
 import functools
 import json
@@ -52,7 +52,7 @@ def test_no_key_may_be_retyped_nor_a_needed_one_removed(name, tmp_path):
         (TAUGHT, "classes", ["jump"]),
         (TAUGHT, "classes", ["jump", "bow"]),
         (TAUGHT, "taught_classes", ["bow", "nod"]),
-        (CELL, "format_version", 2),
+        (CELL, "format_version", 4),
         (TAUGHT, "networks", 1),
         (TAUGHT, "median_rows", 0),
         (TAUGHT, "features.with_change", False),

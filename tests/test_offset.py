@@ -87,7 +87,7 @@ def test_a_run_keeps_its_offset_and_scores_the_same(enter):
     assert metrics["mAP"] == pytest.approx(before["mAP"], abs=1e-3)
     assert owtal_jax.evaluate("cell_segment/predictions.json", "actions.json") == metrics
     saved = json.loads(pathlib.Path("cell_segment/model/model.json").read_text())
-    assert (saved["format_version"], saved["features"]["offset_s"]) == (3, OFFSET_S)
+    assert saved["features"]["offset_s"] == OFFSET_S
 
 
 def test_predictions_move_by_the_offset():

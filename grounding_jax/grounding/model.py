@@ -20,17 +20,16 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureDescription, FeatureSpec
 from owtal_jax.core.layers.batch import Batch, Terms, Variables
 from owtal_jax.core.layers.noise import Noise
-from owtal_jax.core.runtime import fitting
+from owtal_jax.core.runtime import shapes
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.inference import Inference, Lengths, Read
 from owtal_jax.core.runtime.plan import Example
 from owtal_jax.core.storage import files
-from owtal_jax.core.storage.saved_model import WITH_OFFSET, SavedModel
+from owtal_jax.core.storage.saved_model import SavedModel
 from owtal_jax.core.timebase import Timebase
 
 _VIDEOS_AT_ONCE = 64
 _SHORTEST_SHARE = 1e-3
-_MOST_WORDS = 100_000
 
 
 def build_method(method: tuple[str, Any]) -> Method:
@@ -74,51 +73,34 @@ class Model:
 
     def save(self, folder: files.PathLike) -> None:
         arrays = {"network0": self.variables, "features": self.features.arrays()}
-        version = WITH_OFFSET if self.features.offset_s else 1
-        SavedModel(TASK, self.description(), arrays | self.language.arrays(), version).save(folder)
+        SavedModel(TASK, self.description(), arrays | self.language.arrays()).save(folder)
 
     @classmethod
     def load(cls, folder: files.PathLike, trust: Sequence[type | str] = ()) -> "Model":
         saved = SavedModel.load(folder, TASK, _Description)
-        with fitting.blaming(saved.edited):
-            model = cls._restore(saved, trust)
-            if saved.edited:
-                words = model.language.max_words
-                fitting.require(0 < words <= _MOST_WORDS, f"language.max_words is {words}")
-                fitting.check_features(model.features)
-            if saved.edited and ":" not in model.name:
-                _try_out(model)  # A user's own class may need inputs that the trial lacks.
+        stored, arrays = saved.description, saved.arrays
+        with saved.restoring():
+            model = cls(
+                name=stored["method"]["name"],
+                method=models.METHODS.restore(stored["method"], trust),
+                features=FeatureSpec.restore(stored["features"], arrays["features"]),
+                language=Language.restore(stored["language"], arrays),
+                variables=arrays["network0"],
+                notes=stored["notes"],
+            )
+            if saved.edited and model.name in models.METHODS.paths:  # Others' inputs are unknown.
+                _check_shapes(model)
         return model
 
-    @classmethod
-    def _restore(cls, saved: SavedModel, trust: Sequence[type | str]) -> "Model":
-        stored, arrays = saved.description, saved.arrays
-        return cls(
-            name=stored["method"]["name"],
-            method=models.METHODS.restore(stored["method"], trust),
-            features=FeatureSpec.restore(stored["features"], arrays["features"]),
-            language=Language.restore(stored["language"], arrays),
-            variables=arrays["network0"],
-            notes=stored["notes"],
-        )
 
-
-def _try_out(model: Model) -> None:
-    """Traces the network, and decodes outputs of its shapes."""
-    method, network = model.method, Network(model.method)
-
-    def answer(variables: Variables, batch: Batch) -> Any:
-        encoded = network.outputs("encode", variables, batch)
-        return network.outputs("answer", variables, batch.replace(features=encoded))
-
-    rows, words = method.view(fitting.ROWS), model.language.inputs([])
-    example = Example(0, rows, {"moment": np.array([0, 1], np.float32)}, inputs=words)
-    outputs = fitting.trial_outputs(
-        answer,
-        lambda batch: network.init(jax.random.key(0), batch)[0],
-        *(model.variables, example, method.padded_length(len(rows)), model.features.width),
+def _check_shapes(model: Model) -> None:
+    method, moment = model.method, {"moment": np.array([0, 1], np.float32)}
+    example = Example(0, method.view(shapes.SNIPPETS), moment, inputs=model.language.inputs([]))
+    shapes.check_parameters(
+        model.variables["params"],
+        lambda batch: Network(method).init(jax.random.key(0), batch)[0],
+        *(example, method.padded_length(len(example.rows)), model.features.width),
     )
-    method.decode(outputs, fitting.ROWS)
 
 
 class Network:

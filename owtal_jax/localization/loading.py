@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.retrieval.dual_encoder import ZERO_SHOT, zero_shot_encoder
 from owtal_jax.core.storage import files
-from owtal_jax.core.storage.saved_model import WITH_LESSONS, SavedModel
+from owtal_jax.core.storage.saved_model import SavedModel
 from owtal_jax.localization import TASK
 from owtal_jax.localization.detector import Detector
 from owtal_jax.localization.few_shot.model import TaughtModel
@@ -33,6 +33,5 @@ def load(
 def load_saved(folder: files.PathLike, trust: Sequence[type | str] = ()) -> Model | TaughtModel:
     saved = SavedModel.load(folder, TASK, Description)
     trained = Model.restore(saved, trust)
-    is_taught = saved.version == WITH_LESSONS or "lessons" in saved.arrays
-    is_taught |= "taught_classes" in saved.description
+    is_taught = "lessons" in saved.arrays or "taught_classes" in saved.description
     return TaughtModel.restore(saved, trained) if is_taught else trained

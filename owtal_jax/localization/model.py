@@ -19,11 +19,11 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureDescription, FeatureSpec
 from owtal_jax.core.layers.batch import Batch, Terms, Variables
 from owtal_jax.core.layers.noise import Noise
-from owtal_jax.core.runtime import fitting
+from owtal_jax.core.runtime import shapes
 from owtal_jax.core.runtime.devices import Devices
 from owtal_jax.core.runtime.inference import Inference, Lengths, Read
 from owtal_jax.core.storage import files
-from owtal_jax.core.storage.saved_model import WITH_OFFSET, SavedModel
+from owtal_jax.core.storage.saved_model import SavedModel, require
 from owtal_jax.core.timebase import Timebase
 from owtal_jax.localization import TASK, models
 from owtal_jax.localization.decoding import decision
@@ -149,8 +149,7 @@ class Model(Detector):
     def stored(self) -> SavedModel:
         arrays = {f"network{index}": stage for index, stage in enumerate(self.stages)}
         arrays |= {"calibration": self.calibration, "features": self.features.arrays()}
-        version = WITH_OFFSET if self.features.offset_s else 1
-        return SavedModel(TASK, self.description(), arrays, version)
+        return SavedModel(TASK, self.description(), arrays)
 
     def save(self, folder: files.PathLike) -> None:
         self.stored().save(folder)
@@ -158,12 +157,14 @@ class Model(Detector):
     @classmethod
     def restore(cls, saved: SavedModel, trust: Sequence[type | str] = ()) -> "Model":
         """The trained part of a saved model."""
-        with fitting.blaming(saved.edited):
+        with saved.restoring():
             model = cls._restore(saved, trust)
             if saved.edited:
                 _check_entries(model, saved)
+            # A user's own class may need inputs that are unknown here.
             if saved.edited and not any(":" in name for name in model.names.values()):
-                _try_out(model)  # A user's own class may need inputs that the trial lacks.
+                for stage in range(len(model.stages)):
+                    _check_shapes(model, stage)
         return model
 
     @classmethod
@@ -187,13 +188,13 @@ class Model(Detector):
 def _check_entries(model: Model, saved: SavedModel) -> None:
     stored = saved.description
     names = (*model.classes, *stored.get("taught_classes", ()))
-    fitting.check_features(model.features)
-    fitting.require(
+    require(
         len({*filter(str.strip, names)} - {UNKNOWN}) == len(names),
         f"its classes must be distinct names other than {UNKNOWN!r}",
     )
+    require(len(model.features.stream_widths) <= 2, "features describes more than two streams")
     networks = sum(name.startswith("network") for name in saved.arrays)
-    fitting.require(
+    require(
         networks == len(model.stages), f"networks is {len(model.stages)}, but files has {networks}"
     )
     own = float(model.calibration.get("threshold", decision.NEVER))
@@ -205,23 +206,16 @@ def _check_entries(model: Model, saved: SavedModel) -> None:
         )
 
 
-def _try_out(model: Model) -> None:
-    """Traces each network, and decodes outputs of the last one's shapes."""
-    analysis = [_trial_analysis(model, stage) for stage in range(len(model.stages))][-1]
-    model.decode(analysis, Timebase.of(fitting.ROWS, 1.0, None, ""))
-
-
-def _trial_analysis(model: Model, stage: int) -> Analysis:
+def _check_shapes(model: Model, stage: int) -> None:
     network, variables = Network(model.method, stage), model.stages[stage]
     proposals = np.zeros((0, 4)) if stage else None
-    example = network.backbone.view(0, fitting.ROWS, proposals, calibrating=False)
+    example = network.backbone.view(0, shapes.SNIPPETS, proposals, calibrating=False)
     head_state = variables.get("state", {}).get("head", {})
-    outputs = fitting.trial_outputs(
-        network.outputs,
+    shapes.check_parameters(
+        variables["params"],
         lambda batch: network.init(jax.random.key(0), batch, head_state)[0],
-        *(variables, example, len(example.rows), model.features.width),
+        *(example, len(example.rows), model.features.width),
     )
-    return Analysis(fitting.ROWS, **outputs, proposals=proposals)
 
 
 class _BackboneWithHead(nn.Module):

@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Annotated, Any, TypedDict
 
+import msgspec
 import numpy as np
 
 from owtal_jax.core.config.settings import setting
@@ -37,7 +38,7 @@ class LanguageDescription(TypedDict):
     """A Language less its arrays, as model.json records it."""
 
     tagger: str
-    max_words: int
+    max_words: Annotated[int, msgspec.Meta(ge=1, le=100_000)]
     vectorless: list[str]
 
 

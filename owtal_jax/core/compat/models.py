@@ -1,12 +1,15 @@
-"""A saved model's model.json."""
+"""A saved model's model.json.
+
+Version 2 added taught classes and 3 the features' `offset_s`. Up to 3, a model was written in the
+lowest version that held it, and left out what it did not use.
+"""
 
 from typing import Any
 
 
 def upgrade_model(stored: dict[str, Any]) -> dict[str, Any]:
-    """The contents of a model.json of any released version, as the newest has them.
-
-    Version 2 added `taught_classes` and 3 `features.offset_s`, which a model has only if it
-    uses them. So the earlier ones are valid as they are.
-    """
-    return stored | {"format_version": max(stored["format_version"], 3)}
+    """The contents of a model.json, as the newest version has them."""
+    if stored["format_version"] <= 3 and isinstance(stored.get("features"), dict):
+        unused = {"extractor": None, "offset_s": 0.0, "magnitudes": []}
+        stored = stored | {"features": unused | stored["features"]}
+    return stored

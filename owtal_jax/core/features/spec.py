@@ -1,9 +1,10 @@
 """The features that a model expects, and the preprocessing that training and prediction share."""
 
 import dataclasses
+import sys
 from collections.abc import Iterable, Mapping
 from types import ModuleType
-from typing import Any, NotRequired, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import msgspec
 import numpy as np
@@ -14,16 +15,18 @@ from owtal_jax.core.errors import InputError
 
 _OTHER_SCALE = 5  # Features that are this many times larger or smaller are of another kind.
 
+_Width = Annotated[int, msgspec.Meta(ge=1)]
+
 
 class FeatureDescription(TypedDict):
     """A FeatureSpec less its arrays, as model.json records it."""
 
-    source_widths: tuple[int, ...]
+    source_widths: Annotated[tuple[_Width, ...], msgspec.Meta(min_length=1)]
     with_change: bool
-    stride_s: float | None
-    extractor: NotRequired[Extractor | None]
-    offset_s: NotRequired[float]
-    magnitudes: NotRequired[tuple[float, ...]]
+    stride_s: Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)] | None
+    extractor: Extractor | None
+    offset_s: Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)]
+    magnitudes: tuple[float, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,7 +141,6 @@ class FeatureSpec:
 
     def description(self) -> dict[str, Any]:
         plain = {k: v for k, v in vars(self).items() if not isinstance(v, np.ndarray)}
-        plain = {k: v for k, v in plain.items() if v or k not in ("offset_s", "magnitudes")}
         return plain | {"extractor": self.extractor and dataclasses.asdict(self.extractor)}
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -146,7 +148,13 @@ class FeatureSpec:
 
     @classmethod
     def restore(cls, description: Mapping[str, Any], arrays: Mapping[str, Any]) -> "FeatureSpec":
-        return cls(**msgspec.convert(description, FeatureDescription), **arrays)
+        spec = cls(**msgspec.convert(description, FeatureDescription), **arrays)
+        if spec.scale.size not in (1, spec.width):
+            raise InputError(
+                f"features describes {spec.width} channels, but its arrays have {spec.scale.size}. "
+                "Copy the model again."
+            )
+        return spec
 
 
 def _mean_squares(rows: Float[np.ndarray, "T D"]) -> Float[np.ndarray, " D"]:

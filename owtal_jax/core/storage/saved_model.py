@@ -1,9 +1,10 @@
 """The `model/` folder: model.json, and the safetensors files that it lists."""
 
+import contextlib
 import dataclasses
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn, TypedDict
 
 import msgspec
@@ -12,13 +13,11 @@ import safetensors.numpy
 from etils import epath
 from flax import traverse_util
 
+from owtal_jax.core import compat
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
 
-# Version 2 adds taught classes, and 3 the features' offset_s. A model has the lowest version that
-# holds it, so that earlier releases read what they can, and refuse what they would misread.
-FORMAT_VERSION = 3
-WITH_LESSONS, WITH_OFFSET = 2, 3
+FORMAT_VERSION = 4
 
 _CHECKSUM = "checksum"  # Of the rest of model.json.
 
@@ -39,7 +38,6 @@ class SavedModel:
     task: str
     description: Mapping[str, Any]
     arrays: Mapping[str, Any]
-    version: int = 1
     edited: epath.Path | None = None
 
     def save(self, path: files.PathLike) -> None:
@@ -51,7 +49,7 @@ class SavedModel:
             data = safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in leaves.items()})
             names[name] = f"{name}-{files.digest(data, 12)}.safetensors"
             files.write_bytes(folder / names[name], data)
-        header = {"format_version": self.version, "task": self.task, "files": names}
+        header = {"format_version": FORMAT_VERSION, "task": self.task, "files": names}
         stored = header | dict(self.description)
         files.write_json(folder / "model.json", stored | {_CHECKSUM: _checksum(stored)})
         for file in folder.glob("*.safetensors"):
@@ -94,7 +92,23 @@ class SavedModel:
             paths[name] = path.parent / file.rpartition("/")[2]
         arrays = Arrays({name: _read_arrays(file) for name, file in paths.items()})
         edited = None if stored.pop(_CHECKSUM, None) == _checksum(stored) else path
-        return cls(task, _checked(stored, schema, path), arrays, stored["format_version"], edited)
+        return cls(task, _checked(compat.upgrade_model(stored), schema, path), arrays, edited)
+
+    @contextlib.contextmanager
+    def restoring(self) -> Iterator[None]:
+        """Names an edited model.json in the errors of building a model from it."""
+        try:
+            yield
+        except InputError as error:
+            if self.edited is None:
+                raise
+            raise InputError(f"{self.edited}: {error}") from error
+
+
+def require(holds: object, fault: str) -> None:
+    """Refuses a model.json whose entries contradict each other, or the arrays."""
+    if not holds:
+        raise InputError(f"{fault}. Undo the edit, or copy the model again.")
 
 
 def _checksum(stored: Mapping[str, Any]) -> str:

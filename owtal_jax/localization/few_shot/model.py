@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from owtal_jax.core.runtime import fitting
 from owtal_jax.core.storage import files
-from owtal_jax.core.storage.saved_model import WITH_LESSONS, SavedModel
+from owtal_jax.core.storage.saved_model import SavedModel, require
 from owtal_jax.core.timebase import Timebase
 from owtal_jax.localization.decoding import listing
 from owtal_jax.localization.decoding.decoder import Decoder, fused
@@ -80,7 +79,6 @@ class TaughtModel(Detector):
             stored,
             description={**stored.description, "taught_classes": new},
             arrays={**stored.arrays, "lessons": self.head._asdict()},
-            version=max(stored.version, WITH_LESSONS),
         ).save(folder)
 
     @classmethod
@@ -90,8 +88,8 @@ class TaughtModel(Detector):
             saved.description.get("taught_classes", ()),
         )
         taught = int((head.taught >= len(trained.classes)).sum())
-        with fitting.blaming(saved.edited):
-            fitting.require(
+        with saved.restoring():
+            require(
                 len(new) == taught, f"taught_classes names {len(new)}, but {taught} were taught"
             )
         return cls(trained, head, (*trained.classes, *new))
