@@ -156,6 +156,8 @@ def test_tracks_replace_only_earlier_tracks(main):
     before = contents()
     with pytest.raises(InputError, match=r"would replace talk\.v1\.vtt"):
         main(*flags, "--output=talk.vtt")
+    with pytest.raises(InputError, match=r"would overwrite the input found\.v0\.vtt"):
+        main(*flags, "--output=found.vtt", "--annotations=found.v0.vtt")
     assert contents() == before
 
 

@@ -12,7 +12,7 @@ from etils import epath
 from owtal_jax.core import cli
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.clips import Inputs
-from owtal_jax.core.presentation.outputs import clips, table
+from owtal_jax.core.presentation.outputs import clips, table, webvtt
 from owtal_jax.core.presentation.outputs.spans import VideoSpans
 from owtal_jax.core.storage import guards, receipts
 from owtal_jax.core.storage.provenance import Provenance
@@ -66,7 +66,8 @@ class Destinations:
         model, taken = Provenance.of(flags.model), dict[epath.Path, str]()
         for flag in ("--output", "--summary", "--clips"):
             if path := getattr(flags, flag[2:]):
-                guards.check_output(path, [*also_read, *inputs.files, *model.inputs], flag)
+                for target in (path, *webvtt.tracks_beside(path)):
+                    guards.check_output(target, [*also_read, *inputs.files, *model.inputs], flag)
                 if (other := taken.setdefault(guards.resolved(path), flag)) != flag:
                     raise InputError(f"{other} and {flag} both name {path}. Give each its own.")
         if flags.clips is not None:

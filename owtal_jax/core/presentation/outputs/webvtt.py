@@ -7,6 +7,8 @@ import os
 import re
 from collections.abc import Sequence
 
+from etils import epath
+
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.presentation.outputs.spans import Span, VideoSpans
 from owtal_jax.core.storage import files, receipts
@@ -31,6 +33,15 @@ def write(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
             _write_track(target, video)
     if tracks:
         logger.info("Wrote a track for each video: %s.", some(tracks, 3))
+
+
+def tracks_beside(path: str) -> list[epath.Path]:
+    """The existing files that `write` may take for videos' tracks, if this is a .vtt path."""
+    file = files.open_path(path)
+    if file.suffix.lower() != ".vtt":
+        return []
+    beside = file.parent.glob(f"*.*{file.suffix}")
+    return [track for track in beside if track.name.startswith(f"{file.stem}.")]
 
 
 def _write_track(path: files.PathLike, video: VideoSpans) -> None:
