@@ -47,15 +47,15 @@ def least_cosine(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(((np.float64(ours) * theirs).sum(axis=1) / lengths).min())
 
 
-def agreement(folder: str, paths: list[pathlib.Path], frames_per_row: int) -> float:
-    """Of our rows and the peer's frames, less the last 2 s, where each pads in its own way."""
+def agreement(folder: str, paths: list[pathlib.Path], per_snippet: int) -> float:
+    """Of our snippets and the peer's frames, less the last 2 s, where each pads in its own way."""
     cosines = []
     for path in paths:
         theirs = np.load(f"{folder}/{path.stem}.npy")
-        rows = (len(theirs) - 1) // 8 * 8 // frames_per_row
-        theirs = theirs[: rows * frames_per_row].reshape(rows, frames_per_row, -1).mean(axis=1)
+        snippets = (len(theirs) - 1) // 8 * 8 // per_snippet
+        theirs = theirs[: snippets * per_snippet].reshape(snippets, per_snippet, -1).mean(axis=1)
         with np.load(f"{folder}/{path.stem}.npz") as ours:
-            cosines.append(least_cosine(ours["appearance"][:rows], theirs))
+            cosines.append(least_cosine(ours["appearance"][:snippets], theirs))
     return min(cosines)
 
 
@@ -63,7 +63,7 @@ def speed(flags: argparse.Namespace) -> None:
     extractor = Extractor.of(flags.extractor, flags.stride_s)
     headers = list(map(decoding.read_header, flags.videos))
     video_s = sum(header.duration_s for header in headers)
-    per_row = extractor.open_encoder().frames_per_row(extractor.steps)
+    per_snippet = extractor.open_encoder().frames_per_snippet(extractor.steps)
     expected_s = extractor.cpu_seconds(headers)
     print(f"{extractor}: {video_s:.0f} s of video; `check` expects {expected_s:.0f} s of CPU time.")
     print("\n| | Time | CPU time | × real time | Peak memory | Over ours | Least cosine to ours |")
@@ -79,8 +79,8 @@ def speed(flags: argparse.Namespace) -> None:
         dtypes = ("float32", "bfloat16") if pretrained.cpu_has_bfloat16() else ("float32",)
         for dtype in dtypes if flags.torch_python else ():
             command = (flags.torch_python, PEER, f"--dtype={dtype}", extractor.encoder, scratch)
-            peer = run(*command, "extract", str(extractor.stride_s / per_row), *flags.videos)
-            ratio, cosine = peer.wall_s / ours.wall_s, agreement(scratch, flags.videos, per_row)
+            peer = run(*command, "extract", str(extractor.stride_s / per_snippet), *flags.videos)
+            ratio, cosine = peer.wall_s / ours.wall_s, agreement(scratch, flags.videos, per_snippet)
             report(f"`transformers`, {dtype}", peer, f"{ratio:.2f}× | {cosine:.4f}")
 
 

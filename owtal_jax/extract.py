@@ -5,8 +5,6 @@ import contextlib
 import pathlib
 from collections.abc import Mapping
 
-import jax
-
 from owtal_jax.core import cli
 from owtal_jax.core.config import settings
 from owtal_jax.core.config.options import RuntimeOptions
@@ -41,7 +39,7 @@ def main() -> None:
     extracted.check_folder(folder, extractor)
     keep_compiled_programs()
     devices = Devices.configured(runtime, _PATIENCE_S)
-    videos = _own_share(videos)
+    videos = _own_share(videos, devices)
     targets = {video: folder / f"{video}.npz" for video in sorted(videos)}
     with devices.in_use():
         sources = {targets[video]: file for video, file in videos.items()}
@@ -78,7 +76,7 @@ def _parse_flags() -> argparse.Namespace:
     return parser.parse_intermixed_args()
 
 
-def _own_share(videos: Mapping[str, pathlib.Path]) -> dict[str, pathlib.Path]:
+def _own_share(videos: Mapping[str, pathlib.Path], devices: Devices) -> dict[str, pathlib.Path]:
     """This process's videos. Dealt out from the largest down, the shares take about as long."""
 
     def size(video: str) -> int:
@@ -87,7 +85,7 @@ def _own_share(videos: Mapping[str, pathlib.Path]) -> dict[str, pathlib.Path]:
         return 0
 
     order = sorted(videos, key=lambda video: (-size(video), video))
-    return {video: videos[video] for video in order[jax.process_index() :: jax.process_count()]}
+    return {video: videos[video] for video in devices.own_share(order)}
 
 
 if __name__ == "__main__":

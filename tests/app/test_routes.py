@@ -143,12 +143,20 @@ def test_new_and_removed_files_are_noticed(client, session, home, caplog):
 
 def test_training_says_why_it_cannot_start_or_failed(client, monkeypatch):
     asked_twice, read = threading.Event(), progress.read
-    monkeypatch.setattr(progress, "read", lambda end: asked_twice.wait(120) and read(end))
+
+    def held(channel):
+        yield progress.Event(0, "Étape", "step", done=1, total=4)
+        asked_twice.wait(120)
+        yield from read(channel)
+
+    monkeypatch.setattr(progress, "read", held)
     mark(client, "a", 1, 3, "climb")
     assert "as checked first" in client.post("/key/api/train").json["error"]
     client.post("/key/api/edit", json={"changes": [{"video": "a", "checked": True}]})
     assert client.post("/key/api/train").status_code == 200
     assert client.post("/key/api/train").status_code == 409
+    until(lambda: client.get("/key/api/state").json["training"]["message"] == "Étape")
+    assert client.get("/key/api/state").json["training"]["share"] == 0.25
     asked_twice.set()
     until(lambda: client.get("/key/api/state").json["training"]["state"] == "failed")
     assert "train.steps" in client.get("/key/api/state").json["training"]["message"]

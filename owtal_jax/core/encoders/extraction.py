@@ -22,7 +22,7 @@ from owtal_jax.core.errors import counted
 from owtal_jax.core.timebase import MAX_ROWS
 
 _MAX_THREADS = 16
-# Matroska rounds its times to milliseconds, which must not move a frame or add a row.
+# Matroska rounds its times to milliseconds, which must not move a frame or add a snippet.
 _ROUNDING_S = 0.002
 
 Clip = Float[np.ndarray, "F H W 3"]
@@ -50,24 +50,24 @@ class _Video:
     def __post_init__(self) -> None:
         self.clips = self._clips()
         self.share_decoded = self._duration_s = 0.0
-        self._per_row = self.encoder.frames_per_row(self.extractor.steps)
-        self._appearance, self._motion, self._rows = bytearray(), bytearray(), 0
+        self._per_snippet = self.encoder.frames_per_snippet(self.extractor.steps)
+        self._appearance, self._motion, self._snippets = bytearray(), bytearray(), 0
         self._spare = np.zeros((0, self.encoder.width), np.float32)
         self._error: UnreadableVideoError | None = None
 
     def add(self, vectors: Float[np.ndarray, "F D"]) -> None:
-        """A row is the mean of its frames, which may lie in two clips."""
+        """A snippet's embedding is the mean of its frames, which may lie in two clips."""
         vectors = np.concatenate([self._spare, vectors])
-        whole, self._spare = np.split(vectors, [len(vectors) - len(vectors) % self._per_row])
-        rows = whole.reshape(-1, self._per_row, self.encoder.width).mean(axis=1)
-        self._appearance += rows.astype(np.float16).tobytes()
+        whole, self._spare = np.split(vectors, [len(vectors) - len(vectors) % self._per_snippet])
+        snippets = whole.reshape(-1, self._per_snippet, self.encoder.width).mean(axis=1)
+        self._appearance += snippets.astype(np.float16).tobytes()
 
     def outcome(self) -> Features | UnreadableVideoError:
         if self._error:
             return self._error
         appearance = np.frombuffer(self._appearance, np.float16).reshape(-1, self.encoder.width)
-        motion = np.frombuffer(self._motion, np.float16).reshape(self._rows, -1)
-        return Features(appearance[: self._rows], motion, round(self._duration_s, 6))
+        motion = np.frombuffer(self._motion, np.float16).reshape(self._snippets, -1)
+        return Features(appearance[: self._snippets], motion, round(self._duration_s, 6))
 
     def _clips(self) -> Generator[Clip]:
         """Laid end to end. The last picture is repeated to fill the last one."""
@@ -80,17 +80,17 @@ class _Video:
             self._error = UnreadableVideoError(str(error))
 
     def _pictures(self) -> Iterator[Float[np.ndarray, "H W 3"]]:
-        """The encoder's input. Each row's motion is described on the way."""
+        """The encoder's input. Each snippet's motion is described on the way."""
         path, extractor, encoder = self.path, self.extractor, self.encoder
         declared_s = decoding.read_header(path).duration_s
         _check_length(path, declared_s, extractor.stride_s)
         converter, movement = decoding.Converter(), extractor.motion
-        for frames in self._frames_by_row():
+        for frames in self._frames_by_snippet():
             with decoding.reading(path):
-                pictures = list(map(converter.picture, _spread(frames, self._per_row)))
+                pictures = list(map(converter.picture, _spread(frames, self._per_snippet)))
                 thumbnails = [converter.thumbnail(frame, movement.SIDE) for frame in frames]
             self._motion += movement.describe(np.stack(thumbnails)).astype(np.float16).tobytes()
-            self._rows, self._duration_s = self._rows + 1, frames[-1].end_s
+            self._snippets, self._duration_s = self._snippets + 1, frames[-1].end_s
             self.share_decoded = min(self._duration_s / declared_s, 1) if declared_s else 0
             for picture, pixel_aspect in pictures:
                 if extractor.version == 1:
@@ -98,22 +98,22 @@ class _Video:
                 else:
                     yield encoder.prepare(picture)
 
-    def _frames_by_row(self) -> Iterator[list[Frame]]:
-        """The frames on screen at even steps from each row's start to its end, or the video's."""
+    def _frames_by_snippet(self) -> Iterator[list[Frame]]:
+        """The frames on screen at even steps from a snippet's start to its end, or the video's."""
         stride_s, steps = self.extractor.stride_s, self.extractor.steps
-        row: list[Frame] = []
+        snippet: list[Frame] = []
         taken = 0
         for frame in decoding.frames(self.path, self.threads, self.extractor.version > 1):
             if self.stopping.is_set():
                 return
             _check_length(self.path, frame.end_s, stride_s)
             while not taken or taken * stride_s / steps < frame.end_s - _ROUNDING_S:
-                row.append(frame)
+                snippet.append(frame)
                 taken += 1
-                if len(row) > steps:
-                    yield row
-                    row = [frame]
-        yield [*row, frame]
+                if len(snippet) > steps:
+                    yield snippet
+                    snippet = [frame]
+        yield [*snippet, frame]
 
 
 # A video's next clip, or None once it has no more.

@@ -66,7 +66,7 @@ class Extractor:
 
     @property
     def steps(self) -> int:
-        """The even number of parts that a row's frames divide it into."""
+        """The even number of parts that a snippet's frames divide it into."""
         return 2 * min(max(round(self.stride_s / _STEP_S / 2), 1), _MAX_STEPS // 2)
 
     @property
@@ -87,10 +87,11 @@ class Extractor:
         """A rough estimate of the CPU time that extraction takes."""
         encoder = pretrained.find(self.encoder)
         dtype = "bfloat16" if self.version > 1 and pretrained.cpu_has_bfloat16() else "float32"
-        operations = encoder.frames_per_row(self.steps) * encoder.operations_per_frame
-        row_s = operations / _OPERATIONS_PER_S[dtype]
+        operations = encoder.frames_per_snippet(self.steps) * encoder.operations_per_frame
+        snippet_s = operations / _OPERATIONS_PER_S[dtype]
         return sum(
-            video.duration_s * (row_s / self.stride_s + video.pixels_per_s / _DECODED_PIXELS_PER_S)
+            video.duration_s
+            * (snippet_s / self.stride_s + video.pixels_per_s / _DECODED_PIXELS_PER_S)
             for video in videos
         )
 

@@ -126,8 +126,8 @@ class Encoder(abc.ABC):
     def frame_network(self, weights: Weights) -> tuple["nn.Module", Params]:
         """A module from clips [B, F, H, W, 3] to vectors [B, F, width], and its parameters."""
 
-    def frames_per_row(self, steps: int) -> int:
-        """How many of a row's steps are encoded: the middle one, or for clips every second one."""
+    def frames_per_snippet(self, steps: int) -> int:
+        """How many of a snippet's steps are encoded: the middle one, or for clips every other."""
         return 1 if self.frames_per_clip == 1 else steps // 2
 
     def prepare(self, picture: UInt8[np.ndarray, "H W 3"]) -> Float[np.ndarray, "h w 3"]:

@@ -23,6 +23,7 @@ from owtal_jax.core.errors import InputError
 
 AXIS = "devices"
 
+Item = TypeVar("Item")
 Tree = TypeVar("Tree")
 
 _in_use = contextvars.ContextVar[Sequence[Any]]("devices", default=())
@@ -76,6 +77,12 @@ class Devices:
         return cls(cls.current().local[:1])
 
     @classmethod
+    def of_this_process(cls, runtime: RuntimeOptions) -> "Devices":
+        """Joins no cluster. Raises RuntimeError if JAX cannot open the platform."""
+        platform = None if runtime.platform == "auto" else runtime.platform
+        return cls(jax.local_devices(backend=platform)[: runtime.devices])
+
+    @classmethod
     def configured(cls, runtime: RuntimeOptions, patience_s: int = 60) -> "Devices":
         """`patience_s` is how long a process that exits waits for the others to finish."""
         _join_cluster(runtime, patience_s)
@@ -125,6 +132,10 @@ class Devices:
             return array[first * each : (first + count) * each]
 
         return jax.tree.map(part, batch)
+
+    def own_share(self, items: Sequence[Item]) -> Sequence[Item]:
+        """This process's items, when they are dealt out in turn."""
+        return items[jax.process_index() :: jax.process_count()]
 
     def split(self, part: Tree) -> Tree:
         """Deals this process's examples out to its devices."""

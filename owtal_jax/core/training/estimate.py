@@ -31,9 +31,8 @@ def estimate(
     tables: Mapping[str, int],
 ) -> Iterator[str]:
     """Lines for `check`. `tables` has the number of trainings that each table needs."""
-    platform = None if runtime.platform == "auto" else runtime.platform
     try:
-        devices = Devices(jax.local_devices(backend=platform)[: runtime.devices])
+        devices = Devices.of_this_process(runtime)
     except RuntimeError as error:
         yield f"\nNo time is estimated, as JAX cannot open the device: {error}"
         return

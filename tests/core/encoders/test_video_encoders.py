@@ -216,7 +216,7 @@ class Brightness(nn.Module):
 class ThreeFrames(pretrained.Encoder):
     frames_per_clip, input_size, width, operations_per_frame = 3, (4, 4), 3, 0
 
-    def frames_per_row(self, steps):
+    def frames_per_snippet(self, steps):
         return 3
 
     def frame_network(self, weights):
