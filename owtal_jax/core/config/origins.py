@@ -13,7 +13,7 @@ class Reference(FieldReference):
     """A FieldReference whose subclasses' attributes survive copying and pickling."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
 
 
 class Setting(Reference):
