@@ -71,7 +71,7 @@ def check(model, command, cases, folder, monkeypatch):
             assert command.__file__.encode() not in path.read_bytes(), path
     for index, (inputs, _) in enumerate(cases):
         np.savez(folder / f"case{index}.npz", **inputs)
-    manual = (pathlib.Path(__file__).parents[1] / "docs/export.md").read_text()
+    manual = (pathlib.Path(__file__).parents[1] / "docs/outputs.md").read_text()
     script = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1] + OUTSIDE
     subprocess.run(
         [sys.executable, "-c", script, folder, *(folder / name for name in FORMATS)], check=True

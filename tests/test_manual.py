@@ -82,13 +82,13 @@ def test_the_readme_lists_every_page_and_every_task_page_is_run():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in ROOT.glob("docs/*.md") if f"/{page.name})" not in readme] == []
     tasks = re.search(r"\| Task \| What you do.*?\n\n", readme, re.DOTALL)[0]
-    for name in set(re.findall(r"docs/([\w-]+)\.md", tasks)) - {"modules"}:  # It has its own test.
+    for name in set(re.findall(r"docs/([\w-]+)\.md", tasks)):
         assert f"test_{name.replace('-', '_')}" in globals()
 
 
 @pytest.mark.parametrize("module", ["owtal_jax.nn", "grounding_jax.nn"])
 def test_the_map_of_equations_names_public_modules(module):
-    page = (ROOT / "docs/papers.md").read_text()
+    page = (ROOT / "docs/extending.md").read_text()
     table = re.search(rf"In `{module}` \|\n(.*?)\n\n", page, re.DOTALL)[1]
     names = set(re.findall(r"`(\w+)`", table))
     assert names and names <= set(importlib.import_module(module).__all__)
@@ -102,8 +102,9 @@ class Reader:
         self._printed = []
         self.names = {}  # What the page's Python blocks define.
 
-    def follow(self, page):
+    def follow(self, page, until=None):
         text = (ROOT / page).read_text()
+        text = text[: text.index(until)] if until else text
         for block in BLOCK.finditer(text):
             language, code = block.groups()
             introduction = text[: block.start()].rstrip().rpartition("\n\n")[2]
@@ -134,6 +135,14 @@ class Reader:
                 case ["python", "-m", module, *flags]:
                     self._module(module, flags)
                     self._keep(line)
+                case ["owtal", "ground", command, *flags] | ["owtal", "search" as command, *flags]:
+                    self._module(f"grounding_jax.{command}", flags)
+                    self._keep(line)
+                case ["owtal", command, *flags]:
+                    self._module(f"owtal_jax.{command}", flags)
+                    self._keep(line)
+                case []:
+                    pass
                 case ["make", *arguments]:
                     self._make(arguments)
                 case ["source", script]:
@@ -236,29 +245,26 @@ def assert_segments(printed, labels, duration_s):
 
 
 @pytest.mark.slow
-def test_readme(reader):
+def test_readme(reader, tmp_path):
+    write_thumos(tmp_path / "data/Thumos14reduced")
+    write_language(tmp_path / "cache/language")
     videos.tiny_encoder("microsoft/xclip-base-patch32", "xclip")
     videos.write_video("my_video.mp4", videos.scene([("climb", 2, 5)]), SECONDS)
     reader.follow("README.md")
     assert reader.printed("zero-shot").startswith("my_video")
-    assert_finished("runs/demo", "runs/demo_grounding")
+    assert_finished("runs/thumos", "runs/demo", "runs/demo_grounding")
+    assert "test_005" in reader.printed("test_005.npy")
     assert "someone kicks a ball" in reader.printed("grounding_jax.predict")
     assert all(tool in reader.printed("make test") for tool in ("ruff", "mypy", "pytest"))
     duration_s = read("runs/demo/data/annotations.json")["database"]["test_000"]["duration"]
     labels = {"clap", "jump", "kick", "run", "wave", "unknown"}
     assert_segments(reader.printed("Localizer.load"), labels, duration_s)
 
-
-@pytest.mark.slow
-def test_getting_started(reader):
-    reader.follow("docs/getting-started.md")
-    assert_finished("runs/first", "runs/second")
-    assert "test_005" in reader.printed("owtal_jax.predict")
-    assert "someone kicks a ball" in reader.printed("grounding_jax.predict")
-    metrics = read("runs/first/metrics.json")
+    reader.follow("docs/metrics.md", until="## Localization")  # It scores the demo.
+    metrics = read("runs/demo/metrics.json")
     assert reader.names["metrics"] == metrics
     mean = (metrics["mAP"]["0.3"] + metrics["mAP"]["0.5"]) / 2
-    numbers = re.findall(r"\d+\.\d+", reader.printed("-m owtal_jax.evaluate"))
+    numbers = re.findall(r"\d+\.\d+", reader.printed("owtal evaluate"))
     assert pytest.approx(mean, abs=0.05) in map(float, numbers)
 
 
@@ -279,7 +285,7 @@ def test_your_videos(reader):
 
     reader.follow("docs/your-videos.md")
     assert_finished("runs/mine", "runs/moments", "runs/i3d")
-    assert "jump" in reader.printed("owtal_jax.check")
+    assert "jump" in reader.printed("owtal check")
     assert "new.mp4" in pathlib.Path("new.html").read_text(encoding="utf-8")
     tags = {row["video"].removesuffix(".mp4"): row["label"] for row in table_rows("tags.csv")}
     found = table_rows("found.csv")
@@ -298,6 +304,7 @@ def test_your_videos(reader):
 @pytest.mark.slow
 def test_names(reader):
     videos.tiny_encoder("microsoft/xclip-base-patch32", "xclip")
+    videos.tiny_encoder("google/siglip2-base-patch16-224", "siglip2")
     takes = [take + name for take in ("", "take0_", "take1_", "take2_") for name in ("gym", "yard")]
     for seed, name in enumerate(takes):
         scene = videos.scene([("climb", 1, 4), ("slide", 5, 7)], seed)
@@ -308,7 +315,10 @@ def test_names(reader):
     reader._module("owtal_jax.train", ["--config=custom", "--workdir=runs/mine", *given])
 
     reader.follow("docs/names.md")
-    assert "knows jump, lunges, plank" in reader.printed("owtal_jax.teach")
+    assert "a dog runs on the beach" in pathlib.Path("found.html").read_text(encoding="utf-8")
+    assert any(pathlib.Path("clips").glob("*.mp4"))
+    assert reader.names["similar"] and {m.video for m in reader.names["similar"]} <= set(takes)
+    assert "knows jump, lunges, plank" in reader.printed("owtal teach")
     assert reader.names["taught"].classes == ("jump", "lunges", "plank", "sit ups")
     assert {row["video"] for row in table_rows("found.csv")} == set(takes)
 
@@ -373,9 +383,9 @@ def test_reproduce(reader, tmp_path):
     torch_files.save(cell_checkpoints.small(classes=3), tmp_path / "ckpt/split0_ckpt.pkl")
 
     reader.follow("docs/reproduce.md")
-    assert "snippet protocol" in reader.printed("owtal_jax.convert")
+    assert "snippet protocol" in reader.printed("owtal convert")
     assert read("runs/authors0/model/model.json")["method"]["name"] == "cell_released"
-    assert str(tmp_path / "cache/language/glove.6B.zip") in reader.printed("owtal_jax.fetch")
+    assert str(tmp_path / "cache/language/glove.6B.zip") in reader.printed("owtal fetch")
     assert_finished("runs/thumos-split0", "runs/charades")
     for stem, published in (("thumos/table3", "74.6"), ("charades/table1", "59.7")):
         table = pathlib.Path(f"runs/tables/{stem}.md").read_text(encoding="utf-8")
@@ -389,7 +399,7 @@ def test_reproduce(reader, tmp_path):
 
 @pytest.mark.slow
 def test_extending(reader):
-    reader.follow("docs/extending.md")
+    reader.follow("docs/extending.md", until="## The papers' modules")  # test_nn runs the rest.
     assert_finished("runs/energy")
     assert "energy:Energy" in pathlib.Path("runs/energy/model/model.json").read_text()
     assert "test_000" in reader.printed("owtal_jax.predict")

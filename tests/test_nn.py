@@ -1,4 +1,4 @@
-"""The public modules, used as their docstrings and docs/modules.md show."""
+"""The public modules, used as their docstrings and docs/extending.md show."""
 
 import dataclasses
 import doctest
@@ -21,8 +21,8 @@ from owtal_jax.localization.models.co2net import CO2NetOptions
 
 pytestmark = pytest.mark.usefixtures("exact_products")
 
-PAGE = (pathlib.Path(__file__).parents[1] / "docs/modules.md").read_text()
-CELL_BLOCK, DENET_BLOCK = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+PAGE = (pathlib.Path(__file__).parents[1] / "docs/extending.md").read_text()
+CELL_BLOCK, DENET_BLOCK = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[-2:]
 EXPORTS = {name: getattr(module, name) for module in (nn, grounding) for name in module.__all__}
 DOCUMENTED = EXPORTS | {"Method": owtal_jax.Method, "Term": owtal_jax.Term}
 RECORDS = {"Snippets", "CELLOutput", "DeNetOutput", "Prediction", "Regression"}
@@ -35,7 +35,7 @@ LABELS = np.array([[1, 0, 0], [1, 1, 0]])
 
 def run(block):
     names = {"__name__": "page"}
-    exec(compile(block, "docs/modules.md", "exec", dont_inherit=True), names)
+    exec(compile(block, "docs/extending.md", "exec", dont_inherit=True), names)
     return names
 
 

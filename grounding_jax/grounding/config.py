@@ -61,9 +61,13 @@ _SECTIONS: dict[str, type] = {
 }
 
 
+def all_sections() -> dict[str, type]:
+    return _SECTIONS | models.METHODS.sections()
+
+
 def default_config() -> ConfigDict:
     """Every setting, at the DeNet paper's value where it has one. Recipes start from this."""
-    return settings.build_config(TASK, _SECTIONS | models.METHODS.sections(), method="denet")
+    return settings.build_config(TASK, all_sections(), method="denet")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -77,11 +77,14 @@ _SECTIONS: dict[str, type] = {
 }
 
 
+def all_sections() -> dict[str, type]:
+    return _SECTIONS | models.BACKBONES.sections() | models.METHODS.sections()
+
+
 def default_config() -> ConfigDict:
     """Every setting, at the CELL paper's value where it has one. Recipes start from this."""
-    sections = _SECTIONS | models.BACKBONES.sections() | models.METHODS.sections()
     unset = config_dict.placeholder(str)
-    return settings.build_config(TASK, sections, backbone=unset, method="cell")
+    return settings.build_config(TASK, all_sections(), backbone=unset, method="cell")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The worked example of docs/outputs.md."""
+"""A worked example of the kinds of error in docs/metrics.md."""
 
 import numpy as np
 
