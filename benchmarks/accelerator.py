@@ -1,6 +1,8 @@
 """Checks and times one GPU or TPU: parity, training steps, a THUMOS-size split and extraction.
 
-All inputs are generated. On a CPU everything runs at a small size. docs/speed.md has the method.
+All inputs are generated. On a CPU everything runs at a small size. Waiting is the share of the
+time, less compiling, in which the device has finished one call and not been sent the next.
+PyTorch is timed only on a GPU, and its time for the split is 5,000 times its step.
 """
 
 import concurrent.futures

@@ -1,4 +1,4 @@
-"""The Flax modules and losses of DeNet, on plain arrays. See docs/modules.md.
+"""The Flax modules and losses of DeNet, on plain arrays. See docs/extending.md.
 
 Shapes use B examples, T snippets of F channels, S words of E channels, D hidden channels and K
 samples. A moment is (start, end), as shares of its video. These arguments mean the same wherever

@@ -1,4 +1,4 @@
-"""The Flax modules and losses of CELL and its backbones, on plain arrays. See docs/modules.md.
+"""The Flax modules and losses of CELL and its backbones, on plain arrays. See docs/extending.md.
 
 Shapes use B videos, T snippets, F input channels, D hidden channels and C known classes.
 These optional arguments mean the same wherever they appear:

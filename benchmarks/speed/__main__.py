@@ -1,4 +1,4 @@
-"""Times our code beside PyTorch on the device that JAX finds. docs/speed.md has the method."""
+"""Times our code beside PyTorch on the device that JAX finds. docs/results.md has the method."""
 
 import argparse
 import json

@@ -147,7 +147,7 @@ def _unknown(path: epath.Path, formats: Sequence[Format[Record]]) -> InputError:
     names = "; ".join(candidate.NAME for candidate in formats)
     return InputError(
         f"{path} holds no annotations of a known format. Convert it to one of: {names}. "
-        "docs/formats.md describes them."
+        "docs/labels.md describes them."
     )
 
 

@@ -27,7 +27,7 @@ STRIDE_LIMITS_S = (0.01, 3600.0)
 _STEP_S = 0.125
 _MAX_STEPS = 8
 
-# For one core of the machine in docs/speed.md.
+# For one core of the machine in docs/results.md.
 _OPERATIONS_PER_S = {"float32": 60e9, "bfloat16": 150e9}
 _DECODED_PIXELS_PER_S = 500e6
 

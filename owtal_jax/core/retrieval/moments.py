@@ -9,7 +9,7 @@ import numpy as np
 from owtal_jax.core.retrieval.embeddings import Embeddings, bilateral
 from owtal_jax.core.retrieval.queries import Curve
 
-# Chosen on workout's training videos, as docs/search.md tells.
+# Chosen on workout's training videos, as docs/results.md tells.
 _DECAY_S = 2.0
 _BANDWIDTH = 0.4
 _MIN_VARIANCE = 0.01

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from owtal_jax.core.retrieval.dual_encoder import DualEncoder
 from owtal_jax.core.retrieval.embeddings import Embeddings, cosines, normalize
 
-# In cosines. They were chosen on workout's training videos, as docs/search.md tells.
+# In cosines. They were chosen on workout's training videos, as docs/results.md tells.
 _TEMPERATURE = 0.02
 _GOOD_MARGIN_OF_FRAMES, _GOOD_MARGIN_OF_CLIPS, _MARGIN_PER_LOGIT = 0.065, 0.052, 0.02
 _MAX_MEAN_MARGIN = 0.04

@@ -1,4 +1,4 @@
-"""The kinds of error in a list of detections. docs/outputs.md defines them."""
+"""The kinds of error in a list of detections. docs/metrics.md defines them."""
 
 from collections.abc import Mapping, Sequence
 
