@@ -45,7 +45,8 @@ def rows(sections: dict[str, type]) -> Iterator[str]:
             for entry in docstring_parser.google.parse(kind.__doc__).params
         }
         for field in dataclasses.fields(options):
-            yield f"| `{section}.{field.name}` | {default_and_limits(field)} | {meanings[field.name]} |\n"
+            key, meaning = f"{section}.{field.name}", meanings[field.name]
+            yield f"| `{key}` | {default_and_limits(field)} | {meaning} |\n"
 
 
 def page() -> str:
@@ -57,9 +58,7 @@ def page() -> str:
     }
     text = PAGE.read_text(encoding="utf-8").partition(MARKER)[0] + MARKER
     for title, table in tables.items():
-        text += (
-            f"\n## {title}\n\n| Key | Default (limits) | Meaning |\n|---|---|---|\n{''.join(table)}"
-        )
+        text += f"\n## {title}\n\n| Key | Default (limits, or other choices) | Meaning |\n|---|---|---|\n{''.join(table)}"
     return text
 
 

@@ -131,15 +131,17 @@ class Reader:
 
     def _shell(self, code):
         for line in code.replace("\\\n", "").splitlines():
-            match shlex.split(line, comments=True):
+            match words := shlex.split(line, comments=True):
                 case ["python", "-m", module, *flags]:
                     self._module(module, flags)
                     self._keep(line)
                 case ["owtal", "ground", command, *flags] | ["owtal", "search" as command, *flags]:
-                    self._module(f"grounding_jax.{command}", flags)
+                    self._module(
+                        "owtal_jax", [*words[1:], *smaller(f"grounding_jax.{command}", flags)]
+                    )
                     self._keep(line)
                 case ["owtal", command, *flags]:
-                    self._module(f"owtal_jax.{command}", flags)
+                    self._module("owtal_jax", [*words[1:], *smaller(f"owtal_jax.{command}", flags)])
                     self._keep(line)
                 case []:
                     pass
@@ -161,7 +163,9 @@ class Reader:
         with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ended:
             patch.setattr(sys, "argv", [module, *flags, *smaller(module, flags)])
             patch.setattr(gc, "freeze", lambda: None)
-            patch.delitem(sys.modules, module, raising=False)
+            patch.delitem(
+                sys.modules, module if "." in module else f"{module}.__main__", raising=False
+            )
             for logger in map(logging.getLogger, cli.LOGGERS):
                 patch.setattr(logger, "handlers", [])
                 patch.setattr(logger, "propagate", logger.propagate)
@@ -183,7 +187,7 @@ def dry_run(*arguments):
 
 def smaller(module, flags):
     """Flags that shrink a command's training, and leave its results where the page says."""
-    package, command = module.split(".")
+    package, _, command = module.partition(".")
     if command == "convert":
         return as_flags(SMALL[package])
     if command not in ("train", "tables"):

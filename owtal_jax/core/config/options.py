@@ -45,7 +45,7 @@ class DataOptions:
         stride_s: Seconds between snippets. Unset, they span the duration; videos get 0.5.
         offset_s: When the first snippet starts.
         extractor: The video encoder's Hub name or folder; by default X-CLIP.
-        extractor_version: By default 2.
+        extractor_version: How frames are prepared and motion is described; by default 2.
         scale: Multiplies the features. Unset, each channel is standardized.
         skip_missing: Skips and counts videos without features; false refuses them.
         generated: Generates demonstration data.
@@ -79,7 +79,7 @@ class RuntimeOptions:
     """Where and how a run executes. None of these changes its result beyond rounding.
 
     Attributes:
-        platform: An absent one is an error.
+        platform: Naming one makes its absence an error.
         devices: How many to use; by default all.
         input: `auto` caches up to 30% of an accelerator's memory, or 256 MiB on a CPU.
         steps_per_dispatch: Steps a call on cached input; by default 25, or 1 on a CPU.

@@ -247,7 +247,7 @@ class CO2NetOptions:
         dropout: After fusion.
         pairs: Pairs of videos with a shared class in a batch.
         class_threshold: The video-level score from which a class is localized.
-        learning_rate: Of Adam; by default 5,000 steps of 10 videos.
+        learning_rate: Of Adam. Training defaults to 5,000 steps of 10 videos.
         weight_decay: Coupled L2.
     """
 

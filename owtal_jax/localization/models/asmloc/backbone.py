@@ -36,18 +36,19 @@ class ASMLocOptions:
     """ASM-Loc's settings.
 
     Attributes:
-        length: Snippets in training, and the most in prediction. Unset, as in CO2-Net, and 750.
+        length: Snippets in training, and the most in prediction. Unset, training takes the
+            median as CO2-Net does, and prediction at most 750.
         test_length: The most for new videos, if different.
         width: The hidden width.
         heads: Attention heads.
         dropout: The dropout rate.
-        action_divisor: Action scores pool the top T / this snippets.
+        action_divisor: With 8, a video's action scores are means over its best eighth.
         background_divisor: The same for background.
         action_weight: Of the action loss.
         class_threshold: As in CO2-Net.
         max_segments: Segments that the attention modules see.
-        stage_shares: Divides `train.steps`, which then cannot be raised later.
-        learning_rate: Of Adam; by default 800 epochs in batches of 16.
+        stage_shares: How `train.steps` is divided. With several, it cannot be raised later.
+        learning_rate: Of Adam. Training defaults to 800 epochs in batches of 16.
         weight_decay: Coupled L2.
     """
 
