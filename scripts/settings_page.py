@@ -17,6 +17,7 @@ from owtal_jax.localization import config as localization
 
 PAGE = pathlib.Path(__file__).parents[1] / "docs/settings.md"
 MARKER = "<!-- scripts/settings_page.py writes the rest. -->\n"
+HEADER = "| Key | Default (limits, or other choices) | Meaning |\n|---|---|---|\n"
 SIGNS = {"at_least": "≥", "above": ">", "below": "<"}
 
 
@@ -58,7 +59,7 @@ def page() -> str:
     }
     text = PAGE.read_text(encoding="utf-8").partition(MARKER)[0] + MARKER
     for title, table in tables.items():
-        text += f"\n## {title}\n\n| Key | Default (limits, or other choices) | Meaning |\n|---|---|---|\n{''.join(table)}"
+        text += f"\n## {title}\n\n{HEADER}{''.join(table)}"
     return text
 
 
