@@ -32,10 +32,10 @@ class ByMethod(origins.Reference):
 
     def __init__(self, config: ConfigDict, numbers: Mapping[str, int]) -> None:
         super().__init__(None, int)
-        self._config, self._numbers = config, numbers
+        self._method, self._numbers = config.get_ref("method"), numbers
 
     def get(self) -> int | None:
-        return self._numbers.get(self._config.method)
+        return self._numbers.get(self._method.get())
 
 
 def check_variant(variant: str, variants: Sequence[str]) -> None:

@@ -74,6 +74,12 @@ def test_a_kept_default_is_still_kept_the_next_time():
     assert resuming.kept_defaults(record_of(resumed), config) == {RATE: 3e-4}
 
 
+def test_a_number_that_depends_on_the_method_follows_it_in_the_copy():
+    config = recipe("custom_grounding", task="grounding_jax")
+    assert resuming.with_defaults(config, {"method": "denet"}).train.steps == 2400
+    assert config.train.steps is None
+
+
 @pytest.mark.parametrize("other", ["thumos:split1", "activitynet", "custom"])
 def test_another_recipe_or_variant_is_a_choice(other):
     assert resuming.kept_defaults(record_of(recipe("thumos")), recipe(other)) == {}
