@@ -166,21 +166,21 @@ def opened(path: pathlib.Path) -> Iterator[tuple[Any, Any]]:
             yield container, stream
 
 
-def _decode(path: pathlib.Path, container: Any, stream: Any) -> Iterator[Any]:
-    """Passes over a few damaged packets, as players do, but not over a missing end."""
-    import av
+def first_frame(path: pathlib.Path, container: Any, stream: Any) -> Any:
+    if (first := next(_decode(path, container, stream), None)) is None:
+        raise UnreadableVideoError(f"{path} has no frame that can be decoded. Copy it again.")
+    return first
 
-    packets, damaged, reached_s = 0, 0, 0.0
+
+def packets(path: pathlib.Path, container: Any, stream: Any) -> Iterator[Any]:
+    """The stream's packets, on one clock. A missing end is an error."""
+    reached_s = 0.0
     clock = clocks.Clock(container) if clocks.is_broadcast(container) else None
     for packet in clock.packets() if clock else container.demux():
         if (time := packet.pts if packet.pts is not None else packet.dts) is not None:
             reached_s = max(reached_s, float((time + (packet.duration or 0)) * packet.time_base))
         if packet.stream.index == stream.index:
-            packets += 1
-            try:
-                yield from packet.decode()
-            except av.InvalidDataError:
-                damaged += 1
+            yield packet
     if clock and clock.has_jumped:
         logger.info("%s: its clock jumps, and times run on from before each jump.", path)
     declared_s = 0 if clock or clocks.is_bare(container) else _declared_s(container)
@@ -189,12 +189,25 @@ def _decode(path: pathlib.Path, container: Any, stream: Any) -> Iterator[Any]:
             f"{path} is cut off at {reached_s:.1f} s of {declared_s:.1f} s. Copy it again, or "
             "keep what is there with `ffmpeg -i FILE -c copy NEW`."
         )
-    if damaged > _MAX_DAMAGED_SHARE * packets:
+
+
+def _decode(path: pathlib.Path, container: Any, stream: Any) -> Iterator[Any]:
+    """Passes over a few damaged packets, as players do."""
+    import av
+
+    count, damaged = 0, 0
+    for packet in packets(path, container, stream):
+        count += 1
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            damaged += 1
+    if damaged > _MAX_DAMAGED_SHARE * count:
         raise UnreadableVideoError(
-            f"{path} is corrupt: {damaged} of {packets} frames cannot be decoded. Copy it again."
+            f"{path} is corrupt: {damaged} of {count} frames cannot be decoded. Copy it again."
         )
     if damaged:
-        logger.warning("%s: passed over %d damaged frames of %d.", path, damaged, packets)
+        logger.warning("%s: passed over %d damaged frames of %d.", path, damaged, count)
 
 
 def clock_origin_s(container: Any, first: Any) -> float:
