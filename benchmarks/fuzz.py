@@ -24,6 +24,7 @@ from collections.abc import Callable
 
 from grounding_jax.grounding import predictions_file as answers_file
 from owtal_jax.core import annotations
+from owtal_jax.core.annotations import LabelOptions
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.annotations.sentences import read_sentences
 from owtal_jax.core.errors import InputError
@@ -65,8 +66,8 @@ def _fps(path: pathlib.Path) -> float | None:
 
 _QUERY = Query(0, "a", "a person runs.", ((1, 2),), 10)
 READERS: dict[str, Callable[[pathlib.Path], object]] = {
-    "videos": lambda path: annotations.read_videos([path], fps=_fps(path)),
-    "queries": lambda path: annotations.read_queries([path], fps=_fps(path)),
+    "videos": lambda path: annotations.read_videos([path], options=LabelOptions(fps=_fps(path))),
+    "queries": lambda path: annotations.read_queries([path], options=LabelOptions(fps=_fps(path))),
     "features": _read_features,
     "predictions": _read_predictions,
     "durations": annotations.read_durations,

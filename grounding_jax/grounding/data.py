@@ -102,8 +102,7 @@ class Dataset:
 
 
 def read_labels(settings: Settings) -> Labelled[Query]:
-    read = functools.partial(annotations.read_queries, fps=settings.data.fps)
-    return read_train_and_test(settings.data, read, settings.seed)
+    return read_train_and_test(settings.data, annotations.read_queries, settings.seed)
 
 
 def load_dataset(

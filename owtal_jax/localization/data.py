@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import difflib
-import functools
 import hashlib
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -181,7 +180,7 @@ def read_labels(settings: Settings) -> Labelled[Video]:
     timed_share = 0.5 if data.supervision == "auto" else 1.0
     labelled = read_train_and_test(
         data,
-        functools.partial(annotations.read_videos, fps=data.fps),
+        annotations.read_videos,
         settings.seed,
         timed_share if data.test_prefers_segments else None,
     )

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from owtal_jax.core.annotations import (
+    LabelOptions,
     describe_unscored_points,
     describe_unscored_videos,
     read_videos,
@@ -72,7 +73,7 @@ def evaluate(
     where = ", ".join(paths)
     group_by = stored["group_by"] if isinstance(stored.get("group_by"), str) else None
     fps = stored.get("fps") if fps is None else fps
-    annotated = read_videos(paths, group_by=group_by, fps=fps)
+    annotated = read_videos(paths, options=LabelOptions(group_by=group_by, fps=fps))
     videos = select(annotated, subsets or run_subsets, where)
     skipped = list(map(str, stored["skipped"])) if isinstance(stored.get("skipped"), list) else []
     ids, named = [video.id for video in annotated], [*found.videos, *skipped]

@@ -15,7 +15,7 @@ from grounding_jax.grounding import config as grounding_config
 from grounding_jax.grounding import predictions_file
 from grounding_jax.grounding import summary as grounding_summary
 from grounding_jax.grounding.types import Answer
-from owtal_jax.core.annotations import read_durations, read_queries, read_videos
+from owtal_jax.core.annotations import LabelOptions, read_durations, read_queries, read_videos
 from owtal_jax.core.annotations.records import Segment
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation.outputs import webvtt
@@ -125,7 +125,7 @@ def test_text_formats_take_the_rate_and_a_file_of_durations_shows_the_need(save)
 @pytest.mark.parametrize("fps", [0, -1, float("nan"), "fast", True])
 def test_a_rate_must_be_one(save, fps):
     with pytest.raises(InputError, match="not a frame rate"):
-        read_videos([save("a.json", {"a": actions([[1, 2]])})], fps=fps)
+        read_videos([save("a.json", {"a": actions([[1, 2]])})], options=LabelOptions(fps=fps))
 
 
 def test_a_few_late_times_pass_and_so_do_any_where_only_tags_count(save):
@@ -225,12 +225,12 @@ def test_one_label_a_frame(tmp_path, save):
         assert segments(path, fps=2) == wanted | {"b": []}
     for path in (tmp_path / "groundTruth/a.txt", save("splits/test.split1.bundle", "a.txt\n")):
         assert segments(path, fps=2) == wanted
-        assert read_videos([path], fps=2)[0].duration_s == 4
+        assert read_videos([path], options=LabelOptions(fps=2))[0].duration_s == 4
     with pytest.raises(InputError, match=r"no frame rate.*data\.fps"):
         read_videos([tmp_path])
     save("groundTruth/c.txt", "take\n\ntake\n")
     with pytest.raises(InputError, match=r"c\.txt, line 2 is blank"):
-        read_videos([tmp_path], fps=2)
+        read_videos([tmp_path], options=LabelOptions(fps=2))
 
 
 def test_a_table_of_repeated_rows_is_no_list_of_frames(save):
@@ -249,13 +249,13 @@ def test_deepethogram(tmp_path, save):
     assert segments(one, fps=2) == wanted
     for path in (tmp_path, tmp_path / "DATA"):
         assert segments(path, fps=2) == wanted | {"b": [("groom", 0, 0.5)]}
-    found = read_videos([tmp_path], fps=2)
+    found = read_videos([tmp_path], options=LabelOptions(fps=2))
     assert [(video.is_partial, video.duration_s) for video in found] == [(False, 2), (True, 1)]
     with pytest.raises(InputError, match="no frame rate"):
         read_videos([one])
     for row, message in (("2,0,1,0", "frame '2', not 1"), ("1,0,0.7,0", "'0.7' under 'groom'")):
         with pytest.raises(InputError, match=f"line 3.*{message}"):
-            read_videos([save("c.csv", f"{header}0,1,0,0\n{row}\n")], fps=2)
+            read_videos([save("c.csv", f"{header}0,1,0,0\n{row}\n")], options=LabelOptions(fps=2))
 
 
 @pytest.mark.parametrize("order", [(3, 2, 1, 0), (0, 2, 1, 3), (2, 3, 1)])

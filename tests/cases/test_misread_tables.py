@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from owtal_jax.core import annotations
-from owtal_jax.core.annotations import read_queries, read_videos
+from owtal_jax.core.annotations import LabelOptions, read_queries, read_videos
 from owtal_jax.core.annotations.records import Point, Segment
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation.outputs import Span, VideoSpans
@@ -88,7 +88,10 @@ def test_epic_kitchens_gives_labels_and_queries(saved):
         "start_frame,stop_frame,narration,verb,verb_class,noun,noun_class,all_nouns\n"
         "P9_1_0,P9,P9_1,00:00:02.5,00:00:02.00,00:00:06.00,120,360,jump rope,jump,1,rope,0,['rope']"
     )
-    (video,), (query,) = read_videos([path], group_by="participant_id"), read_queries([path])
+    (video,), (query,) = (
+        read_videos([path], options=LabelOptions(group_by="participant_id")),
+        read_queries([path]),
+    )
     assert (video.id, video.segments, video.points, video.group) == ("P9_1", JUMP, (), "P9")
     assert (query.video, query.text, query.moments) == ("P9_1", "jump rope", ((2, 6),))
 
@@ -114,8 +117,15 @@ def test_epic_kitchens_gives_labels_and_queries(saved):
     ],
 )
 def test_times_under_other_headings_and_in_other_units(saved, header, row, fps):
-    assert read_videos([saved(f"video,label,{header}\na,jump,{row}")], fps=fps)[0].segments == JUMP
-    (query,) = read_queries([saved(f"video,query,{header}\na,jump,{row}")], fps=fps)
+    assert (
+        read_videos([saved(f"video,label,{header}\na,jump,{row}")], options=LabelOptions(fps=fps))[
+            0
+        ].segments
+        == JUMP
+    )
+    (query,) = read_queries(
+        [saved(f"video,query,{header}\na,jump,{row}")], options=LabelOptions(fps=fps)
+    )
     assert query.moments == ((2, 6),)
 
 
@@ -125,7 +135,9 @@ def test_points_and_durations_in_other_units(saved):
     assert (video.points, video.duration_s) == ((Point(2, "jump"), Point(3, "run")), 20)
     (video,) = read_videos([saved("video,time_ms,label,duration_ms\na,1500,jump,9000")])
     assert (video.points, video.duration_s) == ((Point(1.5, "jump"),), 9)
-    (video,) = read_videos([saved("video,start,end,duration,label\na,50,150,101,jump")], fps=25)
+    (video,) = read_videos(
+        [saved("video,start,end,duration,label\na,50,150,101,jump")], options=LabelOptions(fps=25)
+    )
     assert (video.segments, video.duration_s) == (JUMP, None)
 
 
@@ -208,18 +220,20 @@ def test_what_is_unclear_is_refused(saved, text, message):
     ],
 )
 def test_a_duration_beside_a_rate(saved, header, row, fps):
-    (video,) = read_videos([saved(f"video,label,{header}\na,jump,{row}")], fps=fps)
+    (video,) = read_videos(
+        [saved(f"video,label,{header}\na,jump,{row}")], options=LabelOptions(fps=fps)
+    )
     assert (video.segments, video.duration_s) == (JUMP, 15)
 
 
 def test_a_rate_that_is_not_used_is_named(saved, caplog):
-    read_videos([saved("video,start (s),end (s),label\na,2,6,run")], fps=25)
+    read_videos([saved("video,start (s),end (s),label\na,2,6,run")], options=LabelOptions(fps=25))
     assert "fps=25 is not used" in caplog.text
 
 
 def test_a_fraction_is_no_frame(saved):
     with pytest.raises(InputError, match=r"2\.5 is not a whole one"):
-        read_videos([saved("video,start,end,label\na,2.5,6,run")], fps=25)
+        read_videos([saved("video,start,end,label\na,2.5,6,run")], options=LabelOptions(fps=25))
 
 
 def merged(path, rows, *ranges):

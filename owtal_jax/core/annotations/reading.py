@@ -20,6 +20,7 @@ from owtal_jax.core.annotations.formats import (
     query_table,
 )
 from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.annotations.options import DEFAULTS, LabelOptions
 from owtal_jax.core.annotations.records import Query, Record, Video, canonical_subset
 from owtal_jax.core.errors import InputError, counted, some
 from owtal_jax.core.storage.files import PathLike, as_paths, check_stored, open_path
@@ -36,8 +37,7 @@ _log = logging.getLogger(__name__)
 def read_videos(
     paths: Sequence[PathLike],
     durations: Durations = None,
-    group_by: str | None = None,
-    fps: float | None = None,
+    options: LabelOptions = DEFAULTS,
     *,
     only_tags: bool = False,
 ) -> list[Video]:
@@ -50,7 +50,7 @@ def read_videos(
     """
     found: dict[str, list[tuple[Video, PathLike]]] = {}
     for path in paths:
-        listed = _read(open_path(path), FORMATS, "videos", group_by, fps)
+        listed = _read(open_path(path), FORMATS, "videos", options)
         if not only_tags:
             units.check_within(listed, path)
         for video in listed:
@@ -67,8 +67,7 @@ def read_videos(
 def read_queries(
     paths: Sequence[PathLike],
     durations: Durations = None,
-    group_by: str | None = None,
-    fps: float | None = None,
+    options: LabelOptions = DEFAULTS,
 ) -> list[Query]:
     """The queries of all the paths, in order. `durations` fills in the lengths that they lack.
 
@@ -76,7 +75,7 @@ def read_queries(
     """
     found: dict[str, Query] = {}
     for path in dict.fromkeys(map(open_path, paths)):
-        listed = _read(path, QUERY_FORMATS, "queries", group_by, fps)
+        listed = _read(path, QUERY_FORMATS, "queries", options)
         units.check_within(listed, path)
         for query in listed:
             unique = wanted = len(found) if query.id == fields.NO_ID else query.id
@@ -95,21 +94,15 @@ def _read(
     path: epath.Path,
     formats: Sequence[Format[Record]],
     kind: str,
-    group_by: str | None,
-    fps: float | None,
+    options: LabelOptions,
 ) -> list[Record]:
-    fps = None if fps is None else units.frame_rate(fps, "fps")
     check_stored(path)
     reader = _recognised(path, formats)
     _log.info("Reading %s as %s.", path, reader.NAME)
     taken = inspect.signature(reader.read).parameters
-    if fps and "fps" not in taken:
-        _log.warning("%s gives its times in seconds, so fps=%g is not used for it.", path, fps)
-    options = {
-        key: value for key, value in {"group_by": group_by, "fps": fps}.items() if key in taken
-    }
+    given = {"group_by": options.group_by, "fps": options.fps, "options": options}
     try:
-        records = reader.read(path, **options)
+        records = reader.read(path, **{key: given[key] for key in given if key in taken})
     except InputError as error:
         # Any zip archive passes for a workbook, and much text has a line that passes for a header.
         if reader in (label_table, query_table) and path.suffix.lower() not in _TABLES:

@@ -40,8 +40,10 @@ class DataOptions:
         durations: Files of video lengths.
         train_subsets: Subsets to train on.
         test_subsets: Subsets to test on; empty for no test.
+        columns: Roles for headings, as in `video=recording,start=In,end=Out:frames`.
+        rename: A table of `from,to` that merges or renames classes.
         group_by: A column, or a regular expression on video names.
-        fps: The rate of labels in frames; 1000 for milliseconds.
+        fps: The rate of labels in frames, where the videos are not at hand.
         stride_s: Seconds between snippets. Unset, they span the duration; videos get 0.5.
         offset_s: When the first snippet starts.
         extractor: The video encoder's Hub name or folder; by default X-CLIP.
@@ -59,6 +61,8 @@ class DataOptions:
     durations: tuple[str, ...] = ()
     train_subsets: tuple[str, ...] = ("train",)
     test_subsets: tuple[str, ...] = ("test",)
+    columns: str | None = None
+    rename: str | None = None
     group_by: str | None = None
     fps: float | None = setting(None, above=0)
     stride_s: float | None = setting(None, above=0)

@@ -54,18 +54,21 @@ def require_data(data: DataOptions) -> None:
 
 def read_train_and_test(
     data: DataOptions,
-    read: Callable[[Sequence[str], Sequence[str], str | None], list[Record]],
+    read: Callable[[Sequence[str], Sequence[str], annotations.LabelOptions], list[Record]],
     seed: int,
     timed_share: float | None = None,
 ) -> Labelled[Record]:
-    """The annotations of the training and test subsets, by `read(paths, durations, group_by)`.
+    """The annotations of the training and test subsets, by `read(paths, durations, options)`.
 
     Args:
         timed_share: With it, a drawn test set prefers the videos that have segments, and takes up
             to this share of them.
     """
     require_data(data)
-    records = read(data.annotations, data.durations, data.group_by)
+    options = annotations.LabelOptions.parse(
+        data.columns, rename=data.rename, group_by=data.group_by, fps=data.fps
+    )
+    records = read(data.annotations, data.durations, options)
     names_a_test_set = data.test_annotations or data.test_features or any(r.subset for r in records)
     if data.test_subsets and not names_a_test_set:
         return _with_drawn_test_set(records, data, seed, timed_share)
@@ -74,7 +77,7 @@ def read_train_and_test(
     if data.test_subsets:
         pool = records
         if data.test_annotations:
-            pool = read(data.test_annotations, data.durations, data.group_by)
+            pool = read(data.test_annotations, data.durations, options)
         test = annotations.select(pool, data.test_subsets, "data.test_subsets")
     used = {record.subset for record in (*train, *test)}
     unused = [record for record in records if record.subset not in used]

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from owtal_jax.core import annotations
-from owtal_jax.core.annotations import units
+from owtal_jax.core.annotations import LabelOptions, units
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Point, Segment, Video
 from owtal_jax.core.errors import InputError, some
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def read(marks: files.PathLike | Iterable[Sequence[Any]], fps: float | None = None) -> list[Video]:
     if isinstance(marks, str | os.PathLike):
-        return annotations.read_videos([marks], fps=fps)
+        return annotations.read_videos([marks], options=LabelOptions(fps=fps))
     segments, points = collections.defaultdict(list), collections.defaultdict(list)
     for mark in marks:
         match mark:

@@ -11,7 +11,14 @@ import openpyxl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from owtal_jax.core.annotations import read_queries, read_videos, table_rows, tables, time_headings
+from owtal_jax.core.annotations import (
+    LabelOptions,
+    read_queries,
+    read_videos,
+    table_rows,
+    tables,
+    time_headings,
+)
 from owtal_jax.core.annotations.formats.label_table import LABEL
 from owtal_jax.core.annotations.formats.query_table import QUERY
 from owtal_jax.core.errors import InputError
@@ -198,7 +205,7 @@ def test_a_table_gives_the_clean_tables_result_or_a_refusal(tmp_path, caplog):
         path = saved(random, tmp_path, columns, slip := random.choice(SLIPS))
         caplog.clear()
         try:
-            found = read([path], fps=fps)
+            found = read([path], options=LabelOptions(fps=fps))
         except InputError as error:
             assert path.name in str(error)
             refused[slip or layout] += 1

@@ -5,7 +5,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from owtal_jax.core.annotations import read_videos
+from owtal_jax.core.annotations import LabelOptions, read_videos
 from owtal_jax.core.annotations.records import Point, Segment, Video
 from owtal_jax.core.errors import InputError
 
@@ -211,15 +211,15 @@ TRACKS = track("sit down", 612, 640) + track("jump", 20, 40) + track("jump", 40,
 
 
 def test_cvats_tracks_and_tags_agree(read, caplog):
-    assert read(cvat(TRACKS), fps=10) == [CLIP]
+    assert read(cvat(TRACKS), options=LabelOptions(fps=10)) == [CLIP]
     images = "".join(
         f'<image id="{frame}"><box label="person"/><tag label="{label}"/></image>'
         for start, end, label in MARKS
         for frame in range(round(20 * start), round(20 * end), 2)
     )
-    assert read(cvat(images, cvat_task(step=2)), fps=20) == [CLIP]
+    assert read(cvat(images, cvat_task(step=2)), options=LabelOptions(fps=20)) == [CLIP]
     assert "person" in caplog.text
-    (one,) = read(cvat('<image id="30"><tag label="peck"/></image>'), fps=10)
+    (one,) = read(cvat('<image id="30"><tag label="peck"/></image>'), options=LabelOptions(fps=10))
     assert (one.segments, one.points) == ((), (Point(3, "peck"),))
 
 
@@ -228,11 +228,11 @@ def test_a_cvat_project_numbers_frames_on_within_a_subset(read):
     tasks = "".join(cvat_task(f"{n}.mp4", n, subset=subset) for n, subset in subsets.items())
     meta = f"<project><tasks>{tasks}</tasks></project>"
     body = track("a", 10, 20) + track("a", 10, 20, task=2) + track("a", 710, 720, task=3)
-    assert [(v.id, v.subset, v.segments) for v in read(cvat(body, meta), fps=10)] == [
-        (str(n), subsets[n].lower(), (Segment(1, 2, "a"),)) for n in (1, 2, 3)
-    ]
+    assert [
+        (v.id, v.subset, v.segments) for v in read(cvat(body, meta), options=LabelOptions(fps=10))
+    ] == [(str(n), subsets[n].lower(), (Segment(1, 2, "a"),)) for n in (1, 2, 3)]
     with pytest.raises(InputError, match=r"frame 10 lies outside the task '3\.mp4'"):
-        read(cvat(track("a", 10, 20, task=3), meta), fps=10)
+        read(cvat(track("a", 10, 20, task=3), meta), options=LabelOptions(fps=10))
 
 
 def test_cvats_archives_packed_or_not(tmp_path):
@@ -240,8 +240,11 @@ def test_cvats_archives_packed_or_not(tmp_path):
         archive.writestr("annotations.xml", cvat(TRACKS))
     (tmp_path / "b").mkdir()
     (tmp_path / "b/annotations.xml").write_text(cvat(TRACKS, cvat_task("b.mp4")))
-    assert read_videos([tmp_path / "a.zip"], fps=10) == [CLIP]
-    assert [video.id for video in read_videos([tmp_path], fps=10)] == ["my clip", "b"]
+    assert read_videos([tmp_path / "a.zip"], options=LabelOptions(fps=10)) == [CLIP]
+    assert [video.id for video in read_videos([tmp_path], options=LabelOptions(fps=10))] == [
+        "my clip",
+        "b",
+    ]
     with pytest.raises(InputError, match=r"states no rate.*data\.fps"):
         read_videos([tmp_path / "b"])
 
@@ -272,4 +275,4 @@ def test_cvats_archives_packed_or_not(tmp_path):
 )
 def test_mistakes_are_named(read, content, message):
     with pytest.raises(InputError, match=message):
-        read(content, "annotations.txt", fps=10)
+        read(content, "annotations.txt", options=LabelOptions(fps=10))

@@ -1,0 +1,143 @@
+"""What the user says about how labels are read, and the one place where frames become seconds."""
+
+import dataclasses
+import functools
+import re
+import reprlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from owtal_jax.core.annotations import fields
+from owtal_jax.core.errors import InputError
+
+FrameTimes = Float[np.ndarray, " N+1"]  # When each frame starts, and then the video's end.
+
+HOW_TO_GIVE_THE_RATE = "--config.data.fps=N (in evaluate and teach, --fps=N)"
+
+_MILLISECONDS = 1000  # As a rate.
+_SAME_RATE = 0.01  # So 30 may stand for 29.97, but not 25 for 24.
+_UNITS = {"frames": "frames", "seconds": "seconds", "s": "seconds"}
+_UNITS |= {"milliseconds": "ms", "ms": "ms"}
+_PAIR = re.compile(r",(?=\s*\w+\s*=)")  # A heading may hold a comma.
+
+
+def how_to_set(mapping: str) -> str:
+    """The flag that gives this `data.columns`, for a message."""
+    quoted = mapping.replace("'", "'\\''")
+    return f"--config.data.columns='{quoted}' (in commands with no config, --columns)"
+
+
+def frame_rate(value: Any, where: str) -> float:
+    try:
+        if 0.001 <= (rate := fields.seconds(value, where)) <= 100_000:
+            return rate
+    except InputError:
+        pass
+    raise InputError(f"{where}: {reprlib.repr(value)} is not a frame rate. Give one such as 25.")
+
+
+def _no_frames(video_id: str) -> None:
+    return None
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelOptions:
+    """How label files are read.
+
+    Attributes:
+        columns: Headings by role, each with any ":unit" still attached.
+        rename: The path of a table of `from,to`, or what it holds.
+        group_by: The heading that gives the groups, if it is one.
+        fps: The rate of videos that are not at hand.
+        frames_of: The frames of an annotated video; None where it is not at hand.
+        unit: "seconds", "ms" or "frames", if the user says what numbers with no unit count.
+        clock_fps: The rate at which frames were counted, if that was not the videos' own.
+        subject: Whose behaviour is read, where a file tells several apart.
+    """
+
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    rename: str | Mapping[str, str] | None = None
+    group_by: str | None = None
+    fps: float | None = None
+    frames_of: Callable[[str], FrameTimes | None] = _no_frames
+    unit: str | None = None
+    clock_fps: float | None = None
+    subject: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.fps is not None:
+            object.__setattr__(self, "fps", frame_rate(self.fps, "fps"))
+
+    @classmethod
+    def parse(cls, columns: str | None = None, **others: Any) -> "LabelOptions":
+        """From the text of `data.columns`, whose `unit` and `subject` name no heading."""
+        roles: dict[str, str] = {}
+        for pair in _PAIR.split(columns) if columns and columns.strip() else ():
+            role, is_pair, heading = (part.strip() for part in pair.partition("="))
+            if not (role and is_pair) or role.lower() in roles:
+                raise InputError(
+                    f"data.columns: {pair!r} is not a new ROLE=HEADING. Give each role once, as in "
+                    "video=recording,start=In,end=Out:frames,label=Behavior."
+                )
+            roles[role.lower()] = heading
+        if (unit := roles.pop("unit", "").lower()).endswith("fps"):
+            others["clock_fps"], unit = frame_rate(unit[:-3], "data.columns, unit"), "frames"
+        if unit and unit not in _UNITS:
+            raise InputError(
+                f"data.columns: unit={unit} is unknown. Give seconds, ms, frames, or a rate as in "
+                "15fps."
+            )
+        return cls(
+            unit=_UNITS.get(unit), subject=roles.pop("subject", None), columns=roles, **others
+        )
+
+    @property
+    def bare_unit(self) -> str:
+        """What numbers count where no format, heading or key says: "seconds", "ms" or "frames"."""
+        implied = "ms" if self.fps == _MILLISECONDS else "frames" if self.fps else "seconds"
+        return self.unit or implied
+
+    def seconds(
+        self, video_id: str, frame: float, where: str, stated_fps: float | None = None
+    ) -> float:
+        """When a frame starts. Frames count from 0, and one past the last is the video's end.
+
+        The video's own frames decide if it is at hand, and else the file's rate or the user's.
+        """
+        if self.clock_fps:
+            return round(frame / self.clock_fps, 6)
+        rate = stated_fps or self.fps
+        if (times := self.frames_of(video_id)) is None:
+            if rate is None:
+                raise InputError(
+                    f"{where} counts frames, but states no frame rate, and video {video_id!r} is "
+                    "not at hand. Give the videos themselves (in evaluate, --videos=DIR), or "
+                    f"their rate with {HOW_TO_GIVE_THE_RATE}."
+                )
+            return round(frame / rate, 6)
+        last = len(times) - 1
+        mean = last / (times[-1] - times[0])
+        if rate and (video_id, rate) not in self._agreed:
+            usual = 1 / max(np.median(np.diff(times)), 1e-9)
+            if not any(abs(own - rate) <= _SAME_RATE * own for own in (mean, usual)):
+                source = "the rate that it states" if stated_fps else "data.fps"
+                raise InputError(
+                    f"{where}: {source} is {rate:g}, but video {video_id!r} has {mean:.4g} frames "
+                    f"a second. To count each video's own frames, leave {source} out. If the "
+                    f"labels were counted at {rate:g} a second whatever the video's rate, give "
+                    f"{how_to_set(f'unit={rate:g}fps')}."
+                )
+            self._agreed.add((video_id, rate))
+        at = min(max(int(frame), 0), last)
+        step_s = times[at + 1] - times[at] if 0 <= frame < last else 1 / mean
+        return round(float(times[at] + (frame - at) * step_s), 6)
+
+    @functools.cached_property
+    def _agreed(self) -> set[tuple[str, float]]:
+        return set()
+
+
+DEFAULTS = LabelOptions()
