@@ -1,4 +1,4 @@
-"""KernelRidge ridge regression with a Gaussian (RBF) kernel, from features to class scores."""
+"""Kernel ridge regression with a Gaussian (RBF) kernel, from features to class scores."""
 
 from collections.abc import Sequence
 
