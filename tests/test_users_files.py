@@ -219,6 +219,19 @@ def test_a_result_is_replaced_until_someone_edits_it(main, command, flag):
     main(*command, flag)
 
 
+def test_corrections_outlive_a_result_that_has_no_receipt(main, caplog):
+    main(*PREDICT, "--output=found.csv")
+    result = pathlib.Path("found.csv").read_bytes()
+    pathlib.Path("same.csv").write_bytes(result)
+    pathlib.Path("corrected.csv").write_bytes(corrected := result + b"v0,1,2,spin,1\r\n")
+    before = contents()
+    for name in ("same.csv", "corrected.csv") * 2:
+        main(*PREDICT, f"--output={name}")
+        assert pathlib.Path(name).read_bytes() == result
+    (kept,) = contents().keys() - before.keys()
+    assert kept.read_bytes() == corrected and kept.name in caplog.text
+
+
 def teach(main, model, examples, output):
     flags = [f"--model={model}", f"--annotations={examples}", f"--output={output}"]
     return main("owtal_jax.teach", *flags, "features")

@@ -6,6 +6,7 @@ checksum of its own, so these lie in the cache.
 
 import contextlib
 import hashlib
+import logging
 import os
 import pathlib
 from collections.abc import Callable, Iterator
@@ -14,6 +15,8 @@ from etils import epath
 
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files, guards
+
+logger = logging.getLogger(__name__)
 
 
 def is_replaceable(
@@ -42,11 +45,29 @@ def is_replaceable(
 def issuing(path: files.PathLike, source: str = "") -> Iterator[None]:
     """Keeps a receipt for what the block writes to the path, if the cache can hold one."""
     file = files.open_path(path)
+    is_unvouched = file.exists() and file.stat().length and not os.path.exists(_receipt(file))
     with contextlib.suppress(OSError):  # After a kill, the old receipt would disown the new file.
         _receipt(file).unlink()
-    yield
+    with _backed_up(file) if is_unvouched else contextlib.nullcontext():
+        yield
     with contextlib.suppress(OSError, InputError):
         files.write_text(_receipt(file), _contents(file, source))
+
+
+@contextlib.contextmanager
+def _backed_up(file: epath.Path) -> Iterator[None]:
+    """Keeps a copy if the block changes the file: without a receipt, an edit does not show."""
+    before = _contents(file, "")
+    copy = file.parent / f".{files.clipped(file.name, 200)}.{before[:8]}.replaced"
+    with files.replacing(copy) as partial:
+        file.copy(partial)
+    try:
+        yield
+    finally:
+        if _contents(file, "") == before:
+            copy.unlink()
+        else:
+            logger.warning("%s may have been edited, so what it held is kept as %s.", file, copy)
 
 
 def _receipt(file: epath.Path) -> pathlib.Path:
