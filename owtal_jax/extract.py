@@ -5,7 +5,7 @@ import contextlib
 import pathlib
 from collections.abc import Mapping
 
-from owtal_jax.core import cli
+from owtal_jax.core import cli, crop
 from owtal_jax.core.config import settings
 from owtal_jax.core.config.options import RuntimeOptions
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, VERSION, Extractor
@@ -29,12 +29,15 @@ def main() -> None:
         raise InputError(f"--output={flags.output} must be a folder on a disk.")
     given = {key: value for key, value in vars(flags).items() if key in _RUNTIME_KEYS}
     runtime = settings.read(RuntimeOptions, given, "runtime")
+    sides = [settings.convert(side, float, "--crop") for side in files.split_list(flags.crop)]
+    part = crop.checked(sides, "--crop")
     videos = video_files.find_videos(flags.videos)
     version = flags.extractor_version
     extractor = Extractor.of(
         flags.extractor,
         flags.stride_s,
         extracted.version_in(folder) if version is None else version,
+        part,
     )
     extracted.check_folder(folder, extractor)
     keep_compiled_programs()
@@ -69,6 +72,12 @@ def _parse_flags() -> argparse.Namespace:
         type=int,
         metavar="N",
         help=f"that of a model's features (default: of those in DIR, or else {VERSION})",
+    )
+    add(
+        "--crop",
+        default="",
+        metavar="L,T,R,B",
+        help="the part to encode, as shares of the frame: 0,0,0.5,1 is the left half",
     )
     runtime = parser.add_argument_group("devices and processes, as in docs/settings.md")
     for key in _RUNTIME_KEYS:

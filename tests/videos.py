@@ -20,7 +20,16 @@ ACTIONS["climb"] = ((50, 80, 250), (-1, 0))
 
 
 def write_video(
-    path, draw, seconds=2.0, fps=10, times=None, start_s=0.0, rotation=0, aspect=None, sound=False
+    path,
+    draw,
+    seconds=2.0,
+    fps=10,
+    times=None,
+    start_s=0.0,
+    rotation=0,
+    aspect=None,
+    sound=False,
+    matrix=None,
 ):
     """Encodes `draw(t)`, an RGB picture, at even times or the given ones. Returns the path."""
     path = pathlib.Path(path)
@@ -40,6 +49,9 @@ def write_video(
             context.sample_aspect_ratio = aspect
         if rotation:
             stream.set_display_rotation(rotation)
+        if matrix is not None:
+            (a, b), (c, d) = (np.array(matrix) << 16).tolist()
+            stream.set_display_matrix([a, b, 0, c, d, 0, 0, 0, 1 << 30])
         if sound:
             _add_silence(container)
         for time in times:

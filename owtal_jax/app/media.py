@@ -20,6 +20,7 @@ _PICTURES |= dict.fromkeys((".m4v", ".mov"), _PICTURES[".mp4"])
 _SOUNDS = ("aac", "mp3", "mp3float", "opus", "vorbis", "flac")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _LATEST_START_S = 0.005
+_COPY_VERSION = 2  # Raise it with any change to what a copy shows.
 
 
 class Playable(NamedTuple):
@@ -45,12 +46,6 @@ def find(folder: pathlib.Path) -> dict[str, pathlib.Path]:
     return dict(sorted(held.files.items())) if held else {}
 
 
-def duration_s(video: pathlib.Path) -> float:
-    """A file that does not state its length is read through."""
-    stated = decoding.read_header(video).duration_s
-    return stated or max(frame.end_s for frame in decoding.frames(video))
-
-
 class Copies:
     """Made in the background, and kept in the cache."""
 
@@ -67,10 +62,10 @@ class Copies:
         return known
 
     def _find(self, video: pathlib.Path, must_copy: bool) -> Playable:
-        length_s = duration_s(video)
+        length_s = decoding.duration_s(video)
         if not must_copy and _plays(video):
             return Playable(video, length_s)
-        copy = files.cache_dir() / "playable" / f"{video_files.stamp(video)}.mp4"
+        copy = files.cache_dir() / "playable" / f"{video_files.stamp(video)}-v{_COPY_VERSION}.mp4"
         with self._lock:
             if (making := self._making.get(copy)) and making.done():
                 making.result()
@@ -108,4 +103,6 @@ def _plays(video: pathlib.Path) -> bool:
             and all(sound and sound.name in _SOUNDS for sound in sounds)
             and abs(container.start_time or 0) / 1e6 < _LATEST_START_S
             and abs((stream.start_time or 0) * stream.time_base) < _LATEST_START_S
+            # Browsers differ on whether they reflect a picture.
+            and not decoding.is_mirrored(decoding.first_frame(video, container, stream))
         )

@@ -13,6 +13,7 @@ from owtal_jax.app.labels import Labelled, Labels, Snapshot
 from owtal_jax.app.marks import Change, Mark
 from owtal_jax.app.training import Training
 from owtal_jax.core.annotations.records import UNKNOWN
+from owtal_jax.core.encoders import decoding
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation.outputs.spans import Span, VideoSpans
 from owtal_jax.core.retrieval.index import Match
@@ -137,7 +138,7 @@ class Session:
             is_empty = all(mark.rejected for mark in own.marks) and (own.checked or is_proposed)
             if spans or is_empty:
                 length_s, file = (
-                    (None, None) if video.error else (media.duration_s(video.file), video.file)
+                    (None, None) if video.error else (decoding.duration_s(video.file), video.file)
                 )
                 listed.append(
                     VideoSpans(name, sorted(spans, key=lambda s: s.start_s), length_s, file)

@@ -47,8 +47,8 @@ def test_the_cases_have_eight_seconds_of_frames(reference, tmp_path, extractor, 
     path = reference / "cases" / name
     ends = [frame.end_s for frame in decoding.frames(path)]
     np.testing.assert_allclose(ends, np.arange(1, 201) / 25, atol=1e-3)
-    assert media.duration_s(path) == pytest.approx(8, abs=1e-3)
-    appearance, _, duration_s = videos.extract(path, extractor)
+    assert decoding.duration_s(path) == pytest.approx(8, abs=1e-3)
+    appearance, _, duration_s, _ = videos.extract(path, extractor)
     assert (len(appearance), duration_s) == (16, pytest.approx(8, abs=1e-3))
     np.testing.assert_array_equal(shown(path, 6.02), pictures(path)[150][1])
     cutting.cut(path, 1, 7, tmp_path / "clip.mp4")
@@ -109,7 +109,7 @@ def test_rarer_files_are_listed_timed_and_cut(tmp_path, name, codec, options):
     path, rate = ramp(tmp_path / name, codec, **options), options.get("rate", 25)
     source = FeatureSource([tmp_path])
     assert source.ids == (source.find(name),) == ("a",)
-    assert media.duration_s(path) == pytest.approx(2, abs=0.05)
+    assert decoding.duration_s(path) == pytest.approx(2, abs=0.05)
     assert max(frame.end_s for frame in decoding.frames(path)) == pytest.approx(2, abs=0.05)
     assert shown(path, 1.62).mean() == pytest.approx(5 * int(1.62 * rate), abs=3)
     cutting.cut(path, 1, 2, tmp_path / "clip.mp4")

@@ -156,7 +156,7 @@ class TestWithMeanings:
 
         def write(name, *spans, seed):
             rows = np.split(rows_of(encoder, *spans, seed=seed), [videos.WIDTH], axis=1)
-            extracted.write(folder / f"{name}.npz", record, *rows)
+            extracted.write(folder / f"{name}.npz", record, *rows, np.array([0.0, 20.0]))
 
         for n in range(24):
             label, start_s = ("jump rope", "push ups")[n % 2], 2 + n % 7

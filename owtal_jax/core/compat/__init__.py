@@ -4,5 +4,6 @@ To change a format, raise its version where it is written, add a step here, and 
 the version before to tests/released/.
 """
 
+from owtal_jax.core.compat.features import upgrade_features
 from owtal_jax.core.compat.models import upgrade_model
 from owtal_jax.core.compat.runs import upgrade_run

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import TypeVar
 
+from owtal_jax.core import crop
 from owtal_jax.core.config.settings import setting
 from owtal_jax.core.errors import InputError
 
@@ -48,6 +49,7 @@ class DataOptions:
         offset_s: When the first snippet starts.
         extractor: The video encoder's Hub name or folder; by default X-CLIP.
         extractor_version: How frames are prepared and motion is described; by default 2.
+        crop: The part of the frame to encode: `left,top,right,bottom`, as shares of it.
         scale: Multiplies the features. Unset, each channel is standardized.
         skip_missing: Skips and counts videos without features; false refuses them.
         generated: Generates demonstration data.
@@ -69,10 +71,14 @@ class DataOptions:
     offset_s: float = setting(0.0, at_least=0)
     extractor: str | None = None
     extractor_version: int | None = setting(None, at_least=1)
+    crop: tuple[float, ...] = ()
     scale: float | None = setting(None, above=0)
     skip_missing: bool = True
     generated: bool = False
     how_to_obtain: str = ""
+
+    def __post_init__(self) -> None:
+        crop.checked(self.crop, "data.crop")
 
 
 Data = TypeVar("Data", bound=DataOptions)

@@ -25,6 +25,13 @@ def is_bare(container: Any) -> bool:
     return bool(container.format.flags & av.format.Flags.no_timestamps.value)
 
 
+def can_seek(container: Any) -> bool:
+    """Where the clock may start again, as in MPEG-TS, a time names no place to seek to."""
+    import av
+
+    return not (container.format.flags & av.format.Flags.ts_discont.value or is_bare(container))
+
+
 def step_s(stream: Any) -> float:
     """The usual time between two frames."""
     return 1 / float(stream.guessed_rate or USUAL_RATE)

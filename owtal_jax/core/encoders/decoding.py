@@ -10,12 +10,17 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import UInt8
+from PIL import Image
 
-from owtal_jax.core.encoders import clocks
+from owtal_jax.core import crop
+from owtal_jax.core.encoders import clocks, truncation
 from owtal_jax.core.errors import EmptyVideoError
 
 MAX_PIXELS = 8192 * 8192
 _MAX_DAMAGED_SHARE = 0.1
+# By their numbers in ITU-T H.273, the colour matrices that FFmpeg does not convert to RGB.
+_OTHER_MATRICES = {8: "YCgCo", 10: "BT.2020 with constant luminance", 14: "ICtCp"}
+_OTHER_MATRICES |= {number: f"number {number} of H.273" for number in (3, 11, 12, 13, 15, 16, 17)}
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +31,7 @@ class UnreadableVideoError(EmptyVideoError):
 
 @dataclasses.dataclass(frozen=True)
 class Header:
-    """A file's length and load, without decoding it; zero where it does not say."""
+    """A video's length, and the work of decoding it."""
 
     duration_s: float
     pixels_per_s: float
@@ -42,45 +47,83 @@ class Frame:
 
 
 class Converter:
-    """Frames as upright arrays. It keeps FFmpeg's scalers, which are slow to set up."""
+    """Frames as a player shows them, or a part of that. It keeps FFmpeg's scalers, for speed."""
 
-    def __init__(self) -> None:
+    def __init__(self, part: crop.Crop = ()) -> None:
         from av.video.reformatter import VideoReformatter
 
-        self._colour, self._grey = VideoReformatter(), VideoReformatter()
+        self._part, self._colour, self._grey = part, VideoReformatter(), VideoReformatter()
 
     def picture(self, frame: Frame) -> tuple[UInt8[np.ndarray, "H W 3"], float]:
         """The frame in RGB, and the width of one of its pixels over the height."""
         pixels = self._colour.reformat(frame.decoded, format="rgb24").to_ndarray()
-        turns = _quarter_turns(frame)
-        return np.rot90(pixels, turns), frame.pixel_aspect ** (-1 if turns % 2 else 1)
+        aspect = frame.pixel_aspect ** (-1 if _quarter_turns(frame.decoded) % 2 else 1)
+        return crop.apply(self._part, _as_shown(pixels, frame.decoded)), aspect
 
     def thumbnail(self, frame: Frame, side: int) -> UInt8[np.ndarray, "side side"]:
-        small = self._grey.reformat(frame.decoded, side, side, "gray", interpolation="AREA")
-        return np.rot90(small.to_ndarray(), _quarter_turns(frame)).copy()
+        if not self._part:
+            small = self._grey.reformat(frame.decoded, side, side, "gray", interpolation="AREA")
+            return _as_shown(small.to_ndarray(), frame.decoded).copy()
+        grey = self._grey.reformat(frame.decoded, format="gray").to_ndarray()
+        part = Image.fromarray(crop.apply(self._part, _as_shown(grey, frame.decoded)))
+        return np.asarray(part.resize((side, side), Image.Resampling.BOX))
 
 
 def read_header(path: pathlib.Path) -> Header:
-    with opened(path) as (container, stream):
+    with opened(path) as (_, stream):
         codec, rate = stream.codec_context, float(stream.average_rate or clocks.USUAL_RATE)
-        duration_s = _declared_s(container)
-        if clocks.is_broadcast(container) or clocks.is_bare(container):
-            status = path.stat()
-            duration_s = _measured_s(path.absolute(), status.st_size, status.st_mtime_ns)
-        return Header(duration_s, codec.width * codec.height * rate)
+        return Header(duration_s(path), codec.width * codec.height * rate)
+
+
+def duration_s(path: pathlib.Path) -> float:
+    """From where a player starts to the end of the last frame. A missing end is an error.
+
+    It is measured, as what a file declares may include a late start or sound that goes on.
+    """
+    with opened(path):
+        status = path.stat()
+    return _duration_s(path.absolute(), status.st_size, status.st_mtime_ns)
 
 
 @functools.lru_cache(4096)
-def _measured_s(path: pathlib.Path, _size: int, _changed_ns: int) -> float:
-    """The length of a file that states none, for which FFmpeg only guesses. Reads every packet."""
+def _duration_s(path: pathlib.Path, _size: int, _changed_ns: int) -> float:
     with opened(path) as (container, stream):
-        if clocks.is_bare(container):
-            return sum(p.size > 0 for p in container.demux(stream)) * clocks.step_s(stream)
-        clock = clocks.Clock(container)
-        for _ in clock.packets():
-            pass
-        measured_s = clock.reached_s - (container.start_time or 0) / 1e6
-        return measured_s if clock.has_jumped else max(measured_s, _declared_s(container))
+        origin_s = clock_origin_s(container, first_frame(path, container, stream))
+    # The packets after the last key frame tell it quickly, if the file can be sought in.
+    with contextlib.suppress(UnreadableVideoError), opened(path) as (container, stream):
+        if container.duration and clocks.can_seek(container):
+            container.seek(max(container.start_time or 0, 0) + container.duration)
+            if end_s := _end_s(path, container, stream):
+                return round(end_s - origin_s, 6)
+    with opened(path) as (container, stream):
+        return round(_end_s(path, container, stream) - origin_s, 6)
+
+
+def _end_s(path: pathlib.Path, container: Any, stream: Any) -> float:
+    start_s, end_s, step_s = -float("inf"), 0.0, clocks.step_s(stream)
+    is_bare, is_avi = clocks.is_bare(container), container.format.name == "avi"
+    for packet in packets(path, container, stream):
+        time = packet.dts if is_avi or packet.pts is None else packet.pts
+        if not packet.size or packet.is_discard:
+            continue
+        if is_bare or time is None:
+            end_s += step_s
+        elif (time_s := float(time * stream.time_base)) > start_s:
+            start_s = time_s
+            end_s = start_s + (float((packet.duration or 0) * stream.time_base) or step_s)
+    return end_s
+
+
+def is_mirrored(decoded: Any) -> bool:
+    """Whether the frame's display matrix reflects it."""
+    from av.sidedata.sidedata import SideDataContainer
+
+    # A frame's own `side_data` would be a reference cycle, which keeps its pixels in memory.
+    matrix: Any = SideDataContainer(decoded).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+    if matrix is None:
+        return False
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    return a * d < b * c
 
 
 def is_video(path: pathlib.Path) -> bool:
@@ -163,6 +206,11 @@ def opened(path: pathlib.Path) -> Iterator[tuple[Any, Any]]:
                     f"{path} has frames of {codec.width} × {codec.height}; the limit is "
                     f"{MAX_PIXELS:,} pixels. Scale it down."
                 )
+            if matrix := _OTHER_MATRICES.get(codec.colorspace):
+                raise UnreadableVideoError(
+                    f"{path} has a colour matrix that cannot be converted to RGB here ({matrix}). "
+                    "Export it again with the matrix of BT.709."
+                )
             yield container, stream
 
 
@@ -172,21 +220,23 @@ def first_frame(path: pathlib.Path, container: Any, stream: Any) -> Any:
     return first
 
 
-def packets(path: pathlib.Path, container: Any, stream: Any) -> Iterator[Any]:
-    """The stream's packets, on one clock. A missing end is an error."""
-    reached_s = 0.0
+def packets(path: pathlib.Path, container: Any, stream: Any, log: bool = False) -> Iterator[Any]:
+    """The stream's packets, on one clock. A missing end is an error.
+
+    Args:
+        log: Whether to tell the user that the clock jumps.
+    """
+    reach = truncation.Reach(path, container, stream)
     clock = clocks.Clock(container) if clocks.is_broadcast(container) else None
     for packet in clock.packets() if clock else container.demux():
-        if (time := packet.pts if packet.pts is not None else packet.dts) is not None:
-            reached_s = max(reached_s, float((time + (packet.duration or 0)) * packet.time_base))
+        reach.add(packet)
         if packet.stream.index == stream.index:
             yield packet
-    if clock and clock.has_jumped:
+    if log and clock and clock.has_jumped:
         logger.info("%s: its clock jumps, and times run on from before each jump.", path)
-    declared_s = 0 if clock or clocks.is_bare(container) else _declared_s(container)
-    if 0 < reached_s < 0.95 * declared_s - 1:
+    if short := reach.shortfall():
         raise UnreadableVideoError(
-            f"{path} is cut off at {reached_s:.1f} s of {declared_s:.1f} s. Copy it again, or "
+            f"{path} is cut off at {short[0]:.2f} s of {short[1]:.2f} s. Copy it again, or "
             "keep what is there with `ffmpeg -i FILE -c copy NEW`."
         )
 
@@ -196,7 +246,7 @@ def _decode(path: pathlib.Path, container: Any, stream: Any) -> Iterator[Any]:
     import av
 
     count, damaged = 0, 0
-    for packet in packets(path, container, stream):
+    for packet in packets(path, container, stream, log=True):
         count += 1
         try:
             yield from packet.decode()
@@ -231,10 +281,11 @@ def retimed_if_avi(container: Any, pictures: Iterator[Any]) -> Iterator[Any]:
         yield frame
 
 
-def _declared_s(container: Any) -> float:
-    return max(container.duration or 0, 0) / 1e6
+def _as_shown(pixels: UInt8[np.ndarray, "H W ..."], decoded: Any) -> UInt8[np.ndarray, "h w ..."]:
+    """FFmpeg's angle is that of the x axis, so what a reflection leaves to do is to flip y."""
+    return np.rot90(pixels[::-1] if is_mirrored(decoded) else pixels, _quarter_turns(decoded))
 
 
-def _quarter_turns(frame: Frame) -> int:
+def _quarter_turns(decoded: Any) -> int:
     """Counter-clockwise, for both FFmpeg and NumPy."""
-    return round(frame.decoded.rotation / 90) % 4
+    return round(decoded.rotation / 90) % 4

@@ -17,6 +17,7 @@ from owtal_jax.core import progress
 from owtal_jax.core.encoders import batching, bicubic, decoding
 from owtal_jax.core.encoders.decoding import Frame, UnreadableVideoError
 from owtal_jax.core.encoders.extractor import Extractor
+from owtal_jax.core.encoders.frames import frame_times
 from owtal_jax.core.encoders.pretrained import Encoder
 from owtal_jax.core.errors import counted
 from owtal_jax.core.timebase import MAX_ROWS
@@ -29,11 +30,12 @@ Clip = Float[np.ndarray, "F H W 3"]
 
 
 class Features(NamedTuple):
-    """The appearance and the motion within each stride, and the video's duration."""
+    """The appearance and the motion within each stride, the video's duration, and `frame_times`."""
 
     appearance: Float[np.ndarray, "T A"]
     motion: Float[np.ndarray, "T M"]
     duration_s: float
+    frame_times: Float[np.ndarray, " N+1"]
 
 
 @dataclasses.dataclass
@@ -67,7 +69,8 @@ class _Video:
             return self._error
         appearance = np.frombuffer(self._appearance, np.float16).reshape(-1, self.encoder.width)
         motion = np.frombuffer(self._motion, np.float16).reshape(self._snippets, -1)
-        return Features(appearance[: self._snippets], motion, round(self._duration_s, 6))
+        duration_s = round(self._duration_s, 6)
+        return Features(appearance[: self._snippets], motion, duration_s, self._frame_times)
 
     def _clips(self) -> Generator[Clip]:
         """Laid end to end. The last picture is repeated to fill the last one."""
@@ -82,16 +85,16 @@ class _Video:
     def _pictures(self) -> Iterator[Float[np.ndarray, "H W 3"]]:
         """The encoder's input. Each snippet's motion is described on the way."""
         path, extractor, encoder = self.path, self.extractor, self.encoder
-        declared_s = decoding.read_header(path).duration_s
-        _check_length(path, declared_s, extractor.stride_s)
-        converter, movement = decoding.Converter(), extractor.motion
+        _check_length(path, length_s := decoding.duration_s(path), extractor.stride_s)
+        self._frame_times = frame_times(path)
+        converter, movement = decoding.Converter(extractor.crop), extractor.motion
         for frames in self._frames_by_snippet():
             with decoding.reading(path):
                 pictures = list(map(converter.picture, _spread(frames, self._per_snippet)))
                 thumbnails = [converter.thumbnail(frame, movement.SIDE) for frame in frames]
             self._motion += movement.describe(np.stack(thumbnails)).astype(np.float16).tobytes()
             self._snippets, self._duration_s = self._snippets + 1, frames[-1].end_s
-            self.share_decoded = min(self._duration_s / declared_s, 1) if declared_s else 0
+            self.share_decoded = min(self._duration_s / length_s, 1) if length_s > 0 else 0
             for picture, pixel_aspect in pictures:
                 if extractor.version == 1:
                     yield bicubic.prepare_middle(encoder, picture, pixel_aspect)

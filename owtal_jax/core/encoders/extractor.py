@@ -2,10 +2,13 @@
 
 import dataclasses
 import math
+import shlex
 from collections.abc import Sequence
 from types import ModuleType
 from typing import NamedTuple
 
+from owtal_jax.core import crop
+from owtal_jax.core.crop import Crop
 from owtal_jax.core.encoders import motion, movement, pretrained
 from owtal_jax.core.encoders.decoding import Header
 from owtal_jax.core.errors import InputError
@@ -40,8 +43,10 @@ class Extractor:
     checksum: str
     stride_s: float
     version: int = VERSION
+    crop: Crop = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "crop", crop.checked(self.crop, "The crop"))
         low, high = STRIDE_LIMITS_S
         if not (math.isfinite(self.stride_s) and low <= self.stride_s <= high):
             raise InputError(
@@ -50,14 +55,18 @@ class Extractor:
 
     @classmethod
     def of(
-        cls, encoder: str | None, stride_s: float | None, version: int | None = None
+        cls,
+        encoder: str | None,
+        stride_s: float | None,
+        version: int | None = None,
+        crop: Crop = (),
     ) -> "Extractor":
         """Downloads the encoder if need be. What is not given takes its default."""
         if (version := VERSION if version is None else version) not in VERSIONS:
             raise InputError(f"There is no extractor version {version}. Give 1 to {VERSION}.")
         found = pretrained.find(encoder or VERSIONS[version].default_encoder)
         stride_s = DEFAULT_STRIDE_S if stride_s is None else float(stride_s)
-        return cls(found.name, found.checksum, stride_s, version)
+        return cls(found.name, found.checksum, stride_s, version, crop)
 
     @property
     def motion(self) -> ModuleType:
@@ -71,12 +80,21 @@ class Extractor:
 
     @property
     def key(self) -> str:
-        return f"{self.checksum}-{self.stride_s!r}s-v{self.version}"
+        part = f"-crop{crop.text(self.crop)}" if self.crop else ""
+        return f"{self.checksum}-{self.stride_s!r}s-v{self.version}{part}"
+
+    @property
+    def flags(self) -> str:
+        """Those with which `extract` makes these features."""
+        return (
+            f"--extractor={shlex.quote(self.encoder)} --stride_s={self.stride_s:g} "
+            f"--extractor_version={self.version}"
+        ) + (f" --crop={crop.text(self.crop)}" if self.crop else "")
 
     def open_encoder(self) -> pretrained.Encoder:
         """The encoder's files, if they and this release still give these features."""
         version = self.version if self.version in VERSIONS else None
-        if (here := Extractor.of(self.encoder, self.stride_s, version)) != self:
+        if (here := Extractor.of(self.encoder, self.stride_s, version, self.crop)) != self:
             raise InputError(
                 f"The model expects features of {self}, but this machine would make those of "
                 f"{here}. Use the encoder and release that it was trained with, or train again."
@@ -99,4 +117,4 @@ class Extractor:
         return (
             f"{self.encoder} (checksum {self.checksum}) every {self.stride_s:g} s, "
             f"extractor version {self.version}"
-        )
+        ) + (f", cropped to {crop.text(self.crop)}" if self.crop else "")

@@ -251,8 +251,10 @@ def _download(name: str, file_name: str) -> pathlib.Path:
     try:
         return pathlib.Path(huggingface_hub.hf_hub_download(name, file_name, revision=revision))
     except Exception as error:  # The classes depend on the HTTP client of the Hub's release.
-        cause = str(error).strip().partition("\n")[0][:200]
+        # The Hub's client words every failure to connect alike, and chains the true one.
+        root = error.__cause__ or error
+        cause = f"{type(root).__name__}: {' '.join(str(root).split())[:400]}"
         raise InputError(
-            f"{name} is not a folder, and its {file_name} cannot be downloaded ({cause}). Check "
-            "the name and the connection, or give a folder that holds the encoder's files."
+            f"{name} is not a folder, and its {file_name} cannot be downloaded ({cause}). Try "
+            "again once that is mended, or give a folder that holds the encoder's files."
         ) from error

@@ -89,8 +89,7 @@ class Clip:
         if spec.extractor and made != (expected := _extractor(spec, stride_s, name)):
             raise InputError(
                 f"{name} has features of {made}, but the model expects those of {expected}. "
-                f"Give the video itself, or extract it with --extractor={expected.encoder} "
-                f"--stride_s={expected.stride_s:g} --extractor_version={expected.version}."
+                f"Give the video itself, or extract it with {expected.flags}."
             )
         rows = spec.prepare(source.read(video), f"{name}, from {made},")
         timebase = Timebase.of(len(rows), made.stride_s, record.duration_s, name)

@@ -157,7 +157,8 @@ def open_corpora(
 def open_source(paths: Sequence[str], data: DataOptions) -> FeatureSource:
     """The features under the paths, or the videos with the config's extractor."""
     return FeatureSource(
-        paths, lambda: Extractor.of(data.extractor, data.stride_s, data.extractor_version)
+        paths,
+        lambda: Extractor.of(data.extractor, data.stride_s, data.extractor_version, data.crop),
     )
 
 
@@ -181,6 +182,11 @@ def _report_missing(
 
 def _spec(manifest: Manifest, data: DataOptions, where: str) -> FeatureSpec:
     if (made := manifest.extractor) is None:
+        if data.crop:
+            raise InputError(
+                f"{where} holds features of another program, which cannot be cropped. Leave out "
+                "data.crop, or give the videos."
+            )
         return FeatureSpec(manifest.stream_widths, stride_s=data.stride_s, offset_s=data.offset_s)
     if data.offset_s:
         raise InputError(
@@ -189,12 +195,13 @@ def _spec(manifest: Manifest, data: DataOptions, where: str) -> FeatureSpec:
         )
     asked = dataclasses.replace(made, stride_s=data.stride_s or made.stride_s)
     asked = dataclasses.replace(asked, version=data.extractor_version or made.version)
+    asked = dataclasses.replace(asked, crop=data.crop or made.crop)
     if data.extractor:
-        asked = Extractor.of(data.extractor, asked.stride_s, asked.version)
+        asked = Extractor.of(data.extractor, asked.stride_s, asked.version, asked.crop)
     if asked != made:
         raise InputError(
             f"{where} holds features of {made}, but the config asks for {asked}. Leave out "
-            "data.extractor, data.extractor_version and data.stride_s, or extract again."
+            "data.extractor, data.extractor_version, data.stride_s and data.crop, or extract again."
         )
     return FeatureSpec(manifest.stream_widths, stride_s=made.stride_s, extractor=asked)
 

@@ -24,7 +24,7 @@ from owtal_jax.core.features.quiet_tensorflow import import_tensorflow
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.storage import files, locks
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _VERIFIED_BYTES = 1 << 30  # A larger data set is read through only if a file of it was touched.
 
 logger = logging.getLogger(__name__)

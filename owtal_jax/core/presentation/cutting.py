@@ -41,7 +41,7 @@ class _Part:
 def cut(source: pathlib.Path, start_s: float, end_s: float, target: files.PathLike) -> None:
     """Writes what a player shows between two times. It encodes anew, so any frame can be first."""
     with decoding.opened(source) as (container, stream):
-        first = _first_frame(source, container, stream)
+        first = decoding.first_frame(source, container, stream)
         part = _Part(source, decoding.clock_origin_s(container, first) + start_s, end_s - start_s)
         size = [first.width * float(stream.sample_aspect_ratio or 1), first.height]
         rate, sound = stream.guessed_rate or 25, _sound_stream(container)
@@ -56,7 +56,7 @@ def cut(source: pathlib.Path, start_s: float, end_s: float, target: files.PathLi
         video: Any = clip.add_stream("libx264", rate, _H264, width=width, height=height)
         video.codec_context.pix_fmt, video.codec_context.colorspace = "yuv420p", _BT601
         video.time_base = video.codec_context.time_base = _TICK
-        tracks = [_encode_pictures(part, video, turns)]
+        tracks = [_encode_pictures(part, video)]
         if layout:
             tracks.append(_encode_sound(part, clip.add_stream("aac", _SAMPLE_RATE, layout=layout)))
         for _, packet in heapq.merge(*tracks, key=lambda timed: timed[0]):
@@ -75,20 +75,15 @@ def was_cut(path: pathlib.Path) -> bool:
 def frame_at(source: pathlib.Path, time_s: float) -> decoding.Frame:
     """The frame that a player shows at this time, or the last one."""
     with decoding.opened(source) as (container, stream):
-        origin_s = decoding.clock_origin_s(container, _first_frame(source, container, stream))
+        first = decoding.first_frame(source, container, stream)
+        origin_s = decoding.clock_origin_s(container, first)
         aspect = float(stream.sample_aspect_ratio or 1)
     for _, _, decoded in _shown(_Part(source, origin_s + time_s, 0.0)):
         return decoding.Frame(decoded, aspect, time_s)
     raise InputError(f"{source} has no frame at {time_s:g} s. Check that it plays.")
 
 
-def _first_frame(source: pathlib.Path, container: Any, stream: Any) -> Any:
-    if (first := next(_decoded(_packets(container, stream, -np.inf)), None)) is None:
-        raise InputError(f"{source} has no frame that can be decoded. Copy it again.")
-    return first
-
-
-def _encode_pictures(part: _Part, encoder: Any, turns: int) -> Iterator[_Timed]:
+def _encode_pictures(part: _Part, encoder: Any) -> Iterator[_Timed]:
     durations: dict[int, int] = {}
 
     def encode(frame: Any) -> Iterator[_Timed]:
@@ -96,10 +91,10 @@ def _encode_pictures(part: _Part, encoder: Any, turns: int) -> Iterator[_Timed]:
             packet.duration = durations.pop(packet.pts)  # The last one's sets the clip's length.
             yield float(packet.pts * _TICK), packet
 
-    is_empty = True
+    is_empty, converter = True, decoding.Converter()
     for start_s, end_s, decoded in _shown(part):
-        pixels = np.ascontiguousarray(np.rot90(decoded.to_ndarray(format="rgb24"), turns))
-        frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+        pixels, _ = converter.picture(decoding.Frame(decoded, 1.0, end_s))
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
         frame.pts, frame.time_base, is_empty = round(start_s / _TICK), _TICK, False
         durations[frame.pts] = max(round(end_s / _TICK) - frame.pts, 1)
         yield from encode(frame)
@@ -181,9 +176,7 @@ def _sound_stream(container: Any) -> Any:
 
 def _packets(container: Any, stream: Any, from_s: float) -> Iterator[Any]:
     """A stream's packets from the last key frame at or before a time."""
-    # Where the clock may start again, as in MPEG-TS, a time names no place to seek to.
-    can_seek = not container.format.flags & av.format.Flags.ts_discont.value
-    can_seek &= not clocks.is_bare(container)
+    can_seek = clocks.can_seek(container)
     if can_seek and from_s - _SEEK_MARGIN_S > (container.start_time or 0) / av.time_base:
         container.seek(int((from_s - _SEEK_MARGIN_S) * av.time_base))
     packets = (p for p in clocks.Clock(container).packets() if p.stream.index == stream.index)

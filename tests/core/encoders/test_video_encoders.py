@@ -232,7 +232,7 @@ def test_a_new_family_is_one_class_and_one_line(tmp_path, monkeypatch):
     clock = videos.write_video(
         tmp_path / "a.mp4", lambda s: np.full((32, 32, 3), 100 * s, np.uint8), seconds=2, fps=8
     )
-    appearance, _, _ = videos.extract(clock, Extractor.of(str(folder), 1.0))
+    appearance, *_ = videos.extract(clock, Extractor.of(str(folder), 1.0))
     times = np.array([[0], [1]]) + np.array([1, 4, 7]) / 8
     np.testing.assert_allclose(appearance, 100 * times, atol=3)
     with pytest.raises(InputError, match="cannot read sentences"):

@@ -67,7 +67,7 @@ def test_rows_follow_presentation_time(tmp_path, extractor, name, options):
         return np.full((32, 32, 3), 220 if 2 <= time < 4 else 20, np.uint8)
 
     path = write_video(tmp_path / name, draw, seconds=5.9, **options)
-    appearance, movement, duration_s = extract(path, extractor)
+    appearance, movement, duration_s, _ = extract(path, extractor)
     # With uneven times, the muxer guesses how long the last frame stays.
     assert duration_s == pytest.approx(5.9, abs=0.3 if "times" in options else 0.02)
     bright = np.linalg.norm(appearance - appearance[0], axis=1) > 0.5
@@ -194,7 +194,7 @@ def test_a_folder_is_estimated_then_extracted_once(folder, extractor, caplog, mo
     data = DataOptions(features=(str(folder),), extractor=extractor.encoder)
     ids = FeatureSource(data.features).ids
     assert ids == ("corrupt", "cut", "drop/1", "slide/1", "speech", "é 2: 100%d")
-    assert "4 videos, 27 s" in summary.pending_extraction(data)[0]
+    assert "3 videos, 7 s" in summary.pending_extraction(data)[0]
     assert "1 videos, 2 s" in summary.pending_extraction(data, ["drop/1.mp4"])[0]
     corpus, _ = open_corpora(data, ids, [], None, use_shards=False)
     assert corpus.durations == dict.fromkeys(["drop/1", "slide/1", "é 2: 100%d"], 2.2)

@@ -11,14 +11,16 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float
 
+from owtal_jax.core import compat
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files, pickles
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "extraction.json"
 STREAMS = ("appearance.npy", "motion.npy")
 
+_FRAME_TIMES = "frame_times.npy"
 _FEATURE_FILES = "[!.]*.np[yz]"
 _REPLACED = ".replaced"
 _MAX_RECORD_BYTES = 1 << 16
@@ -40,12 +42,17 @@ class Source:
 
 @dataclasses.dataclass(frozen=True)
 class Record:
-    """How a video's features were made. `stamp` changes when the video's file does."""
+    """How a video's features were made. `stamp` changes when the video's file does.
+
+    Attributes:
+        is_vetted: False if they are right only where the video is whole and not mirrored.
+    """
 
     extractor: Extractor
     duration_s: float
     stamp: str
     source: Source | None = None
+    is_vetted: bool = True
 
 
 def write(
@@ -53,9 +60,11 @@ def write(
     record: Record,
     appearance: Float[np.ndarray, "T A"],
     motion: Float[np.ndarray, "T M"],
+    frame_times: Float[np.ndarray, " N+1"],
 ) -> None:
+    arrays = zip((*STREAMS, _FRAME_TIMES), (appearance, motion, frame_times), strict=True)
     with files.replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for name, rows in zip(STREAMS, (appearance, motion), strict=True):
+        for name, rows in arrays:
             with archive.open(name, "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, rows)
         stored = {"format_version": FORMAT_VERSION} | dataclasses.asdict(record)
@@ -73,18 +82,30 @@ def read_record(path: pathlib.Path) -> Record | None:
             stored = files.parse_json(member.read(_MAX_RECORD_BYTES).decode(), str(path))
     try:
         files.check_format_version(stored["format_version"], FORMAT_VERSION, path)
+        stored = compat.upgrade_features(stored)
         source = Source(**stored["source"]) if stored.get("source") else None
         extractor, duration_s = Extractor(**stored["extractor"]), float(stored["duration_s"])
-        return Record(extractor, duration_s, stored["stamp"], source)
+        return Record(extractor, duration_s, stored["stamp"], source, stored["is_vetted"])
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} has a damaged {RECORD}. Extract the video again.") from error
+
+
+def read_frame_times(path: pathlib.Path) -> Float[np.ndarray, " N+1"] | None:
+    """The video's `frame_times`, if its features hold them."""
+    if read_record(path) is None:
+        return None
+    with pickles.reading(path), zipfile.ZipFile(path) as archive:
+        if _FRAME_TIMES not in archive.namelist():
+            return None
+        with archive.open(_FRAME_TIMES) as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
 
 
 def is_whole(path: pathlib.Path) -> bool:
     """Whether the file has all its parts, and each agrees with its checksum."""
     try:
         with pickles.reading(path), zipfile.ZipFile(path) as archive:
-            return archive.namelist() == [*STREAMS, RECORD] and archive.testzip() is None
+            return {*STREAMS, RECORD} <= {*archive.namelist()} and archive.testzip() is None
     except InputError:
         return False
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from owtal_jax.core import suffixes
+from owtal_jax.core.encoders import decoding
 from owtal_jax.core.encoders.decoding import UnreadableVideoError, is_video
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError
@@ -165,7 +166,7 @@ def extract_missing(
         except UnreadableVideoError as error:
             yield target, error
             continue
-        if _holds(target, extractor, current):
+        if _holds(target, extractor, video, current):
             yield target, False
         else:
             extracted.check_source(target, video, current, source := extracted.Source.of(video))
@@ -184,14 +185,26 @@ def extract_missing(
                 if extracted.check_source(target, videos[target], current, source):
                     extracted.set_aside(target)
                 record = extracted.Record(extractor, made.duration_s, current, source)
-                extracted.write(target, record, made.appearance, made.motion)
+                extracted.write(target, record, made.appearance, made.motion, made.frame_times)
                 yield target, True
 
 
-def _holds(target: pathlib.Path, extractor: Extractor, current: str) -> bool:
+def _holds(target: pathlib.Path, extractor: Extractor, video: pathlib.Path, current: str) -> bool:
     try:
         record = extracted.read_record(target)
     except InputError:  # Absent or damaged.
         return False
-    is_current = record is not None and (record.extractor, record.stamp) == (extractor, current)
-    return is_current and extracted.is_whole(target)
+    if record is None or (record.extractor, record.stamp) != (extractor, current):
+        return False
+    return extracted.is_whole(target) and (record.is_vetted or _is_ordinary(video, current))
+
+
+@functools.cache
+def _is_ordinary(video: pathlib.Path, _stamp: str) -> bool:
+    """Whether it is whole and not mirrored."""
+    try:
+        decoding.duration_s(video)
+        with decoding.opened(video) as (container, stream):
+            return not decoding.is_mirrored(decoding.first_frame(video, container, stream))
+    except UnreadableVideoError:
+        return False
