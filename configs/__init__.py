@@ -16,14 +16,14 @@ __all__ = ["ByMethod", "check_variant"]
 
 # They tell a release's change to a recipe from a user's. A test gives the new one after a change.
 CHECKSUMS = {
-    "activitynet": "007f0308",
-    "activitynet_captions": "4c405535",
-    "charades": "895d65d5",
+    "activitynet": "3eac7f5f",
+    "activitynet_captions": "1d831a28",
+    "charades": "dce13a77",
     "custom": "6b3c035f",
     "custom_grounding": "e81d5dff",
     "demo": "8a404563",
     "demo_grounding": "d0b23634",
-    "thumos": "e91d30fc",
+    "thumos": "2e0f1b92",
 }
 
 

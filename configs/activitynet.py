@@ -52,6 +52,7 @@ def get_config(variant: str = "split0") -> ConfigDict:
     config.data.how_to_obtain += HOW_TO_OBTAIN
     config.data.test_subsets = "validation"
     config.data.skip_missing = True
+    config.data.unlisted = "skip"
     config.evaluation.exclude = OVERLAP
     config.evaluation.protocol = "seconds"
     config.evaluation.tiou = tuple(n / 20 for n in range(10, 20))

@@ -37,4 +37,6 @@ def get_config() -> ConfigDict:
     config.data.scale = 1.0
     config.denet.blocks = 4
     config.evaluation.beta = 0.4
+    config.data.skip_missing = True
+    config.data.skip_unusable = True  # A few moments are empty or reversed.
     return config

@@ -36,6 +36,6 @@ def get_config() -> ConfigDict:
     config.data.durations = [f"data/charades/Charades_v1_{part}.csv" for part in ("train", "test")]
     config.data.how_to_obtain = HOW_TO_OBTAIN
     config.data.scale = 1.0
-    config.data.skip_missing = False
+    config.data.skip_unusable = True  # Four training moments are reversed.
     config.language.max_words = 10
     return config

@@ -48,7 +48,7 @@ def get_config(variant: str = "split0") -> ConfigDict:
     config.data.scale = 1.0
     config.data.unknown = UNKNOWN[variant]
     config.data.keep_mixed = True
-    config.data.skip_missing = False
+    config.data.skip_unusable = True  # Some segments lie past the end of their video.
     config.evaluation.protocol = "snippet"
     config.evaluation.top_k = (5, 10, 20, 50, 100)
     config.evaluation.closed_set = variant == "closed"

@@ -5,7 +5,7 @@ import json
 from owtal_jax.core import cli
 from owtal_jax.localization.evaluation import evaluate
 from owtal_jax.localization.metrics import format_metrics
-from owtal_jax.localization.metrics.settings import PROTOCOLS, TOP_K_RULES
+from owtal_jax.localization.metrics.settings import PROTOCOLS, TOP_K_RULES, UNLISTED
 
 
 def main() -> None:
@@ -26,6 +26,7 @@ def main() -> None:
     add("--top_k", type=cli.integers, metavar="5,10", help="also score K detections per video")
     add("--top_k_rule", choices=TOP_K_RULES, help="how the K are picked (default: quota)")
     add("--fps", type=float, metavar="N", help="the rate, if the annotations count frames")
+    add("--unlisted", choices=UNLISTED, help="videos with no row hold no action, or are not scored")
     add("--json", action="store_true", help="print one JSON object, in percent")
     flags = vars(parser.parse_args())
     as_json = flags.pop("json")

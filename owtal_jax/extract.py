@@ -6,6 +6,7 @@ import pathlib
 from collections.abc import Mapping
 
 from owtal_jax.core import cli, crop
+from owtal_jax.core.compat.feature_folders import adopt_flat_features
 from owtal_jax.core.config import settings
 from owtal_jax.core.config.options import RuntimeOptions
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, VERSION, Extractor
@@ -42,8 +43,11 @@ def main() -> None:
     extracted.check_folder(folder, extractor)
     keep_compiled_programs()
     devices = Devices.configured(runtime, _PATIENCE_S)
-    videos = _own_share(videos, devices)
+    names, videos = set(videos), _own_share(videos, devices)
     targets = {video: folder / f"{video}.npz" for video in sorted(videos)}
+    for video, target in targets.items():
+        if target.stem not in names:
+            adopt_flat_features(folder / target.name, target, videos[video])
     with devices.in_use():
         sources = {targets[video]: file for video, file in videos.items()}
         outcomes = dict(video_files.extract_missing(sources, extractor))

@@ -1,6 +1,5 @@
 """From a config's files to the training, held-out and test queries with their features."""
 
-import collections
 import dataclasses
 import functools
 import hashlib
@@ -14,11 +13,18 @@ from grounding_jax.grounding.config import Settings
 from grounding_jax.grounding.models.sentences import Language, Sentence
 from owtal_jax.core import annotations
 from owtal_jax.core.annotations.records import Query
+from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.corpus import Corpus, open_corpora
 from owtal_jax.core.features.overrun import check_times
 from owtal_jax.core.features.spec import FeatureSpec
-from owtal_jax.core.features.splits import Labelled, groups_of, hold_out, read_train_and_test
+from owtal_jax.core.features.splits import (
+    Labelled,
+    groups_of,
+    hold_out,
+    read_train_and_test,
+    refuse_unusable,
+)
 from owtal_jax.core.features.summary import warn_of_wrong_stride
 from owtal_jax.core.runtime.plan import generator
 from owtal_jax.core.timebase import Timebase
@@ -120,7 +126,7 @@ def load_dataset(
     check_times(data, train, train_corpus)
     check_times(data, test, test_corpus, is_test=True)
     language, sentences = Language.fit(settings.language, [query.text for query in train])
-    tagged = _with_words(train, sentences)
+    tagged = _with_words(data, train, sentences)
 
     videos = {query.video: () for query, _ in tagged}
     held = hold_out(videos, settings.selection.held_out, settings.seed, groups_of(train))
@@ -129,11 +135,11 @@ def load_dataset(
     train_corpus, test_corpus = (
         dataclasses.replace(c, spec=spec) for c in (train_corpus, test_corpus)
     )
-    _report_defects(Split.of(tagged, train_corpus))
+    _check_defects(data, Split.of(tagged, train_corpus))
     if data.boundary_noise:
         rng = generator(settings.seed)
         fitted = [(_perturbed(query, data.boundary_noise, rng), words) for query, words in fitted]
-    tested = _with_words(test, language.tag([query.text for query in test]))
+    tested = _with_words(data, test, language.tag([query.text for query in test]))
     dataset = Dataset(
         language,
         train=Split.of(fitted, train_corpus),
@@ -156,26 +162,31 @@ def _timed(query: Query, length: int, spec: FeatureSpec, recorded_s: float | Non
 
 
 def _with_words(
-    queries: Sequence[Query], sentences: Sequence[Sentence]
+    data: DataOptions, queries: Sequence[Query], sentences: Sequence[Sentence]
 ) -> list[tuple[Query, Sentence]]:
     pairs = list(zip(queries, sentences, strict=True))
     if wordless := [query.video for query, sentence in pairs if not sentence]:
         if len(wordless) == len(pairs):
             raise InputError("No query has any words. Check the annotations.")
-        logger.warning("Skipped %d queries with no words, about %s.", len(wordless), some(wordless))
+        problem = f"Queries with no words ({len(wordless)}), about {some(wordless)}."
+        refuse_unusable(data, problem, "Write their sentences")
     return [(query, sentence) for query, sentence in pairs if sentence]
 
 
-def _report_defects(split: Split) -> None:
-    defects: collections.Counter[str] = collections.Counter()
+def _check_defects(data: DataOptions, split: Split) -> None:
+    lost, cut = [], 0
     for query, timebase in zip(split.queries, split.timebases, strict=True):
         for start, end in query.moments:
             if min(end, timebase.duration_s) <= max(start, timebase.offset_s):
-                defects["are empty, reversed or outside the video, and are skipped"] += 1
+                lost.append(f"{query.video} ({start:g} to {end:g} s of {timebase.duration_s:g} s)")
             elif end > timebase.duration_s:
-                defects["end past the video, and are cut"] += 1
-    for defect, count in defects.items():
-        logger.warning("%d training moments %s.", count, defect)
+                cut += 1
+    if lost:
+        problem = f"{len(lost)} training moments are empty, reversed or outside the video"
+        remedy = "Correct those times, or what gives the lengths"
+        refuse_unusable(data, f"{problem}: {some(lost, 3)}.", remedy)
+    if cut:
+        logger.warning("%d training moments end past the video, and are cut.", cut)
 
 
 def _perturbed(query: Query, noise: float, rng: np.random.Generator) -> Query:

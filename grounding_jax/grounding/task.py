@@ -167,7 +167,9 @@ class Grounding(Task[Model, Results]):
 
     def score(self, results: Results, folder: epath.Path) -> Metrics:
         path, skipped = folder / "predictions.jsonl", self.dataset.skipped_tests
-        write_predictions(path, self.queries, results, skipped, self.settings.data.fps)
+        names = self.test_corpus.names
+        named = [dataclasses.replace(query, video=names[query.video]) for query in self.queries]
+        write_predictions(path, named, results, skipped, self.settings.data.fps)
         return self._metrics(results) if self.queries else {}
 
     def baselines(self) -> dict[str, Metrics]:

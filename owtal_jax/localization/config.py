@@ -9,7 +9,7 @@ from owtal_jax.core.config import options, settings
 from owtal_jax.core.config.options import RuntimeOptions, TrainOptions
 from owtal_jax.core.config.settings import setting
 from owtal_jax.localization import TASK, models
-from owtal_jax.localization.metrics.settings import PROTOCOLS, TOP_K_RULES, Scoring
+from owtal_jax.localization.metrics.settings import PROTOCOLS, TOP_K_RULES, UNLISTED, Scoring
 from owtal_jax.localization.models.base import LanguageOptions
 
 
@@ -24,6 +24,7 @@ class DataOptions(options.DataOptions):
         keep_mixed: Trains on videos with both known and held-out classes, as CELL does.
         supervision: With `auto`, `exemplar` also learns from points and segments.
         test_prefers_segments: A drawn test set takes videos with segments first.
+        unlisted: Videos of `test_features` with no row hold no action, or are not scored.
     """
 
     streams: int = setting(1, at_least=1, below=3)
@@ -32,6 +33,7 @@ class DataOptions(options.DataOptions):
     keep_mixed: bool = False
     supervision: str = setting("tags", choices=("tags", "auto"))
     test_prefers_segments: bool = True
+    unlisted: str | None = setting(None, choices=UNLISTED)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -18,6 +18,7 @@ from owtal_jax.core.annotations.records import UNKNOWN, Video
 from owtal_jax.core.errors import InputError, counted, some, suggest
 from owtal_jax.core.features.corpus import Corpus, open_corpora
 from owtal_jax.core.features.overrun import check_times
+from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.features.splits import (
     Labelled,
@@ -25,6 +26,7 @@ from owtal_jax.core.features.splits import (
     hold_out,
     labels_to_keep,
     read_train_and_test,
+    refuse_unusable,
 )
 from owtal_jax.core.features.summary import warn_of_wrong_stride
 from owtal_jax.core.timebase import Timebase
@@ -184,7 +186,8 @@ def read_labels(settings: Settings) -> Labelled[Video]:
         settings.seed,
         timed_share if data.test_prefers_segments else None,
     )
-    train, test = (sorted(part, key=lambda v: v.id) for part in (labelled.train, labelled.test))
+    test = [*labelled.test, *_unlisted_tests(data, labelled)]
+    train, test = (sorted(part, key=lambda v: v.id) for part in (labelled.train, test))
     for sentence in annotations.describe_unscored_videos(test):
         logger.warning("Test annotations: %s", sentence)
     unused = [*labelled.unused, *(video for video in test if video.is_partial)]
@@ -218,7 +221,7 @@ def load_dataset(
     uses_times = why_tags_only is None
     tagged = list(map(supervision.with_all_tags, train)) if uses_times else train
     if why_not := supervision.why_no_partial(settings):
-        tagged = _fully_checked(tagged, why_not)
+        tagged = _fully_checked(data, tagged, why_not)
     usable = _usable_for_training(tagged, data, method.learns_from_empty)
     # Every training video is sharded, so that all choices of unknown classes share the shards.
     ids = [[video.id for video in videos] for videos in (train, test)]
@@ -254,12 +257,31 @@ def load_dataset(
     )
     if uses_times:
         marked = Split.of(usable, train_corpus, spec, uses_times)
-        supervision.warn_of_flaws(marked.videos, marked.timebases_of_marks())
+        supervision.check_flaws(data, marked.videos, marked.timebases_of_marks())
     dataset.test.timebases()  # Fails now, and not after training, if times cannot be told.
     for split in (dataset.train, dataset.test):
         warn_of_wrong_stride(split.corpus, [video.duration_s for video in split.videos])
     _warn_of_unplanned_unknowns([*train, *test], classes, data.unknown)
     return dataset
+
+
+def _unlisted_tests(data: DataOptions, labelled: Labelled[Video]) -> list[Video]:
+    """The test folder's videos that have no row, if they hold no action."""
+    if not (data.test_features and labelled.test) or data.unlisted == "skip":
+        return []
+    source = FeatureSource(data.test_features)
+    if source.locations == FeatureSource(data.features).locations:
+        return []
+    listed = {key for row in labelled.videos(with_unused=True) for key in source.index.fits(row)}
+    listed.update(source.find(video.id) or "" for video in labelled.test)
+    unlisted = [video for video in source.ids if video not in listed]
+    if unlisted and data.unlisted is None:
+        raise InputError(
+            f"{source.description} has {counted(len(unlisted), 'video')} with no row in the "
+            f"annotations: {some(unlisted)}. Set --config.data.unlisted=empty if they hold no "
+            "action, or --config.data.unlisted=skip if they were not labelled."
+        )
+    return [Video(video, group=video if data.group_by else None) for video in unlisted]
 
 
 def _check_class_names(videos: Sequence[Video], given: Sequence[str], key: str) -> None:
@@ -269,7 +291,7 @@ def _check_class_names(videos: Sequence[Video], given: Sequence[str], key: str) 
             raise InputError(f"{key}: no video has the class {name!r}. {suggest(name, names)}")
 
 
-def _fully_checked(videos: Sequence[Video], why: str) -> list[Video]:
+def _fully_checked(data: DataOptions, videos: Sequence[Video], why: str) -> list[Video]:
     checked = [video for video in videos if not video.is_partial]
     if partial := [video.id for video in videos if video.is_partial]:
         if not any(video.labels for video in checked):
@@ -277,10 +299,8 @@ def _fully_checked(videos: Sequence[Video], why: str) -> list[Video]:
                 f"Every training video with a label is partly checked, and none can be used, as "
                 f"{why}. Train with --config=custom, or check some videos fully."
             )
-        logger.warning(
-            "Left out %s, as %s: %s.",
-            *(counted(len(partial), "partly checked video"), why, some(partial)),
-        )
+        problem = f"Training cannot use {counted(len(partial), 'partly checked video')}, as {why}"
+        refuse_unusable(data, f"{problem}: {some(partial)}.", "Check them fully")
     return checked
 
 

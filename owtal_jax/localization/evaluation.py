@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from owtal_jax.core.annotations import (
@@ -15,11 +15,12 @@ from owtal_jax.core.annotations import (
     without_classes,
 )
 from owtal_jax.core.annotations.ids import match_predicted
-from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.errors import InputError, counted, some, suggest
 from owtal_jax.core.storage import files
 from owtal_jax.localization.metrics import Scoring, score
-from owtal_jax.localization.predictions_file import read_predictions
-from owtal_jax.localization.types import Predictions
+from owtal_jax.localization.metrics.settings import UNLISTED
+from owtal_jax.localization.predictions_file import read_predictions, renamed
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ def evaluate(
     tiou: Sequence[float] | None = None,
     top_k: Sequence[int] | None = None,
     top_k_rule: str | None = None,
+    unlisted: str | None = None,
     fps: float | None = None,
 ) -> dict[str, Any]:
     """Scores a predictions file. What is left as None follows the run that wrote the file.
@@ -47,6 +49,8 @@ def evaluate(
         tiou: The thresholds at which AP is computed.
         top_k: Limits on the detections of a video, each scored besides the full set.
         top_k_rule: "quota" shares a limit among a video's classes; "score" keeps the best.
+        unlisted: What the predicted videos that have no row are: "empty" if they hold no action,
+            so that their detections are false alarms, or "skip" if they were not labelled.
         fps: The frame rate, where the annotations count frames and do not state it.
 
     Returns:
@@ -57,6 +61,8 @@ def evaluate(
     """
     found, paths = read_predictions(predictions), files.as_paths(annotations)
     stored: dict[str, Any] = dict(found.scoring or {})
+    if unlisted not in (None, *UNLISTED):
+        raise InputError(f"unlisted is {unlisted!r}. {suggest(str(unlisted), UNLISTED)}")
     run_subsets = stored.get("subsets", ["test"])
     try:
         fields = [field.name for field in dataclasses.fields(Scoring)]
@@ -76,11 +82,25 @@ def evaluate(
     annotated = read_videos(paths, options=LabelOptions(group_by=group_by, fps=fps))
     videos = select(annotated, subsets or run_subsets, where)
     skipped = list(map(str, stored["skipped"])) if isinstance(stored.get("skipped"), list) else []
-    ids, named = [video.id for video in annotated], [*found.videos, *skipped]
+    ids = dict.fromkeys(video.id for video in annotated)
+    if isinstance(rows := stored.get("annotated_as"), dict):
+        found = renamed(found, {name: row for name, row in rows.items() if str(row) in ids})
+    named = [*found.videos, *skipped]
     # A run names its videos as its annotations do, and its other videos may be spelt much alike.
     is_as_run = "subsets" in stored and set(named) <= set(ids)
     keys = match_predicted(named if is_as_run else ids, named, str(predictions))
-    found = _renamed(found, keys)
+    if "subsets" in stored:
+        unlisted = unlisted or stored.get("unlisted", "skip")
+    matched = {key for video, key in keys.items() if video in ids}
+    strays = [name for name in found.videos if name not in matched]
+    detected = [name for name in strays if len(found.videos[name].detections.score)]
+    if detected and matched and unlisted is None:
+        raise InputError(
+            f"{predictions} has detections in {counted(len(detected), 'video')} with no row in "
+            f"{where}: {some(detected)}. Give --unlisted=empty if they hold no action, or "
+            "--unlisted=skip if they were not labelled; in Python, the keyword is `unlisted`."
+        )
+    found = renamed(found, {key: video for video, key in keys.items()})
     if isinstance(excluded := stored.get("exclude"), list):
         videos = without_classes(videos, list(map(str, excluded)))
     if skipped:
@@ -95,6 +115,8 @@ def evaluate(
                 "Scoring the %d of %d videos that the run tested.", len(tested), len(videos)
             )
             videos = tested
+    if unlisted == "empty":
+        videos += map(Video, strays)
     for sentence in describe_unscored_videos(videos):
         if all(video.is_partial for video in videos):
             raise InputError(f"{where}: {sentence} Give some that are fully checked.")
@@ -110,17 +132,3 @@ def evaluate(
         return score(found, videos, scoring)
     except InputError as error:
         raise InputError(f"{predictions} against {where}: {error}") from None
-
-
-def _renamed(found: Predictions, keys: Mapping[str, str]) -> Predictions:
-    """The predictions under the annotations' ids. Those that fit none keep their own."""
-    taken = set(keys.values())
-
-    def renamed(by_id: Mapping[str, Any]) -> dict[str, Any]:
-        strays = {key: value for key, value in by_id.items() if key not in taken}
-        return strays | {video: by_id[key] for video, key in keys.items() if key in by_id}
-
-    scoring = found.scoring
-    if scoring and isinstance(groups := scoring.get("groups"), dict):
-        scoring = {**scoring, "groups": renamed(groups)}
-    return dataclasses.replace(found, videos=renamed(found.videos), scoring=scoring)

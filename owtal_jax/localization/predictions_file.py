@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import reprlib
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -43,6 +44,18 @@ class _Video(msgspec.Struct, omit_defaults=True):
     class_scores: list[Any] | None = None
     novelty: Any = None
     duration_s: Any = None
+
+
+def renamed(found: Predictions, names: Mapping[str, str]) -> Predictions:
+    """The predictions with these new names for their videos. Other videos keep their own."""
+
+    def by_name(by_id: Mapping[str, Any]) -> dict[str, Any]:
+        return {names.get(video, video): value for video, value in by_id.items()}
+
+    scoring = found.scoring
+    if scoring and isinstance(groups := scoring.get("groups"), dict):
+        scoring = {**scoring, "groups": by_name(groups)}
+    return dataclasses.replace(found, videos=by_name(found.videos), scoring=scoring)
 
 
 def write_predictions(path: files.PathLike, predictions: Predictions) -> None:

@@ -9,9 +9,10 @@ import numpy as np
 
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import counted, some
+from owtal_jax.core.features.splits import refuse_unusable
 from owtal_jax.core.timebase import Timebase
 from owtal_jax.localization import models
-from owtal_jax.localization.config import Settings
+from owtal_jax.localization.config import DataOptions, Settings
 from owtal_jax.localization.types import Times
 
 _INSIDE_ROWS = 1e-3  # Keeps a point at the very end in the last row.
@@ -66,32 +67,36 @@ def in_rows(video: Video, timebase: Timebase, index: Mapping[str, int]) -> Times
     )
 
 
-def warn_of_flaws(videos: Sequence[Video], timebases: Sequence[Timebase | None]) -> None:
-    """Names the times that `in_rows` leaves out or cuts, and the videos that have no timebase."""
-    flaws = collections.defaultdict(list)
-    only_tags = "whose labels count only as tags"
+def check_flaws(
+    data: DataOptions, videos: Sequence[Video], timebases: Sequence[Timebase | None]
+) -> None:
+    """Refuses the times that `in_rows` would leave out, and names those that it cuts."""
+    flaws, cut = collections.defaultdict(list), []
     for video, timebase in zip(videos, timebases, strict=True):
         if timebase is None:
             if has_times(video):
-                flaw = f"videos with times but neither data.stride_s nor a duration, {only_tags}"
-                flaws[flaw].append(video.id)
+                flaws["videos with times but neither data.stride_s nor a duration"].append(video.id)
             continue
         length = f"of {timebase.duration_s:g} s"
         length += f", with rows from {timebase.offset_s:g} s" if timebase.offset_s else ""
         for part in video.segments:
             where = f"{video.id} ({part.label}, {part.start_s:g} to {part.end_s:g} s {length})"
             if part.end_s <= part.start_s:
-                flaws[f"segments that are empty or reversed, {only_tags}"].append(where)
+                flaws["segments that are empty or reversed"].append(where)
             elif part.end_s <= timebase.offset_s or part.start_s >= timebase.duration_s:
-                flaws[f"segments outside their video, {only_tags}"].append(where)
+                flaws["segments outside their video"].append(where)
             elif max(-part.start_s, part.end_s - timebase.duration_s) > timebase.stride_s:
-                flaws["segments partly outside their video, which are cut to fit"].append(where)
+                cut.append(where)
         for point in video.points:
             if not _holds(timebase, point.time_s):
                 where = f"{video.id} ({point.label}, at {point.time_s:g} s {length})"
-                flaws[f"points outside their video, {only_tags}"].append(where)
-    for flaw, places in flaws.items():
-        logger.warning("Training %s (%d): %s.", flaw, len(places), some(places, 3))
+                flaws["points outside their video"].append(where)
+    if flaws:
+        found = (f"Training {flaw} ({len(own)}): {some(own, 3)}." for flaw, own in flaws.items())
+        refuse_unusable(data, " ".join(found), "Correct those times, or what gives the lengths")
+    if cut:
+        flaw = "segments partly outside their video, which are cut to fit"
+        logger.warning("Training %s (%d): %s.", flaw, len(cut), some(cut, 3))
 
 
 def describe_used(labels: int, times: Sequence[Times]) -> str:

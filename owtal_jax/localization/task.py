@@ -27,7 +27,7 @@ from owtal_jax.localization.metrics import describe_intervals, score, summary_ta
 from owtal_jax.localization.metrics.precision import mean_tag_ap
 from owtal_jax.localization.model import Analyser, Model, Network, build_method
 from owtal_jax.localization.models.base import Analysed, Analysis, Method, TrainingSet
-from owtal_jax.localization.predictions_file import write_predictions
+from owtal_jax.localization.predictions_file import renamed, write_predictions
 from owtal_jax.localization.reporting.gallery import video_files
 from owtal_jax.localization.reporting.report import write_report
 from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
@@ -233,6 +233,10 @@ class Localization(Task[Model, Results]):
         }
         if fps := self.settings.data.fps:
             scoring["fps"] = fps
+        if self.settings.data.unlisted == "empty":
+            scoring["unlisted"] = "empty"
+        if rows := {name: video for video, name in test.corpus.names.items() if name != video}:
+            scoring["annotated_as"] = rows
         stride_s = model.features.stride_s
         predictions = Predictions(
             model.classes,
@@ -247,7 +251,8 @@ class Localization(Task[Model, Results]):
         return Results(predictions, short_lists)
 
     def score(self, results: Results, folder: epath.Path) -> Metrics:
-        write_predictions(folder / "predictions.json", results.predictions)
+        named = renamed(results.predictions, self.test_corpus.names)
+        write_predictions(folder / "predictions.json", named)
         videos = self.dataset.test.videos
         return score(results.predictions, videos, self.settings.scoring()) if videos else {}
 

@@ -1,20 +1,24 @@
 """Matches the ways in which different files spell one video's id, or one sentence."""
 
 import collections
-import dataclasses
 import functools
-import itertools
 import logging
+import os
+import pathlib
+import posixpath
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
 from owtal_jax.core import suffixes
-from owtal_jax.core.errors import some
+from owtal_jax.core.errors import InputError, some
 
 _VIDEO = "|".join(map(re.escape, suffixes.VIDEO))
 _FEATURES = "|".join(map(re.escape, suffixes.NUMPY + suffixes.PICKLED + suffixes.CSV))
 _EXTENSION = re.compile(rf"(?=\.)({_VIDEO})?(?:{_FEATURES})?$", re.IGNORECASE)
+_ABSOLUTE = re.compile(r"[/\\~]|\w+:[/\\]")
+
+_Parts = tuple[str, ...]
 
 logger = logging.getLogger(__name__)
 
@@ -29,14 +33,20 @@ def extension(name: str) -> str | None:
     return found[1].lower() if (found := _EXTENSION.search(name)) and found[1] else None
 
 
-def _parts(video_id: str) -> list[str]:
-    return without_extension(unicodedata.normalize("NFC", video_id)).split("/")
+def _parts(name: str) -> _Parts:
+    path = posixpath.normpath(without_extension(unicodedata.normalize("NFC", name)))
+    return tuple(part for part in path.split("/") if part not in ("", "..")) or (name,)
 
 
-def _uploaded(video_id: str) -> str:
+def _uploaded(name: str) -> str:
     """The stem as Label Studio renames an upload: `clip (6)` becomes `clip_6`."""
-    name = video_id.replace("\\", "/").rpartition("/")[2]
+    name = name.replace("\\", "/").rpartition("/")[2]
     return _parts(re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_")))[-1]
+
+
+def _agree(one: _Parts, other: _Parts) -> bool:
+    """Whether one path ends in the other."""
+    return all(a == b for a, b in zip(one[::-1], other[::-1], strict=False))
 
 
 def letters(sentence: str) -> str:
@@ -44,62 +54,81 @@ def letters(sentence: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", sentence).casefold())
 
 
-@dataclasses.dataclass(slots=True)
-class _Ending:
-    """The ids whose paths end in the same parts. `whole` have no other parts."""
-
-    ids: list[str] = dataclasses.field(default_factory=list)
-    whole: list[str] = dataclasses.field(default_factory=list)
-    longer: dict[str, "_Ending"] = dataclasses.field(default_factory=dict)
-
-
 class IdIndex:
-    """Finds an id exactly, or else despite a folder, an extension, a `v_` or an upload's name."""
+    """Finds the id that a name ends in, or the only one that ends in the name.
 
-    def __init__(self, ids: Iterable[str]) -> None:
-        self._ids = dict.fromkeys(ids)
-        self._by_stem = collections.defaultdict(list)
+    The two may differ in an extension, a `v_` or an upload's renaming, but never in a folder.
+
+    Args:
+        files: Each id's file. With it, the folders above the id must agree too.
+    """
+
+    def __init__(self, ids: Iterable[str], files: Mapping[str, pathlib.Path] = {}) -> None:
+        self._ids, self._files = dict.fromkeys(ids), files
+        self._by_path = collections.defaultdict[_Parts, list[str]](list)
+        self._by_ending = collections.defaultdict[_Parts, list[str]](list)
         for known in self._ids:
-            self._by_stem[_parts(known)[-1]].append(known)
-        self._endings = _Ending()
-        for known in (known for own in self._by_stem.values() if len(own) > 1 for known in own):
-            ending = self._endings
-            for part in reversed(_parts(known)):
-                ending = ending.longer.get(part) or ending.longer.setdefault(part, _Ending())
-                ending.ids.append(known)
-            ending.whole.append(known)
+            self._by_path[parts := _parts(known)].append(known)
+            for start in range(len(parts)):
+                self._by_ending[parts[start:]].append(known)
 
-    def find(self, video_id: str) -> str | None:
+    def find(self, name: str) -> str | None:
         """None where no id fits, or several fit equally well."""
-        if video_id in self._ids:
-            return video_id
-        *folders, stem = _parts(video_id)
+        return fits[0] if len(fits := self.fits(name)) == 1 else None
+
+    def fits(self, name: str) -> list[str]:
+        """The ids that fit best."""
+        if name in self._ids:
+            return [name]
+        *folders, stem = _parts(name)
+        if (stem,) in self._by_ending:
+            return self._fits(name, (*folders, stem))
         # A YouTube id may itself begin with v_, so the prefix is tried both ways.
-        stems = [stem] if stem in self._by_stem else [f"v_{stem}", stem.removeprefix("v_")]
-        fits = [known for own in stems for known in self._fits(folders, own)]
-        if not fits and stem not in self._by_stem:
-            stems = [_uploaded(video_id), *itertools.islice(self._originals.get(stem, ()), 2)]
-            fits = [known for own in stems for known in self._fits(folders, own)]
-        return fits[0] if len(fits) == 1 else None
+        stems = {f"v_{stem}", stem.removeprefix("v_")}
+        if not any((own,) in self._by_ending for own in stems):
+            stems = {_uploaded(name), *self._originals.get(stem, ())}
+        return [known for own in sorted(stems) for known in self._fits(name, (*folders, own))]
+
+    def in_table(self, name: str, table: os.PathLike[str] | str) -> str:
+        """The name or, if it tells a video only as a path from the table, that video's id."""
+        path = os.path.join(os.path.dirname(os.path.abspath(table)), name)
+        return name if self.find(name) else self.find(path) or name
 
     @functools.cached_property
-    def _originals(self) -> dict[str, dict[str, None]]:
+    def _originals(self) -> dict[str, set[str]]:
         """The stems that an upload would give each name."""
-        originals = collections.defaultdict[str, dict[str, None]](dict)
+        originals = collections.defaultdict(set)
         for known in self._ids:
-            originals[_uploaded(known)][_parts(known)[-1]] = None
+            originals[_uploaded(known)].add(_parts(known)[-1])
         return originals
 
-    def _fits(self, folders: list[str], stem: str) -> list[str]:
-        """The stem's only id or else, of those that share the folders, enough to tell one."""
-        if (ending := self._endings.longer.get(stem)) is None:
-            return self._by_stem.get(stem, [])
-        fits = []
-        for folder in reversed(folders):
-            fits += ending.whole[:2]
-            if (ending := ending.longer.get(folder)) is None:
+    def _fits(self, name: str, parts: _Parts) -> list[str]:
+        if fits := self._by_path.get(parts) or self._by_ending.get(parts):
+            return fits
+        for start in range(1, len(parts)):
+            shorter = self._by_path.get(parts[start:], ())
+            if fits := [known for known in shorter if not self._is_elsewhere(name, known)]:
                 return fits
-        return fits + ending.ids[:2]
+        return []
+
+    def _is_elsewhere(self, name: str, known: str) -> bool:
+        """Whether a name with more folders than the id means a file in another folder."""
+        if (file := self._files.get(known)) is None:
+            return False
+        folders, folder = _parts(name)[:-1], file.absolute().parent
+        places = (folder, folder.resolve(), file.resolve().parent)
+        if any(_parts(f"{place}/_")[:-1][-len(folders) :] == folders for place in places):
+            return False
+        is_video = extension(file.name) is not None
+        if _ABSOLUTE.match(name):
+            named = os.path.dirname(os.path.expanduser(name))
+        elif is_video:
+            return True
+        else:
+            named = os.path.join(*folder.parts[: -len(folders)], *folders)
+        # Features lie apart from their videos, and another machine's path says nothing of ours.
+        is_there = os.path.exists(os.path.join(named, file.name))
+        return is_there and not folder.samefile(named)
 
 
 def match_predicted(
@@ -107,22 +136,18 @@ def match_predicted(
 ) -> dict[str, str]:
     """The predicted id of each annotated one that has any, found as training finds its file.
 
-    Predictions may cover only some videos, so `sit/1` does not take those of `run/1` from it.
+    Predictions may cover only some videos, so `1` does not take those of `run/1` from it.
     """
     index = IdIndex(predicted)
     found = {video: key for video in annotated if (key := index.find(video)) is not None}
-    warn_of_namesakes(found, where)
-    closeness = {video: _closeness(video, key) for video, key in found.items()}
-    best: dict[str, int] = {}
-    for video, key in found.items():
-        best[key] = max(best.get(key, 0), closeness[video])
-    return {video: key for video, key in found.items() if closeness[video] == best[key]}
+    exact = {key for video, key in found.items() if _parts(video) == _parts(key)}
+    check_namesakes({video: key for video, key in found.items() if key not in exact}, where)
+    return {v: key for v, key in found.items() if key not in exact or _parts(v) == _parts(key)}
 
 
-def _closeness(one: str, other: str) -> int:
-    """2 if one path ends in the other, 1 if only the stems agree, and 0 across a `v_`."""
-    same = [a == b for a, b in zip(_parts(one)[::-1], _parts(other)[::-1], strict=False)]
-    return same[0] + all(same)
+def shown(video: str, key: str) -> str:
+    """What outputs call an annotated video whose file has this id. A `v_` is not added."""
+    return key if "/" in video + key else video
 
 
 def namesakes(keys: Mapping[str, str]) -> list[str]:
@@ -133,7 +158,17 @@ def namesakes(keys: Mapping[str, str]) -> list[str]:
     return [" = ".join(videos) for videos in rows.values() if len(videos) > 1]
 
 
-def warn_of_namesakes(keys: Mapping[str, str], where: str) -> None:
+def check_namesakes(keys: Mapping[str, str], where: str) -> None:
+    """Refuses ids in different folders that resolve to one key, and names other such ids."""
+    longest: dict[str, str] = {}
+    for video, key in keys.items():
+        other = longest.setdefault(key, video)
+        if not _agree(_parts(video)[:-1], _parts(other)[:-1]):
+            raise InputError(
+                f"{key!r}, in {where}, could be {other!r} or {video!r}. If those are two videos, "
+                "give the folder that holds both; if they are one, give it one id."
+            )
+        longest[key] = max(other, video, key=lambda name: len(_parts(name)))
     if shared := namesakes(keys):
         logger.warning(
             "Several annotated ids name one video of %s: %s. Give each video one id of its own.",

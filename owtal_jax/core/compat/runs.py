@@ -22,6 +22,11 @@ _IDENTITY_KEYS = {
     "the language resources": "language_resources",
     "the stage boundaries, which train.steps sets,": "stage_starts",
 }
+# Where today's defaults stop, these runs went on.
+_WENT_ON: dict[Any, Flat] = {
+    "owtal_jax": {"data.skip_unusable": True, "data.unlisted": "skip"},
+    "grounding_jax": {"data.skip_unusable": True},
+}
 
 
 def upgrade_run(record: dict[str, Any]) -> dict[str, Any]:
@@ -36,6 +41,7 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
     overrides = {name: _overridden(config, recipe) for name, recipe in recipes.items()}
     # With backbone=snippet, a5494ef ran cell_segment where its config said exemplar.
     config |= {key: identity[key] for key in ("method",) if key in identity}
+    config |= _WENT_ON.get(config.get("task"), {})
     return {key: value for key, value in record.items() if key != "recipes"} | {
         "format_version": 2,
         "config": config,

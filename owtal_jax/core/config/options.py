@@ -51,7 +51,8 @@ class DataOptions:
         extractor_version: How frames are prepared and motion is described; by default 2.
         crop: The part of the frame to encode: `left,top,right,bottom`, as shares of it.
         scale: Multiplies the features. Unset, each channel is standardized.
-        skip_missing: Skips and counts videos without features; false refuses them.
+        skip_missing: Leaves absent and unreadable videos out of training and of the score.
+        skip_unusable: Goes on without labels that cannot be used, such as times outside a video.
         generated: Generates demonstration data.
         how_to_obtain: Printed when the data is missing.
     """
@@ -73,7 +74,8 @@ class DataOptions:
     extractor_version: int | None = setting(None, at_least=1)
     crop: tuple[float, ...] = ()
     scale: float | None = setting(None, above=0)
-    skip_missing: bool = True
+    skip_missing: bool = False
+    skip_unusable: bool = False
     generated: bool = False
     how_to_obtain: str = ""
 

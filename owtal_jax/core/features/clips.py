@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Float
 
 from owtal_jax.core import annotations
-from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.annotations.ids import match_predicted
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.formats import NothingToReadError, notices
@@ -189,8 +189,9 @@ class Inputs:
     ) -> dict[str, Callable[[], Clip]]:
         """A function that reads each video, or each of these `sources`, by its id."""
         durations = annotations.read_durations(self.durations) if self.durations else {}
-        listed = IdIndex(tuple(durations))
         sources = self.sources(spec) if sources is None else sources
+        keys = match_predicted(durations, sources, "the inputs")
+        listed = {video: row for row, video in keys.items()}
         video_files = [(source.videos, video) for video, source in sources.items() if source.videos]
 
         @functools.cache
@@ -201,7 +202,7 @@ class Inputs:
         def read(source: FeatureSource, video: str) -> Clip:
             duration_s = self.duration_s
             if self.durations:
-                if (key := listed.find(video)) is None:
+                if (key := listed.get(video)) is None:
                     raise InputError(f"{self.durations} has no duration for {video}. Add it.")
                 duration_s = durations[key]
             if source.videos and duration_s is None:

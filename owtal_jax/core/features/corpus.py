@@ -1,5 +1,6 @@
 """A list of videos with their features, and how a config's sources become two such lists."""
 
+import collections
 import dataclasses
 import functools
 import logging
@@ -8,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
-from owtal_jax.core.annotations.ids import warn_of_namesakes
+from owtal_jax.core.annotations.ids import check_namesakes, shown
 from owtal_jax.core.annotations.records import Query, Video
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.encoders.extractor import Extractor
@@ -45,6 +46,12 @@ class Corpus:
     @functools.cached_property
     def lengths(self) -> Int[np.ndarray, " N"]:
         return np.array([self.store.manifest.rows[key] for key in self.keys.values()], int)
+
+    @property
+    def names(self) -> dict[str, str]:
+        """What outputs call each video. Two ids of one file keep their own."""
+        uses = collections.Counter(self.keys.values())
+        return {v: shown(v, key) if uses[key] == 1 else v for v, key in self.keys.items()}
 
     @property
     def checksums(self) -> dict[str, str]:
@@ -86,7 +93,7 @@ def open_corpora(
     use_shards: bool = True,
     records: Sequence[Video | Query] = (),
 ) -> tuple[Corpus, Corpus]:
-    """Checks the features of the training and test videos, leaving out those that have none.
+    """Checks the features of the training and test videos, which must all have some.
 
     Args:
         use_shards: False reads the user's files themselves, as is done without TensorFlow.
@@ -102,12 +109,20 @@ def open_corpora(
         source = FeatureSource(paths, lambda: made) if made else open_source(paths, data)
         source.layout.width = like.width if like else None
         keys = {video: key for video in ids if (key := source.find(video)) is not None}
+        if name := next((v for v in ids if v not in keys and source.index.fits(v)), None):
+            raise InputError(
+                f"{name!r} could be several videos of {source.description}: "
+                f"{some(source.index.fits(name), 3)}. Give its folder in the annotations or, if "
+                "those are two streams, give their folders as two paths."
+            )
         if not keys:
             raise InputError(
                 f"{source.description} holds none of the annotated videos. It has "
                 f"{some(source.ids, 3)}; the annotations name {some(ids, 3)}."
             )
-        warn_of_namesakes(keys, source.description)
+        check_namesakes(keys, source.description)
+        absent = [video for video in dict.fromkeys(ids) if video not in keys]
+        _report_missing(absent, "no features", data, source.description)
         labels: dict[str, list[Video | Query]] = {key: [] for key in keys.values()}
         for record in records:
             if record.video in keys:
@@ -119,7 +134,8 @@ def open_corpora(
             store = shards.prepare(source, labels, shard_dir, origin)
         else:
             store = Store(source, sorted(labels))
-        _report_missing(ids, keys, store.manifest, data, source.description)
+        empty = [video for video, key in keys.items() if key not in store.manifest.rows]
+        _report_missing(empty, "no rows", data, source.description)
         usable = {video: key for video, key in keys.items() if key in store.manifest.rows}
         spec = _spec(store.manifest, data, source.description)
         corpus = Corpus(usable, store, _with_stated_stride(spec, source, usable.values()))
@@ -162,22 +178,16 @@ def open_source(paths: Sequence[str], data: DataOptions) -> FeatureSource:
     )
 
 
-def _report_missing(
-    ids: Sequence[str], keys: dict[str, str], manifest: Manifest, data: DataOptions, where: str
-) -> None:
-    absent = [video for video in dict.fromkeys(ids) if video not in keys]
-    empty = [video for video, key in keys.items() if key not in manifest.rows]
-    for videos, fault in ((absent, "no features"), (empty, "no rows")):
-        if videos and not data.skip_missing:
-            raise InputError(
-                f"{where} has {fault} for {len(videos)} annotated videos: "
-                f"{some(videos)}. Add them, or set --config.data.skip_missing=true."
-            )
-        if videos:
-            logger.warning(
-                "Skipped %d videos with %s in %s: %s.",
-                *(len(videos), fault, where, some(videos)),
-            )
+def _report_missing(videos: Sequence[str], fault: str, data: DataOptions, where: str) -> None:
+    if videos and not data.skip_missing:
+        raise InputError(
+            f"{where} has {fault} for {len(videos)} annotated videos: {some(videos)}. Add them, "
+            "or leave them out of training and of the score with --config.data.skip_missing=true."
+        )
+    if videos:
+        logger.warning(
+            "Skipped %d videos with %s in %s: %s.", len(videos), fault, where, some(videos)
+        )
 
 
 def _spec(manifest: Manifest, data: DataOptions, where: str) -> FeatureSpec:

@@ -35,6 +35,7 @@ class FeatureSource:
         ids: The videos that every stream has, sorted.
         description: The paths, for messages.
         locations: The paths, resolved.
+        index: Finds an id by another spelling.
         videos: The video files, if that is what the path holds.
     """
 
@@ -65,7 +66,8 @@ class FeatureSource:
         self.layout = layouts.Layout(description, self._peers, width)
         held = [set(reader.files) for reader in readers]
         self.ids: tuple[str, ...] = tuple(sorted(set.intersection(*held)))
-        self._index = IdIndex(self.ids)
+        is_file_each = len(set(readers[0].files.values())) == len(readers[0].files)
+        self.index = IdIndex(self.ids, readers[0].files if is_file_each else {})
         self._aliases = {k: v for k, v in readers[0].aliases.items() if v in held[-1]}
         self._alias_index = IdIndex(self._aliases)
         if not self.ids:
@@ -79,7 +81,7 @@ class FeatureSource:
 
     def find(self, video_id: str) -> str | None:
         """From an annotation's id to one of `ids`; None if there is none, or no clear one."""
-        if (found := self._index.find(video_id)) is not None or not self._aliases:
+        if (found := self.index.find(video_id)) is not None or not self._aliases:
             return found
         return self._aliases.get(self._alias_index.find(video_id) or "")
 

@@ -74,13 +74,19 @@ def read_train_and_test(
         return _with_drawn_test_set(records, data, seed, timed_share)
     train: list[Record] = annotations.select(records, data.train_subsets, "data.train_subsets")
     test: list[Record] = []
+    others: list[Record] = []
     if data.test_subsets:
         pool = records
         if data.test_annotations:
             pool = read(data.test_annotations, data.durations, options)
         test = annotations.select(pool, data.test_subsets, "data.test_subsets")
+        tested = {record.subset for record in test}
+        others = [r for r in pool if pool is not records and r.subset not in tested]
     used = {record.subset for record in (*train, *test)}
-    unused = [record for record in records if record.subset not in used]
+    unused = [record for record in records if record.subset not in used] + others
+    if loose := dict.fromkeys(record.video for record in unused if not record.subset):
+        problem = f"The annotations give no subset for {counted(len(loose), 'video')}"
+        refuse_unusable(data, f"{problem}: {some(loose)}.", "Give each one")
     if counts := collections.Counter(record.subset or "none" for record in unused):
         logger.info("Subsets not used: %s.", some(f"{name} ({n})" for name, n in counts.items()))
     if data.group_by:
@@ -88,6 +94,15 @@ def read_train_and_test(
         train, test = grouped[: len(train)], grouped[len(train) :]
         _check_groups_are_whole(train, test)
     return Labelled(train, test, unused)
+
+
+def refuse_unusable(data: DataOptions, problem: str, remedy: str) -> None:
+    """Stops at labels that would be lost, unless the user has chosen to go on without them."""
+    if not data.skip_unusable:
+        raise InputError(
+            f"{problem} {remedy}, or go on without them with --config.data.skip_unusable=true."
+        )
+    logger.warning("%s They are not used.", problem)
 
 
 def groups_of(records: Iterable[Video | Query]) -> dict[str, str]:

@@ -27,7 +27,7 @@ class Match:
     """A moment of one of a library's videos.
 
     Attributes:
-        video: Its id, as in a label table: the file's stem, with its folders if the stem recurs.
+        video: Its id: its path below the folder that was given, without the extension.
         score: From 0 to 1, on one scale for all videos.
         is_good: Whether the score is at least 0.5. If none is, nothing matches well.
     """

@@ -6,6 +6,7 @@ import numbers
 from owtal_jax.core.errors import InputError, suggest
 
 PROTOCOLS = ("seconds", "snippet")
+UNLISTED = ("empty", "skip")  # What a video with no row is: free of actions, or not labelled.
 TOP_K_RULES = ("quota", "score")
 
 

@@ -37,12 +37,12 @@ def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
     tables = [file for file in found if file.suffix.lower() in suffixes.CSV]
     if path.is_dir():
         tables = [file for file in tables if not _is_about_videos(file)]
-    return CsvFiles(tables) if tables else None
+    return CsvFiles(tables, path) if tables else None
 
 
 class CsvFiles(Reader):
-    def __init__(self, tables: Sequence[pathlib.Path]) -> None:
-        self.files = numpy_files.by_id(tables, None)
+    def __init__(self, tables: Sequence[pathlib.Path], given: pathlib.Path) -> None:
+        self.files = numpy_files.by_id(tables, given)
         self._read = functools.lru_cache(1)(_read)
         self._first: tuple[pathlib.Path, list[str]] | None = None
 

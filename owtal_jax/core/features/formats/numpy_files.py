@@ -1,10 +1,9 @@
 """Features in one .npy or .npz file a video."""
 
-import collections
 import contextlib
 import pathlib
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO
 
 import numpy as np
@@ -18,35 +17,25 @@ from owtal_jax.core.storage import pickles
 
 def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
     arrays = [file for file in found if file.suffix.lower() in suffixes.NUMPY]
-    return NumpyFiles(arrays, path if path.is_dir() else None) if arrays else None
+    return NumpyFiles(by_id(arrays, path)) if arrays else None
 
 
 class NumpyFiles(Reader):
-    """Each file's stem is its video's id. Extracted features have the ids of their videos."""
-
-    def __init__(self, files: Sequence[pathlib.Path], folder: pathlib.Path | None = None) -> None:
-        # Other files of one name in two folders are more likely two streams than two videos.
-        repeats = len({file.stem for file in files}) < len(files)
-        self.files = by_id(files, folder if repeats and extracted.read_record(files[0]) else None)
+    def __init__(self, files: Mapping[str, pathlib.Path]) -> None:
+        self.files = files
 
     def open(self, video_id: str) -> contextlib.AbstractContextManager[list[LazyArray]]:
         return open_file(self.files[video_id])
 
 
-def by_id(files: Iterable[pathlib.Path], folder: pathlib.Path | None) -> dict[str, pathlib.Path]:
-    """Files by their stem or, if it recurs and `folder` is given, by their path in the folder."""
-    files = list(files)
-    uses = collections.Counter(file.stem for file in files)
+def by_id(files: Iterable[pathlib.Path], given: pathlib.Path) -> dict[str, pathlib.Path]:
+    """Files by their path below the folder that was given, without the extension."""
     found: dict[str, pathlib.Path] = {}
     for file in files:
-        video_id = file.stem
-        if folder and uses[video_id] > 1:
-            video_id = file.relative_to(folder).with_suffix("").as_posix()
+        below = file.relative_to(given.parent if file == given else given)
+        video_id = below.with_suffix("").as_posix()
         if (first := found.setdefault(video_id, file)) != file:
-            streams = "" if folder else "; if they are two streams, give their folders as two paths"
-            raise InputError(
-                f"{first} and {file} are both video {video_id!r}. Remove one{streams}."
-            )
+            raise InputError(f"{first} and {file} are both video {video_id!r}. Remove one.")
     return found
 
 

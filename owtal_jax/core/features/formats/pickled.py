@@ -17,19 +17,19 @@ from owtal_jax.core.storage import pickles, torch_files
 
 def reader(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | None:
     files = [file for file in found if file.suffix.lower() in suffixes.PICKLED]
-    return PickledFiles(files) if files else None
+    return PickledFiles(files, path) if files else None
 
 
 class PickledFiles(Reader):
     """A pickle has no header, so the last one that was loaded is kept until `close`."""
 
-    def __init__(self, files: Sequence[pathlib.Path]) -> None:
+    def __init__(self, files: Sequence[pathlib.Path], given: pathlib.Path) -> None:
         self._load = functools.lru_cache(1)(_load)
         self._is_collection = len(files) == 1 and _holds_videos(self._load(files[0]))
         if self._is_collection:
             self.files = dict.fromkeys(self._load(files[0]), files[0])
         else:
-            self.files = numpy_files.by_id(files, None)
+            self.files = numpy_files.by_id(files, given)
 
     @contextlib.contextmanager
     def open(self, video_id: str) -> Iterator[list[LazyArray]]:

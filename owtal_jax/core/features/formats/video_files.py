@@ -53,15 +53,12 @@ def by_content(path: pathlib.Path, found: Sequence[pathlib.Path]) -> Reader | No
 def _by_id(folder: pathlib.Path, found: Sequence[pathlib.Path]) -> dict[str, pathlib.Path]:
     """A camera's own file often lies beside its .mp4 copy, which then keeps the id."""
     usual = [file for file in found if file.suffix.lower() in suffixes.USUAL_VIDEO]
-    videos, taken = numpy_files.by_id(usual, folder), {file.with_suffix("") for file in usual}
+    videos = numpy_files.by_id(usual, folder)
+    taken = {file.with_suffix("") for file in usual}
     rare = [
         f for f in found if f.suffix.lower() in suffixes.VIDEO and f.with_suffix("") not in taken
     ]
-    stems = {file.stem for file in usual}
-    for video, file in numpy_files.by_id(rare, folder).items():
-        place = file.relative_to(folder).with_suffix("").as_posix()
-        videos.setdefault(place if file.stem in stems else video, file)
-    return videos
+    return videos | numpy_files.by_id(rare, folder)
 
 
 class VideoFiles(Reader):
