@@ -10,7 +10,7 @@ from grounding_jax.grounding.metrics import score
 from grounding_jax.grounding.predictions_file import Predictions, read_predictions
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core.annotations import LabelOptions, read_annotators, read_queries, select, units
-from owtal_jax.core.annotations.ids import IdIndex, letters, match_predicted
+from owtal_jax.core.annotations.ids import letters, match_predicted
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
@@ -95,15 +95,16 @@ def match(found: Predictions, queries: Sequence[Query]) -> dict[int | str, Answe
     positions shift with the annotation files given. Other lines go by video and sentence.
     """
     annotated = dict.fromkeys(query.video for query in queries)
-    predicted = (video for video, _ in found.asked.values() if video)
+    predicted = dict.fromkeys(video for video, _ in found.asked.values() if video)
     keys = match_predicted(annotated, predicted, "the predictions")
     # Both sides go by the predictions' ids, of which the lines may spell one in several ways.
-    index, keys = IdIndex(annotated), {video: keys.get(video, video) for video in annotated}
+    keys = {video: keys.get(video, video) for video in annotated}
+    rows = match_predicted(predicted, annotated, "the annotations")
     by_id = {str(query.id): query for query in queries}
     answers, unplaced = {}, []
     for qid, (video, text) in found.asked.items():
-        if video and (row := index.find(video)) is not None:
-            video = keys[row]
+        if video in rows:
+            video = keys[rows[video]]
         query = by_id.get(str(qid))
         if query and video in (None, keys[query.video]) and text in (None, query.text):
             answers[query.id] = found[qid]

@@ -24,6 +24,7 @@ from grounding_jax.grounding.predictions_file import write_predictions
 from grounding_jax.grounding.reporting.report import write_report
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core import annotations
+from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.layers.batch import Batch, Variables
 from owtal_jax.core.runtime.plan import Example, epoch_batches, generator
 from owtal_jax.core.storage import files
@@ -167,9 +168,7 @@ class Grounding(Task[Model, Results]):
 
     def score(self, results: Results, folder: epath.Path) -> Metrics:
         path, skipped = folder / "predictions.jsonl", self.dataset.skipped_tests
-        names = self.test_corpus.names
-        named = [dataclasses.replace(query, video=names[query.video]) for query in self.queries]
-        write_predictions(path, named, results, skipped, self.settings.data.fps)
+        write_predictions(path, self._named_queries(), results, skipped, self.settings.data.fps)
         return self._metrics(results) if self.queries else {}
 
     def baselines(self) -> dict[str, Metrics]:
@@ -181,7 +180,11 @@ class Grounding(Task[Model, Results]):
 
     def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
         page["tables"] = summary_tables(metrics) if metrics else []
-        write_report(path, self.queries, results, self.annotators, **page)
+        write_report(path, self._named_queries(), results, self.annotators, **page)
+
+    def _named_queries(self) -> list[Query]:
+        names = self.test_corpus.names
+        return [dataclasses.replace(query, video=names[query.video]) for query in self.queries]
 
     def _keep_best(self, step: int, params: Variables, extras: Variables) -> Variables:
         held_out, criterion = self.dataset.held_out, self.method.criterion

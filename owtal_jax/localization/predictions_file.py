@@ -55,7 +55,11 @@ def renamed(found: Predictions, names: Mapping[str, str]) -> Predictions:
     scoring = found.scoring
     if scoring and isinstance(groups := scoring.get("groups"), dict):
         scoring = {**scoring, "groups": by_name(groups)}
-    return dataclasses.replace(found, videos=by_name(found.videos), scoring=scoring)
+    alike = [
+        group._replace(members=[(names.get(m[0], m[0]), *m[1:]) for m in group.members])
+        for group in found.groups
+    ]
+    return dataclasses.replace(found, videos=by_name(found.videos), scoring=scoring, groups=alike)
 
 
 def write_predictions(path: files.PathLike, predictions: Predictions) -> None:

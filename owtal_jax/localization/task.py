@@ -262,8 +262,12 @@ class Localization(Task[Model, Results]):
         page["caption"] = describe_intervals(metrics)
         test, data = self.dataset.test, self.settings.data
         paths, is_extracted = data.test_features or data.features, test.corpus.spec.extractor
-        media = video_files(paths, test.corpus.keys) if is_extracted and test.videos else {}
-        write_report(path, *results, test.videos, media, **page)
+        names = test.corpus.names
+        keys = {names[video]: key for video, key in test.corpus.keys.items()}
+        media = video_files(paths, keys) if is_extracted and test.videos else {}
+        shown = {names[video]: found for video, found in results.short_lists.items()}
+        videos = [dataclasses.replace(video, id=names[video.id]) for video in test.videos]
+        write_report(path, renamed(results.predictions, names), shown, videos, media, **page)
 
     def _analyse(self, stages: Sequence[Variables], split: Split, calibrating: bool) -> Analyses:
         replicated = list(map(self.analyser.devices.replicate, stages))

@@ -70,10 +70,16 @@ def test_folders_tell_videos_of_one_name_apart(score, tmp_path, caplog):
 
 
 @both_tasks
-@pytest.mark.parametrize("rows", [("x/a", "y/a"), ("a", "videos/a"), ("a", "v_a")])
-def test_two_rows_of_one_video_are_named(score, rows, tmp_path, caplog):
-    score(tmp_path, rows, ["a"])
-    assert " = ".join(rows) in caplog.text
+def test_a_bare_prediction_answers_only_one_row(score, tmp_path):
+    assert score(tmp_path, ["a", "day1/a"], ["a"]) == 50
+    with pytest.raises(InputError, match="could be 'x/a' or 'y/a'"):
+        score(tmp_path, ["x/a", "y/a"], ["a"])
+
+
+@both_tasks
+def test_a_row_is_never_answered_from_another_folder(score, tmp_path):
+    with pytest.raises(InputError, match=r"No predicted video|answers no query"):
+        score(tmp_path, ["day1/clip.mp4"], ["day2/clip"])
 
 
 def test_labels_match_in_either_unicode_form(tmp_path):
@@ -88,8 +94,7 @@ PATHS = st.lists(st.sampled_from("abc"), min_size=1, max_size=4).map("/".join)
 
 @given(st.sets(PATHS, max_size=12), PATHS)
 def test_the_index_agrees_with_comparing_every_pair(known, asked):
-    fits = [one for one in known if one[-1] == asked[-1]]
-    if len(fits) > 1:
-        fits = [one for one in fits if one.endswith(asked) or asked.endswith(one)]
-    wanted = asked if asked in known else fits[0] if len(fits) == 1 else None
-    assert IdIndex(known).find(asked) == wanted
+    longer = [one for one in known if one.endswith(asked)]
+    shorter = max((one for one in known if asked.endswith(one)), key=len, default=None)
+    wanted = longer[0] if len(longer) == 1 else None if longer else shorter
+    assert IdIndex(known).find(asked) == (asked if asked in known else wanted)
