@@ -6,7 +6,6 @@ import pathlib
 from collections.abc import Mapping
 
 from owtal_jax.core import cli, crop
-from owtal_jax.core.compat.feature_folders import adopt_flat_features
 from owtal_jax.core.config import settings
 from owtal_jax.core.config.options import RuntimeOptions
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, VERSION, Extractor
@@ -47,7 +46,7 @@ def main() -> None:
     targets = {video: folder / f"{video}.npz" for video in sorted(videos)}
     for video, target in targets.items():
         if target.stem not in names:
-            adopt_flat_features(folder / target.name, target, videos[video])
+            video_files.adopt_flat_features(folder / target.name, target, videos[video])
     with devices.in_use():
         sources = {targets[video]: file for video, file in videos.items()}
         outcomes = dict(video_files.extract_missing(sources, extractor))

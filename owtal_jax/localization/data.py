@@ -299,8 +299,8 @@ def _fully_checked(data: DataOptions, videos: Sequence[Video], why: str) -> list
                 f"Every training video with a label is partly checked, and none can be used, as "
                 f"{why}. Train with --config=custom, or check some videos fully."
             )
-        problem = f"Training cannot use {counted(len(partial), 'partly checked video')}, as {why}"
-        refuse_unusable(data, f"{problem}: {some(partial)}.", "Check them fully")
+        problem = f"Training cannot use {counted(len(partial), 'partly checked video')}"
+        refuse_unusable(data, f"{problem} ({some(partial)}), as {why}.", "Check them fully")
     return checked
 
 

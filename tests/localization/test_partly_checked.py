@@ -115,9 +115,11 @@ def test_the_last_fully_checked_video_trains_and_one_is_needed(load, caplog):
 
 
 @pytest.mark.parametrize("change", [{"method": "cell_segment"}, {"data.supervision": "tags"}])
-def test_learning_from_tags_leaves_them_out(load, caplog, change):
-    assert ids(load(PARTIAL + CHECKED, UNTESTED | change).train) == {"v3", "v4", "v5"}
-    assert "Left out 3 partly checked videos, as" in caplog.text
+def test_learning_from_tags_leaves_them_out_only_if_told(load, change):
+    with pytest.raises(InputError, match=r"cannot use 3 partly checked.*data\.skip_unusable"):
+        load(PARTIAL + CHECKED, UNTESTED | change)
+    skipping = UNTESTED | change | {"data.skip_unusable": True}
+    assert ids(load(PARTIAL + CHECKED, skipping).train) == {"v3", "v4", "v5"}
     with pytest.raises(InputError, match="none can be used"):
         load(PARTIAL + CHECKED[2:], UNTESTED | change)
 
@@ -138,7 +140,7 @@ def test_they_are_named_and_not_scored(table, load, tmp_path, caplog):
     assert evaluate(path, tests)["mAP"]["avg"] == 100
     assert caplog.text.count("1 partly checked video cannot be scored") == 2
     with pytest.raises(InputError, match="Give some that are fully checked"):
-        evaluate(path, table(["v6,2,6,,run,,no"]))
+        evaluate(path, table(["v6,2,6,,run,,no"]), unlisted="skip")
 
 
 @pytest.fixture

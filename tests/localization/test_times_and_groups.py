@@ -22,6 +22,7 @@ from tests.test_released import RELEASED
 HEADER = "video,start,end,time,label"
 NAMES = [f"p{person}_{take}" for person in range(5) for take in range(4)]
 UNTESTED = {"data.test_subsets": ""}
+SKIPPING = UNTESTED | {"data.skip_unusable": True}
 
 
 @pytest.fixture
@@ -100,9 +101,9 @@ def test_each_change_of_a_used_time_is_another_run(load):
     )
 
 
-def test_flawed_times_are_named_and_count_as_tags(load, caplog):
+def test_flawed_times_that_the_user_skips_count_as_tags(load, caplog):
     rows = ["2,2,,a", "3,1,,b", "6,9,,c", ",,5.5,d", ",,-1,e", "4,8,,f"]
-    dataset = load([f"p0_0,{row}" for row in rows], UNTESTED)
+    dataset = load([f"p0_0,{row}" for row in rows], SKIPPING)
     assert plain(dataset) == [[[[8, 10]], [5], [], [], []]]
     assert "5 tags, 0 points and 1 segment" in dataset.describe_supervision()
     for words in ("(a, 2 to 2", "(b, 3 to 1", "(c, 6 to 9 s of 5 s)", "(d, at 5.5", "(e,", "(f,"):
@@ -111,9 +112,9 @@ def test_flawed_times_are_named_and_count_as_tags(load, caplog):
 
 def test_only_a_video_with_times_needs_a_timebase(load, caplog):
     rows = ["p0_0,,,,run,", "p0_1,1,2,,run,20", "p0_2,1,2,,run,"]
-    dataset = load(rows, UNTESTED | {"data.stride_s": None}, header=f"{HEADER},duration")
+    dataset = load(rows, SKIPPING | {"data.stride_s": None}, header=f"{HEADER},duration")
     assert [own[0] for own in plain(dataset)] == [[], [[0.5, 1]], []]
-    assert "nor a duration, whose labels count only as tags (1): p0_2" in caplog.text
+    assert "nor a duration (1): p0_2" in caplog.text
 
 
 def test_test_points_are_named(load, caplog):

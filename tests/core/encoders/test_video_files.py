@@ -191,13 +191,13 @@ def test_too_many_rows_are_refused_before_any_work(tmp_path, extractor):
 
 
 def test_a_folder_is_estimated_then_extracted_once(folder, extractor, caplog, monkeypatch):
-    data = DataOptions(features=(str(folder),), extractor=extractor.encoder)
+    data = DataOptions(features=(str(folder),), extractor=extractor.encoder, skip_missing=True)
     ids = FeatureSource(data.features).ids
-    assert ids == ("corrupt", "cut", "drop/1", "slide/1", "speech", "é 2: 100%d")
     assert "3 videos, 7 s" in summary.pending_extraction(data)[0]
+    assert ids == ("corrupt", "cut", "drop/1", "drop/é 2: 100%d", "slide/1", "speech")
     assert "1 videos, 2 s" in summary.pending_extraction(data, ["drop/1.mp4"])[0]
     corpus, _ = open_corpora(data, ids, [], None, use_shards=False)
-    assert corpus.durations == dict.fromkeys(["drop/1", "slide/1", "é 2: 100%d"], 2.2)
+    assert corpus.durations == dict.fromkeys(["drop/1", "slide/1", "drop/é 2: 100%d"], 2.2)
     assert (corpus.spec.stride_s, corpus.spec.stream_widths) == (0.5, (16, extractor.motion.WIDTH))
     for cause in ("corrupt.mp4 cannot be read", "cut.mkv is cut off", "speech.mp4 has no video"):
         assert cause in caplog.text

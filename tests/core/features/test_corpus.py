@@ -208,12 +208,12 @@ def corpora(folder, train, test, **options):
 
 def test_missing_and_empty_videos_are_counted_or_refused(folder, caplog):
     np.save(folder / "empty.npy", np.zeros((0, 4)))
-    train, _ = corpora(folder, ["a", "empty", "gone", "b"], ["c"])
+    train, _ = corpora(folder, ["a", "empty", "gone", "b"], ["c"], skip_missing=True)
     assert list(train.keys) == ["a", "b"]
     assert "1 videos with no features" in caplog.text
     assert "1 videos with no rows" in caplog.text
     with pytest.raises(InputError, match="gone"):
-        corpora(folder, ["a", "gone"], ["c"], skip_missing=False)
+        corpora(folder, ["a", "gone"], ["c"])
 
 
 @pytest.mark.parametrize(

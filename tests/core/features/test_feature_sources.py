@@ -44,15 +44,15 @@ def test_folders_and_archives(tmp_path):
     np.savez_compressed(tmp_path / "c", times=np.arange(4), feats=ROWS)
     np.savez(tmp_path / "d", flow=ROWS[:, 2:], rgb=ROWS[:, :2])
     source = FeatureSource([tmp_path])
-    assert source.ids == ("a", "b", "c", "d")
+    assert source.ids == ("b", "c", "d", "deep/er/a")
     for video in source.ids:
         np.testing.assert_array_equal(source.read(video), ROWS)
     assert (source.stream_widths("c"), source.stream_widths("d")) == ((3,), (2, 1))
     np.savez(tmp_path / "e", x=ROWS, y=ROWS)
     with pytest.raises(InputError, match=r"e\.npz holds the arrays \[x, y\]"):
         FeatureSource([tmp_path]).read("e")
-    with pytest.raises(InputError, match="both video 'a'"):
-        FeatureSource([save(tmp_path, a=ROWS)])
+    with pytest.raises(InputError, match="both video 'b'"):
+        FeatureSource([save(tmp_path, b=ROWS)])
 
 
 @pytest.mark.parametrize(

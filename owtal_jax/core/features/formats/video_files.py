@@ -149,6 +149,16 @@ def stamp(video: pathlib.Path) -> str:
     return digest.hexdigest()[:24]
 
 
+def adopt_flat_features(flat: pathlib.Path, target: pathlib.Path, video: pathlib.Path) -> None:
+    """Moves features that were made without the video's folder, lest they be listed twice."""
+    if target.exists() or not flat.exists():
+        return
+    with contextlib.suppress(InputError):  # Extraction names what is wrong with either file.
+        if (record := extracted.read_record(flat)) and record.stamp == stamp(video):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            flat.replace(target)
+
+
 def extract_missing(
     videos: Mapping[pathlib.Path, pathlib.Path], extractor: Extractor
 ) -> Iterator[tuple[pathlib.Path, bool | UnreadableVideoError]]:
