@@ -1,0 +1,93 @@
+"""Takes a table, or a folder with one for each video, through every step, and says how."""
+
+import logging
+from collections.abc import Iterator
+
+from etils import epath
+
+from owtal_jax.core.annotations import entries, fields
+from owtal_jax.core.annotations.entries import Entry
+from owtal_jax.core.annotations.options import LabelOptions
+from owtal_jax.core.annotations.table import checks, roles, workbooks
+from owtal_jax.core.annotations.table.grid import Grid, read_grid
+from owtal_jax.core.annotations.table.rows import Rows
+from owtal_jax.core.errors import InputError, some
+
+SUFFIXES = (".csv", ".tsv", ".xlsx")
+
+_log = logging.getLogger(__name__)
+
+
+def tables_in(path: epath.Path, depth: int = 8) -> Iterator[epath.Path]:
+    """The file itself, or the tables below the folder. Excel's lock files start with ~$."""
+    if not path.is_dir():
+        yield path
+    for child in fields.children(path) if depth and path.is_dir() else ():
+        if child.is_dir() or (child.suffix.lower() in SUFFIXES and child.name[:2] != "~$"):
+            yield from tables_in(child, depth - 1)
+
+
+def matches(path: epath.Path) -> bool:
+    """Whether the file is a table by its extension, its kind, or a delimiter in its first lines."""
+    if path.is_dir() or path.suffix.lower() in SUFFIXES or workbooks.is_workbook(path):
+        return any(tables_in(path))
+    head = fields.text_of(path)[:10_000].lstrip()
+    return not head.startswith(("{", "[", "<")) and any(mark in head for mark in ",;\t|")
+
+
+def read_entries(path: epath.Path, options: LabelOptions, kind: str = "label") -> Iterator[Entry]:
+    """The rows of a table or a folder of them. `kind` is label or query."""
+    for file in tables_in(path):
+        name = file.name if file == path else str(file).removeprefix(str(path)).lstrip("/\\")
+        grid = read_grid(file, roles.named(options.columns), kind)
+        yield from entries_of(grid, options, kind, name.removesuffix(file.suffix), file == path)
+
+
+def entries_of(
+    grid: Grid, options: LabelOptions, kind: str = "label", video: str = "", is_alone: bool = True
+) -> list[Entry]:
+    """`video` is that of a table with no column for it."""
+    columns, proposed = roles.resolve(grid, options.columns, options.group_by, kind), []
+
+    def refuse(doubts: Iterator[checks.Doubt]) -> None:
+        for fault, changed in doubts:
+            proposed.extend(changed)
+            raise InputError(f"{fault}.")
+
+    try:
+        refuse(checks.of_headings(grid, columns))
+        values, tags = checks.values_of(grid), columns.of("tags")
+        words = [
+            v for c in columns.of("") for v in values[c.at] if not checks.TIME_LIKE.fullmatch(v)
+        ]
+        if not (
+            columns.of(kind) or any(values[c.at] or not (is_alone and grid.rows) for c in tags)
+        ):
+            hint = " Sentences are for grounding_jax." * (kind == "label")
+            raise InputError(f"{grid.where}: no column is the {kind}.{hint}")
+        if words and is_alone and not columns.of("video") and "video" not in options.columns:
+            raise InputError(
+                f"{grid.where}: no column is the video. For the file's name, say video=*."
+            )
+        refuse(checks.of_cells(grid, columns, rows := Rows(grid, columns, options, video), values))
+        read = list(rows)
+        found = [entry for _, entry in read]
+        if not roles.is_own(grid.header):
+            refuse(checks.of_entries(grid, columns, rows, values, read))
+        entries.join(found)  # For its refusals.
+    except InputError as error:
+        raise roles.refusal(error, grid, [*columns, *proposed]) from error
+    level = logging.INFO if is_alone else logging.DEBUG
+    units = (c.unit or rows.bare_unit * (c.role in roles.TIMES) for c in columns)
+    said = (
+        f"{c.name} as {c.role}:{u}".rstrip(":") if c.role else f"{c.name} not used"
+        for c, u in zip(columns, units, strict=True)
+    )
+    _log.log(level, "%s: columns: %s.", grid.where, some(said, 60))
+    if one := max(found, key=lambda entry: (bool(entry.labels), bool(entry.bounds)), default=None):
+        times = " to ".join(f"{t:.10g} s" for t in one.bounds or [one.time_s] if t is not None)
+        facts = filter(
+            None, (f"video {one.video!r}", some(one.labels, show=repr), times, one.subset)
+        )
+        _log.log(level, "For example, %s is read as: %s.", one.where, ", ".join(facts))
+    return found if found or columns.of("video") else [Entry(grid.where, video)]
