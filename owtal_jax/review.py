@@ -12,9 +12,12 @@ def main() -> None:
     add = parser.add_argument
     add("videos", metavar="VIDEOS", help="a folder of videos")
     add("--labels", required=True, metavar="FILE.csv", help="where your work is kept; may be new")
+    add("--columns", metavar="ROLE=HEADING,...", help="roles for its headings, as data.columns")
     add("--model", metavar="DIR", help="makes proposals (default: the last one trained here)")
     add("--port", type=int, default=0, metavar="N", help="default: any that is free")
     flags, overrides = recipes.parse_overrides(parser)
+    if flags.columns:
+        overrides["data.columns"] = flags.columns
     recipes.Recipe.parse("custom", overrides).config(TASK)  # A mistake is found now.
     keep_compiled_programs()
     serve(flags.videos, flags.labels, flags.model, flags.port, overrides)

@@ -14,8 +14,9 @@ import filelock
 
 from owtal_jax.app.marks import Change, ConflictError, Mark, is_settled
 from owtal_jax.app.sheet import Row, Sheet
-from owtal_jax.core.annotations import tables
 from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.annotations.options import DEFAULTS, LabelOptions
+from owtal_jax.core.annotations.table.grid import MAX_BYTES
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
 
@@ -40,7 +41,14 @@ class Snapshot:
 class Labels:
     """An edit names the marks that it changes, and is applied to the file as it is by then."""
 
-    def __init__(self, path: files.PathLike, videos: Files) -> None:
+    def __init__(
+        self,
+        path: files.PathLike,
+        videos: Files,
+        options: LabelOptions = DEFAULTS,
+        folder: pathlib.Path = pathlib.Path(),
+    ) -> None:
+        self._options, self._folder = options, folder
         self.path = pathlib.Path(os.path.realpath(os.path.expanduser(path)))
         if files.is_remote(path) or self.path.suffix.lower() not in (".csv", ".tsv"):
             raise InputError(f"--labels={path} must be a .csv or .tsv file on this machine.")
@@ -63,7 +71,7 @@ class Labels:
             old, stored = self._snapshot, None
             try:
                 if (stored := self._stored()) != old.stored:
-                    self._sheet = Sheet(self.path)
+                    self._sheet = Sheet(self.path, self._options)
                     self._snapshot = Snapshot(stored, self._sort_rows(), None, old.version + 1)
             except InputError as error:
                 version = old.version + (str(error) != old.error)
@@ -87,15 +95,31 @@ class Labels:
             self._snapshot = Snapshot(stored, videos, None, old.version + 1)
             return [change for inverse in reversed(undo) for change in inverse]
 
+    def copy(self) -> bytes:
+        """The file for another folder, where a path that is relative to it would lead astray."""
+        with self._lock:
+            index, sheet = self._index(), self._sheet
+            moved = {
+                row: sheet.moved(row, self._files[video])
+                for video, rows in self._by_video.items()
+                for row in rows
+                if index.find(sheet.file_of(row)) is None
+            }
+            return sheet.encoded(moved.get(row, row) for row in sheet.rows)
+
+    def _index(self) -> IdIndex:
+        return IdIndex(self._files, {v: self._folder / file for v, file in self._files.items()})
+
     def _stored(self) -> bytes:
-        return files.read_bytes(self.path, tables.MAX_BYTES) if self.path.exists() else b""
+        return files.read_bytes(self.path, MAX_BYTES) if self.path.exists() else b""
 
     def _sort_rows(self) -> dict[str, Labelled]:
         """By video. Rows of those that are not in the folder stay in the file, unseen."""
-        sheet, index, by_video = self._sheet, IdIndex(self._files), collections.defaultdict(list)
-        ids = {file: index.find(file) for file in set(map(sheet.file_of, sheet.rows))}
+        sheet, index, by_video = self._sheet, self._index(), collections.defaultdict(list)
+        names = set(map(sheet.file_of, sheet.rows)) - {""}
+        ids = {name: index.find(index.in_table(name, self.path)) for name in names}
         for row in sheet.rows:
-            if (video := ids[sheet.file_of(row)]) is not None:
+            if (video := ids.get(sheet.file_of(row))) is not None:
                 by_video[video].append(row)
         self._by_video = dict(by_video)
         return {video: self._labelled(own) for video, own in by_video.items()}

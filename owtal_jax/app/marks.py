@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from owtal_jax.core.annotations import fields, label_cells
+from owtal_jax.core.annotations import fields
 from owtal_jax.core.annotations.records import UNKNOWN
+from owtal_jax.core.annotations.table import cells
 from owtal_jax.core.errors import InputError
 
 MAX_LABEL_LENGTH = 200
@@ -40,11 +41,11 @@ class Mark(msgspec.Struct, frozen=True):
         label = " ".join(fields.composed(self.label).split())
         if fields.is_blank(label) or (label.casefold() == UNKNOWN and not self.rejected):
             raise InputError(f"{label!r} cannot be a class. Give the action a name.")
-        is_list = label_cells.quoted(label) != label
+        is_list = cells.quoted(label) != label
         if is_list or len(label) > MAX_LABEL_LENGTH or not label.isprintable():
             raise InputError(
                 f"A class's name has at most {MAX_LABEL_LENGTH} characters, and may not pass for a "
-                "list, as with a comma, or end in what could be times. Give another."
+                "list, as with a comma. Give another."
             )
         start, end = (None if time is None else round(time, 2) for time in (self.start, self.end))
         is_tag = start is None and end is None

@@ -12,6 +12,7 @@ from owtal_jax.app.analysis import Analysis, Video
 from owtal_jax.app.labels import Labelled, Labels, Snapshot
 from owtal_jax.app.marks import Change, Mark
 from owtal_jax.app.training import Training
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.encoders import decoding
 from owtal_jax.core.errors import InputError
@@ -33,8 +34,12 @@ class Session:
         overrides: Mapping[str, str],
     ) -> None:
         guards.check_output(labels, flag="--labels")
+        columns, fps, group_by = (
+            overrides.get(f"data.{k}") for k in ("columns", "fps", "group_by")
+        )
+        options = LabelOptions.parse(columns, fps=fps, group_by=group_by)
         self._folder, self.copies = folder, media.Copies()
-        self.labels = Labels(labels, {})
+        self.labels = Labels(labels, {}, options, folder)
         self.analysis = Analysis(folder, self._match)
         self.training = Training(folder, self.labels.path, overrides, self._use)
         self.report: pathlib.Path | None = None
@@ -119,8 +124,7 @@ class Session:
         labels = self.labels.current()
         if reason := _why_not_train(labels):
             raise InputError(reason)
-        assert labels.stored
-        self.training.start(labels.stored)
+        self.training.start(self.labels.copy())
 
     def spans(self, with_proposals: bool) -> list[VideoSpans]:
         """Accepted segments score 1. A video with none is listed only if that is known of it."""

@@ -1,183 +1,247 @@
-"""A label table as cells, so that an edit changes its own row and leaves the others as they are."""
+"""A label table under edits. The table reader reads it, and only changed rows are written anew."""
 
+import contextlib
 import csv
 import dataclasses
 import io
 import math
 import pathlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from owtal_jax.app.marks import Mark
-from owtal_jax.core.annotations import fields, ids, label_cells, table_rows, tables, times
-from owtal_jax.core.annotations.formats import label_table
-from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.annotations import fields
+from owtal_jax.core.annotations.entries import Entry
+from owtal_jax.core.annotations.options import LabelOptions
+from owtal_jax.core.annotations.table import cells, headings, reader, roles
+from owtal_jax.core.annotations.table.grid import MAX_BYTES, Grid, read_grid
+from owtal_jax.core.annotations.table.roles import TIMES, Column
+from owtal_jax.core.annotations.table.rows import Rows
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation.text import csv_bytes
 from owtal_jax.core.storage import files
 
-_HEADINGS = {
-    "video": tables.VIDEO,
-    "start": table_rows.START,
-    "end": table_rows.END,
-    "time": table_rows.TIME,
-    "label": label_table.LABEL,
-    label_table.REJECTED: (label_table.REJECTED,),
-    label_table.FULLY_CHECKED: (label_table.FULLY_CHECKED,),
-}
+_NEEDED = ("video", *TIMES, "label", "rejected", "fully_checked")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Row:
-    cells: tuple[str, ...]
-    mark: Mark | None
+    """A row's cells, and the marks that they hold.
+
+    Attributes:
+        written: Its text in the file, until it is changed. Lines that are no row, such as a title
+            or a total, have only this.
+    """
+
+    cells: tuple[str, ...] = ()
+    marks: Sequence[Mark] = ()
+    written: str = ""
+
+    @property
+    def mark(self) -> Mark | None:
+        return self.marks[0] if self.marks else None
 
 
 class Sheet:
     """A table's layout and its rows as they were read. Columns that it lacks are appended."""
 
-    def __init__(self, path: pathlib.Path) -> None:
-        text = files.read_text(path, tables.MAX_BYTES) if path.exists() else ""
-        self._delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
-        header, lines = self._split(text, path) if text.strip() else ([], [])
-        # Whatever `train` would refuse is refused here, in its words.
-        as_trained = label_table.read(files.open_path(path)) if lines else []
-        found = tables.Table(str(path), header, [], [])
-        self._at: dict[str, int] = {}
-        for name, headings in _HEADINGS.items():
-            if (position := found.position(headings)) is None:
-                position, header = len(header), [*header, name]
-            self._at[name] = position
-        self._header, self._duration = header, found.position(tables.DURATION)
-        self._own = [at for at in range(len(header)) if at not in self._at.values()]
-        padded = [(*cells, *[""] * len(header))[: len(header)] for cells in lines]
-        written = [
-            [cells[self._at[n]].strip() for cells in padded] for n in ("start", "end", "time")
-        ]
-        self._has_decimal_commas = any("," in cell for column in written for cell in column)
-        seconds = times.read_times([str(path)] * len(padded), *written)
-        self.rows = [Row(row[0], self._mark(*row)) for row in zip(padded, *seconds, strict=True)]
+    def __init__(self, path: pathlib.Path, options: LabelOptions) -> None:
+        stored = files.read_bytes(path, MAX_BYTES) if path.exists() else b""
+        text = files.read_text(path, MAX_BYTES) if stored else ""
+        self._newline = "\n" if text.strip() and b"\r" not in stored else "\r\n"
+        if text.strip():
+            grid = read_grid(files.open_path(path), roles.named(options.columns), "label")
+        else:
+            delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
+            grid = Grid(str(path), list(_NEEDED), [], [], delimiter)
+        reader.entries_of(grid, options)  # Whatever `train` would refuse is refused, in its words.
+        self._delimiter, self._roles = grid.delimiter, roles.resolve(grid, options.columns)
+        rows = Rows(grid, self._roles, options, "")
+        self._bare_unit, self._header, read = rows.bare_unit, list(grid.header), list(rows)
+        self._columns = {role: self._column(role) for role in _NEEDED}
+        self._check_editable(path, grid, len(read))
+        self._ours = {c.at for c in (*self._columns.values(), *self._roles.of(*TIMES))}
+        times = [row[column.at] for column in self._roles.of(*TIMES) for row in grid.rows]
+        self._has_decimal_commas = any("," in cell for cell in times)
+        self._has_clocks = any(":" in cell for cell in times)
+        added = self._header[len(grid.header) :]
+        self.rows = [self._row((*row, *[""] * len(added)), entry) for row, entry in read]
+        # Such a column may be ignored by the reader, and yet should not go stale.
+        lengths = (Column(at, name, *headings.meaning(name)) for at, name in enumerate(grid.header))
+        self._duration = next(
+            (
+                c
+                for c in lengths
+                if c.role == "duration" and c.at not in self._ours and self._is_writable(c)
+            ),
+            None,
+        )
         # From 0, a segment's duration may be its video's too, so the other rows must tell.
         if not any(row.mark and row.mark.start and self._measures(row) for row in self.rows):
             self._duration = None
-        self._check_agrees(as_trained, path)
+        widened = dataclasses.replace(
+            grid, header=self._header, rows=[[*r.cells] for r in self.rows]
+        )
+        for was, now in zip(self._roles, roles.resolve(widened, options.columns), strict=False):
+            if was.role != now.role:
+                fault = f"{path}: {was.name} would be read otherwise beside the page's columns."
+                raise roles.refusal(fault, grid, self._roles)
+        if text.strip():
+            self.rows = self._among_other_lines(grid, text, added)
+        else:
+            self.rows = [Row(written=self._line(self._header))]
 
     def file_of(self, row: Row) -> str:
-        return fields.composed(fields.unescaped(row.cells[self._at["video"]].strip()))
+        cell = row.cells[self._columns["video"].at] if row.cells else ""
+        return fields.composed(fields.unescaped(cell))
 
     def is_checked(self, rows: Iterable[Row]) -> bool:
-        cells = [row.cells[self._at[label_table.FULLY_CHECKED]].strip() for row in rows]
-        return bool(cells) and all(not cell or fields.tick(cell) for cell in cells)
+        ticks = [row.cells[self._columns["fully_checked"].at] for row in rows]
+        return bool(ticks) and all(fields.is_blank(cell) or fields.tick(cell) for cell in ticks)
 
     def extra(self, row: Row) -> dict[int, str]:
-        return {at: row.cells[at] for at in self._own if row.cells[at]}
+        return {at: cell for at, cell in enumerate(row.cells) if cell and at not in self._ours}
 
     def single(self, rows: Iterable[Row]) -> list[Row]:
         """The rows, with one for each label where a cell lists several."""
         singles = []
         for row in rows:
-            names = label_cells.read_column(["A label"], [row.cells[self._at["label"]].strip()])[0]
-            if row.mark is None or names in ([], [row.mark.label]):
-                singles.append(row)
-                continue
-            for name in names:
-                cells = self._changed(row, label=fields.escaped(name)).cells
-                singles.append(Row(cells, msgspec.structs.replace(row.mark, label=name)))
+            split = (
+                Row(self._changed(row, label=fields.escaped(cells.quoted(m.label))).cells, [m])
+                for m in row.marks
+            )
+            singles += split if len(row.marks) > 1 else [row]
         return singles
 
     def blank(self, file: str) -> Row:
-        return self._changed(Row(("",) * len(self._header), None), video=fields.escaped(file))
+        return self.moved(Row(("",) * len(self._header)), file)
+
+    def moved(self, row: Row, file: str) -> Row:
+        return self._changed(row, video=fields.escaped(file))
 
     def checked(self, row: Row, is_checked: bool) -> Row:
-        return self._changed(row, **{label_table.FULLY_CHECKED: "yes" if is_checked else "no"})
+        return self._changed(row, fully_checked="yes" if is_checked else "no")
 
     def marked(self, row: Row, mark: Mark | None) -> Row:
         """The row with this mark, or with none. Its other cells stay, and blank ones are filled."""
-        cells = list(row.cells)
         start, end, extra = (mark.start, mark.end, mark.extra) if mark else (None, None, {})
-        for at in self._own:
-            cells[at] = cells[at] or extra.get(at, "")
-        if self._duration is not None and self._measures(row):
-            cells[self._duration] = self._time(
-                None if start is None or end is None else end - start
-            )
-        label = fields.escaped(mark.label) if mark else ""
-        values = {
-            "start": self._time(None if end is None else start),
-            "end": self._time(end),
-            "time": self._time(start if end is None else None),
-            "label": "" if mark and mark.rejected else label,
-            label_table.REJECTED: label if mark and mark.rejected else "",
+        length = None if start is None or end is None else end - start
+        own = [
+            cell if at in self._ours else cell or extra.get(at, "")
+            for at, cell in enumerate(row.cells)
+        ]
+        for column in self._roles.of(*TIMES):  # The same times in another unit would be stale.
+            own[column.at] = ""
+        if self._duration and self._measures(row):
+            own[self._duration.at] = self._time(length, self._duration)
+        seconds = {
+            "start": None if end is None else start,
+            "end": length if self._columns["end"].role == "duration" else end,
+            "time": start if end is None else None,
         }
-        changed = self._changed(Row(tuple(cells), None), **values).cells
-        seconds = (None, None, start) if end is None else (start, end, None)
-        return Row(changed, self._mark(changed, *seconds))
+        label = fields.escaped(mark.label) if mark else ""
+        changed = self._changed(
+            Row(tuple(own)),
+            label="" if mark and mark.rejected else label,
+            rejected=label if mark and mark.rejected else "",
+            **{role: self._time(time, self._columns[role]) for role, time in seconds.items()},
+        )
+        marks = [msgspec.structs.replace(mark, extra=self.extra(changed))] if mark else []
+        return Row(changed.cells, marks)
 
     def encoded(self, rows: Iterable[Row]) -> bytes:
-        writer = csv.writer(buffer := io.StringIO(), delimiter=self._delimiter)
-        writer.writerow(self._header)
-        writer.writerows(row.cells for row in rows)
-        return csv_bytes(buffer.getvalue())
+        text = "".join(row.written or self._line(row.cells) for row in rows)
+        return csv_bytes(text.replace("\n", self._newline))
 
-    def _split(self, text: str, path: pathlib.Path) -> tuple[list[str], list[list[str]]]:
-        for self._delimiter in ",;\t|":
-            try:
-                lines = csv.reader(io.StringIO(text), delimiter=self._delimiter)
-                header, *rest = [cells for cells in lines if any(map(str.strip, cells))] or [[]]
-            except csv.Error:
-                continue
-            table = tables.Table(str(path), header, [], [])
-            if None not in (table.position(tables.VIDEO), table.position(label_table.LABEL)):
-                return header, rest
+    def _column(self, role: str) -> Column:
+        """The one that edits go to, which is appended if need be."""
+        found = self._roles.of(role)
+        if role == "end" and not found and self._roles.of("start"):
+            found = self._roles.of("duration")
+        if not found:
+            self._header.append(role)
+            return Column(len(self._header) - 1, role, role)
+        return next(filter(self._is_writable, found), found[0])
+
+    def _check_editable(self, path: pathlib.Path, grid: Grid, entries: int) -> None:
+        """`train` reads more layouts than can be edited."""
+        if not (grid.delimiter and self._roles.of("video")):
+            lack = "text with a column of videos"
+        elif len(self._roles.of("label")) != 1 or self._roles.of("tags"):
+            lack = "one column of labels"
+        elif self._roles.of("status") or entries != len(grid.rows):
+            lack = "one row for each segment"
+        elif not all(self._is_writable(self._columns[role]) for role in TIMES):
+            lack = "times in seconds or milliseconds"
+        else:
+            return
         raise InputError(
-            f"{path} does not begin with a header that has columns called video and label, so it "
-            "cannot be edited here. Give it one, or give --labels a new file."
+            f"{path} cannot be edited here, as that needs {lack}. Save it so, or give --labels a "
+            "new file."
         )
 
-    def _check_agrees(self, videos: Iterable[Video], path: pathlib.Path) -> None:
-        """`train` reads more layouts than can be edited, such as times in frames."""
-        shown = {
-            (ids.without_extension(self.file_of(row)), mark.start, mark.end, mark.label)
-            for row in self.single(self.rows)
-            if (mark := row.mark) and not mark.rejected
-        }
-        named = {(video, label) for video, *_, label in shown}
-        for video in videos:
-            segments = {(video.id, s.start_s, s.end_s, s.label) for s in video.segments}
-            points = {(video.id, point.time_s, None, point.label) for point in video.points}
-            tags = {(video.id, label) for label in video.labels}
-            if not (segments <= shown and points <= shown and tags <= named):
-                raise InputError(
-                    f"{path} cannot be edited here, as the marks of {video.id} are not all in one "
-                    "column of labels with times in seconds. Save it so, or give a new file."
-                )
+    def _is_writable(self, column: Column) -> bool:
+        return (column.unit or self._bare_unit) in ("s", "ms")
 
-    def _mark(
-        self, cells: tuple[str, ...], start: float | None, end: float | None, time: float | None
-    ) -> Mark | None:
-        extra = self.extra(Row(cells, None))
-        start = time if start is None else start
-        for column in ("label", label_table.REJECTED):
-            if not fields.is_blank(label := fields.unescaped(cells[self._at[column]].strip())):
-                return Mark(start, end, fields.label(label, "A label"), column != "label", extra)
-        return None
+    def _row(self, own: tuple[str, ...], entry: Entry) -> Row:
+        start, end = entry.bounds or (entry.time_s, None)
+        extra, rejected = self.extra(Row(own)), own[self._columns["rejected"].at]
+        marks = [Mark(start, end, label, False, extra) for label in entry.labels]
+        if not marks and not fields.is_blank(rejected):
+            label = fields.label(fields.unescaped(rejected), entry.where)
+            marks = [Mark(start, end, label, True, extra)]
+        return Row(own, marks)
+
+    def _among_other_lines(self, grid: Grid, text: str, added: Sequence[str]) -> list[Row]:
+        """The whole file: the header and the rows, widened, and what lies between them."""
+        lines = io.StringIO(text.removesuffix("\n") + "\n").readlines()
+        rows, done = [], 0
+        for place, row in zip([grid.where, *grid.places], [Row(), *self.rows], strict=True):
+            number = int(place.rpartition(" ")[2])
+            if between := "".join(lines[done : number - 1]):
+                rows.append(Row(written=between))
+            split = csv.reader(
+                (lines[at] for at in range(number - 1, len(lines))),
+                delimiter=self._delimiter,
+                skipinitialspace=True,
+            )
+            missing = len(self._header) - len(next(split))
+            written = "".join(lines[number - 1 : (done := number - 1 + split.line_num)])
+            ending = added if not row.cells else [""] * (missing if added else 0)
+            written = self._delimiter.join([written[:-1], *ending]) + "\n"
+            rows.append(dataclasses.replace(row, written=written))
+        return rows + [Row(written="".join(lines[done:]))] * (done < len(lines))
+
+    def _line(self, own: Sequence[str]) -> str:
+        csv.writer(buffer := io.StringIO(), delimiter=self._delimiter).writerow(own)
+        return buffer.getvalue().removesuffix("\r\n") + "\n"
 
     def _changed(self, row: Row, **values: str) -> Row:
-        cells = list(row.cells)
-        for name, value in values.items():
-            cells[self._at[name]] = value
-        return Row(tuple(cells), row.mark)
+        own = list(row.cells)
+        for role, value in values.items():
+            own[self._columns[role].at] = value
+        return row if tuple(own) == row.cells else Row(tuple(own), row.marks)
 
-    def _time(self, seconds: float | None) -> str:
+    def _time(self, seconds: float | None, column: Column) -> str:
         """With two decimals, as three could pass for thousands."""
-        text = "" if seconds is None else f"{seconds:.2f}"
+        if seconds is None:
+            return ""
+        if (column.unit or self._bare_unit) == "ms":
+            return f"{1000 * seconds:.0f}"
+        minutes, rest = divmod(round(seconds, 2), 60)
+        clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:05.2f}"
+        text = clock if self._has_clocks else f"{seconds:.2f}"
         return text.replace(".", ",") if self._has_decimal_commas else text
 
     def _measures(self, row: Row) -> bool:
         """Whether the row's duration is its segment's, and so must follow it."""
-        cell, mark = "" if self._duration is None else row.cells[self._duration].strip(), row.mark
-        if not cell or mark is None or mark.start is None or mark.end is None:
+        column, mark = self._duration, row.mark
+        if column is None or mark is None or mark.start is None or mark.end is None:
             return False
-        ((length,),) = times.read_times([""], [cell])
-        return math.isclose(length or 0, mark.end - mark.start, abs_tol=0.051)
+        if fields.is_blank(cell := row.cells[column.at]):
+            return False
+        with contextlib.suppress(InputError):  # A timecode is not followed.
+            length = cells.seconds(cell, "A duration", column.unit or "s")
+            return math.isclose(length, mark.end - mark.start, abs_tol=0.051)
+        return False

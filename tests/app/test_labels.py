@@ -3,6 +3,7 @@
 import concurrent.futures
 import csv
 import io
+import shutil
 
 import pytest
 from hypothesis import given
@@ -12,9 +13,12 @@ from owtal_jax import InputError
 from owtal_jax.app.labels import Labels
 from owtal_jax.app.marks import Change, ConflictError, Mark, is_settled
 from owtal_jax.core import annotations
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Point, Segment
+from tests.test_released import RELEASED
 
 FILES = {"a": "a.mp4", "b": "deep/b.avi", "=c": "=c.mp4"}
+NO_DURATION = LabelOptions.parse("ignore=duration")
 JUMP = Mark(1.0, 2.5, "jump")
 
 
@@ -50,7 +54,7 @@ def test_the_users_rows_and_columns_are_kept(tmp_path, encoding):
     lines += ["elsewhere;gone.mp4;3;4;run;1", "ü;b;;;sit;"]
     (path := tmp_path / "labels.csv").write_text("\r\n".join(lines), encoding)
     path.chmod(0o640)
-    labels = Labels(path, FILES)
+    labels = Labels(path, FILES, NO_DURATION)
     assert labels.current().videos["b"] == ([Mark(None, None, "sit", extra={0: "ü"})], True)
     labels.edit([Change("a", JUMP, Mark(1, 4.25, "hop")), Change("a", after=Mark(7, 8, "jump"))])
     assert list(csv.reader(io.StringIO(path.read_text("utf-8-sig")), delimiter=";")) == [
@@ -61,7 +65,62 @@ def test_the_users_rows_and_columns_are_kept(tmp_path, encoding):
         [*lines[3].split(";"), "", "", ""],
     ]
     assert path.stat().st_mode & 0o777 == 0o640
-    assert len(annotations.read_videos([path])) == 3
+    assert len(annotations.read_videos([path], options=NO_DURATION)) == 3
+
+
+def test_an_edit_changes_no_other_line(tmp_path):
+    lines = ["Cage 3", "", "Film,Von,Bis,Was,Notiz", '"gone", 3,4,run,"two', 'lines"', ",,,,"]
+    lines += ["a,1,2.5,jump,x", "b,5,6,sit", "Total,,12.5", ""]
+    (path := tmp_path / "l.csv").write_text("\n".join(lines))
+    options = LabelOptions.parse("video=Film,start=Von,end=Bis,label=Was")
+    labels = Labels(path, FILES, options)
+    labels.edit([Change("a", JUMP, Mark(1, 3, "hop"))])
+    lines[2] += ",time,rejected,fully_checked"
+    lines[4] += ",,,"
+    lines[6:8] = ["a,1.00,3.00,hop,x,,,yes", "b,5,6,sit,,,,"]
+    assert path.read_bytes().decode() == "\n".join(lines)
+    assert Labels(path, FILES, options).current().videos == labels.current().videos
+
+
+@pytest.mark.parametrize(
+    ("header", "before", "after"),
+    [
+        ("start,duration", "1,1.5", "61.25,2.75"),
+        ("start_ms,end_ms", "1000,2500", "61250,64000"),
+        ("start,end", "0:01,0:02.5", "0:01:01.25,0:01:04.00"),
+        ("start,end,start_frame,end_frame", "1,2.5,10,25", "61.25,64.00,,"),
+    ],
+)
+def test_times_are_written_as_the_file_has_them(tmp_path, header, before, after):
+    (path := tmp_path / "l.csv").write_text(f"video,label,{header}\na,jump,{before}\n")
+    labels = Labels(path, FILES)
+    labels.edit([Change("a", JUMP, moved := Mark(61.25, 64, "jump"))])
+    add(labels, "a", 70, None, "nod")
+    assert f"a,jump,{after},," in path.read_text()
+    assert Labels(path, FILES).current().videos["a"].marks == [moved, Mark(70, None, "nod")]
+
+
+def test_a_released_file_reads_as_it_did_and_an_undone_edit_restores_it(tmp_path):
+    path = tmp_path / "l.csv"
+    stored = shutil.copyfile(RELEASED / "labels1/review.csv", path).read_bytes()
+    labels = Labels(path, {v: f"{v}.mp4" for v in ("v0", "day 2/v1", "v2", "v3")})
+    assert labels.current().videos == {
+        "v0": ([Mark(2.5, 6.5, "wave"), Mark(7, 8, "jump", True)], True),
+        "day 2/v1": ([Mark(3.25, None, "=café")], False),
+        "v2": ([Mark(None, None, "wave")], True),
+        "v3": ([], True),
+    }
+    labels.edit(add(labels, "v0", 9, 10, "jump"))
+    assert path.read_bytes() == stored
+
+
+def test_a_path_from_the_table_names_its_video_in_the_copy_for_training(tmp_path):
+    (tmp_path / "day2").mkdir()
+    (path := tmp_path / "day2/l.csv").write_text("video,label\nclip.mp4,jump\n")
+    videos = {f"{day}/clip": f"{day}/clip.mp4" for day in ("day1", "day2")}
+    labels = Labels(path, videos, folder=tmp_path)
+    assert list(labels.current().videos) == ["day2/clip"]
+    assert b"\nday2/clip.mp4,jump," in labels.copy()
 
 
 def test_a_removed_mark_leaves_its_note_to_no_other_mark(tmp_path):
@@ -107,8 +166,8 @@ def test_a_first_match_of_a_tag_does_not_make_the_rest_background(tmp_path):
 def test_a_duration_follows_a_segment_that_starts_at_zero(tmp_path):
     lines = ["video,start,end,label,duration", "a,0,2,jump,2", "a,5,8,jump,3"]
     (path := tmp_path / "l.csv").write_text("\n".join(lines))
-    Labels(path, FILES).edit([Change("a", Mark(0, 2, "jump"), Mark(0, 4, "jump"))])
-    assert annotations.read_videos([path])[0].duration_s is None
+    Labels(path, FILES, NO_DURATION).edit([Change("a", Mark(0, 2, "jump"), Mark(0, 4, "jump"))])
+    assert "\na,0.00,4.00,jump,4.00," in path.read_text()
 
 
 def test_a_spreadsheets_change_is_noticed_and_never_overwritten(tmp_path):
@@ -169,10 +228,7 @@ def test_the_file_holds_every_edit_and_undo_takes_each_back(tmp_path_factory, st
 
 @pytest.mark.parametrize(
     "mark",
-    [
-        (1, 2, name)
-        for name in ("", "none", "Unknown", "a,b", "['a']", "a\0", "zone 1 2", "#REF!", "x" * 201)
-    ]
+    [(1, 2, name) for name in ("", "none", "Unknown", "a,b", "['a']", "a\0", "#REF!", "x" * 201)]
     + [(2, 1, "a"), (1, 1.001, "a"), (-1, 2, "a"), (None, 2, "a")],
 )
 def test_what_the_file_cannot_hold_is_refused(tmp_path, mark):
@@ -184,10 +240,13 @@ def test_what_the_file_cannot_hold_is_refused(tmp_path, mark):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("ticks.csv", "video,jump\na,1\n", "columns called video and label"),
-        ("ms.csv", "video,start_ms,end_ms,label\na,100,900,jump\n", "times in seconds"),
+        ("ticks.csv", "video,jump\na,1\n", "one column of labels"),
+        ("f.csv", "video,start_frame,end_frame,label,fps\na,10,90,jump,25\n", "times in seconds"),
+        ("s.csv", "video,time,status,label\na,1,start,x\na,2,stop,x\n", "one row for each"),
+        ("st.csv", "video,start,duration,label,status\na,1,2,x,ok\n", "read otherwise"),
+        ("de.csv", "Film,Verhalten\na,jump\n", "--columns"),
         ("two.csv", "video,label,label 2\na,jump,run\n", "one column of labels"),
-        ("charades.csv", "id,actions\na,c001 1.5 3.5\n", "one column of labels"),
+        ("charades.csv", "id,actions\na,c001 1.5 3.5\n", "one row for each"),
         ("labels.xlsx", "", "must be a .csv"),
         ("wide.csv", "video,label\na,jump,high\n", "has 3 cells"),
     ],

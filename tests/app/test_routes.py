@@ -88,7 +88,7 @@ def test_a_bad_file_is_named_and_the_rest_are_searched(client):
     assert "outside a," in client.get("/key/api/search?id=a&start=5&end=9").json["error"]
 
 
-@pytest.mark.parametrize("name", ["a", "<b>", "cam", "late"])
+@pytest.mark.parametrize("name", ["a", "old/<b>", "cam", "late"])
 def test_every_video_plays_from_zero_and_in_ranges(client, home, name):
     url = until(
         lambda: client.get("/key/api/video", query_string={"id": name}).json["media"]["url"]
