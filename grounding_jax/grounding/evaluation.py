@@ -10,7 +10,7 @@ from grounding_jax.grounding.metrics import score
 from grounding_jax.grounding.predictions_file import Predictions, read_predictions
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core.annotations import LabelOptions, read_annotators, read_queries, select, units
-from owtal_jax.core.annotations.ids import letters, match_predicted
+from owtal_jax.core.annotations.ids import IdIndex, letters, match_predicted
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
@@ -51,9 +51,9 @@ def evaluate(
     """
     found, paths = read_predictions(predictions), files.as_paths(annotations)
     subsets = [subsets] if isinstance(subsets, str) else subsets
-    queries = read_queries(
-        paths, durations, options=LabelOptions(fps=found.fps if fps is None else fps)
-    )
+    id_of = IdIndex(video for video, _ in found.asked.values() if video).in_table
+    options = LabelOptions(fps=found.fps if fps is None else fps, id_of=id_of)
+    queries = read_queries(paths, durations, options)
     where = ", ".join(paths)
     if subsets:
         queries = select(queries, subsets, where)

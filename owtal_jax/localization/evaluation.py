@@ -14,7 +14,7 @@ from owtal_jax.core.annotations import (
     units,
     without_classes,
 )
-from owtal_jax.core.annotations.ids import match_predicted
+from owtal_jax.core.annotations.ids import IdIndex, match_predicted
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError, counted, some, suggest
 from owtal_jax.core.storage import files
@@ -79,12 +79,14 @@ def evaluate(
     where = ", ".join(paths)
     group_by = stored["group_by"] if isinstance(stored.get("group_by"), str) else None
     fps = stored.get("fps") if fps is None else fps
-    annotated = read_videos(paths, options=LabelOptions(group_by=group_by, fps=fps))
+    rows = stored["annotated_as"] if isinstance(stored.get("annotated_as"), dict) else {}
+    id_of = IdIndex(str(rows.get(name, name)) for name in found.videos).in_table
+    options = LabelOptions(group_by=group_by, fps=fps, id_of=id_of)
+    annotated = read_videos(paths, options=options, with_silent=True)
     videos = select(annotated, subsets or run_subsets, where)
     skipped = list(map(str, stored["skipped"])) if isinstance(stored.get("skipped"), list) else []
     ids = dict.fromkeys(video.id for video in annotated)
-    if isinstance(rows := stored.get("annotated_as"), dict):
-        found = renamed(found, {name: row for name, row in rows.items() if str(row) in ids})
+    found = renamed(found, {name: row for name, row in rows.items() if str(row) in ids})
     named = [*found.videos, *skipped]
     # A run names its videos as its annotations do, and its other videos may be spelt much alike.
     is_as_run = "subsets" in stored and set(named) <= set(ids)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from owtal_jax.core import annotations, cli
-from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.annotations.ids import IdIndex, match_predicted
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.errors import InputError, some, suggest
 from owtal_jax.core.features import clips
@@ -299,8 +299,8 @@ def predict_videos(
 ) -> tuple[Predictions, dict[str, pathlib.Path], InputError | None]:
     """The `predict` command: its predictions, the files of real videos, and what failed."""
     model, media = localizer._answering(unknown, is_tagged=tags is not None), {}
-    tags_of = None if tags is None else _read_tags(tags, model.classes)
     guess, readers, described = localizer._guessing(names), inputs.readers(model.features), {}
+    tags_of = None if tags is None else _read_tags(tags, model.classes, list(readers))
 
     def predict(video: str) -> VideoPrediction:
         labels = tags_of(video) if tags_of else None  # First, as reading a video takes long.
@@ -324,13 +324,16 @@ def predict_videos(
     return predictions, media, failures
 
 
-def _read_tags(path: str, classes: Sequence[str]) -> Callable[[str], Sequence[str]]:
+def _read_tags(
+    path: str, classes: Sequence[str], videos: Sequence[str]
+) -> Callable[[str], Sequence[str]]:
     """Looks up a video's tags, which must be classes of the model."""
-    tags = {video.id: video.labels for video in annotations.read_videos([path], only_tags=True)}
-    index = IdIndex(tags)
+    options = annotations.LabelOptions(id_of=IdIndex(videos).in_table)
+    tags = {v.id: v.labels for v in annotations.read_videos([path], None, options, only_tags=True)}
+    rows = {video: row for row, video in match_predicted(tags, videos, "the inputs").items()}
 
     def tags_of(video: str) -> Sequence[str]:
-        if (row := index.find(video)) is None:
+        if (row := rows.get(video)) is None:
             raise InputError(
                 f"{path} has no row for {video}, or several that fit; it lists {some(tags, 3)}. "
                 "Give the video one row, with a blank tag if it shows no action."

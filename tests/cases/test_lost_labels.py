@@ -92,6 +92,26 @@ def test_rows_and_files_pair_off_or_are_refused(load, kind, make):
         load()
 
 
+@TASKS
+def test_a_tables_paths_may_start_at_its_own_folder(load, kind, make):
+    make("f/day1/a.npy", "f/day2/a.npy")
+    for day, row in (("day1", "a.mp4,1,2,run"), ("day2", "./a.mp4,3,4,run")):
+        table([row], f"f/{day}/t.csv", f"video,start,end,{kind}")
+    assert list(load(annotations="f/day1/t.csv,f/day2/t.csv").train.corpus.keys) == [
+        "day1/a",
+        "day2/a",
+    ]
+
+
+def test_evaluate_reads_paths_from_each_tables_folder(make, tmp_path):
+    make("day1/.keep", "day2/.keep")
+    tables = [table(["a,1,2,run"], "day1/t.csv"), table(["a,3,4,run"], "day2/t.csv")]
+    spans = {"day1/a": [1, 2], "day2/a": [3, 4]}
+    results = {v: [{"label": "run", "score": 1, "segment": span}] for v, span in spans.items()}
+    (found := tmp_path / "found.json").write_text(json.dumps({"results": results}))
+    assert owtal_jax.evaluate(found, tables)["mAP"]["avg"] == 100
+
+
 def test_extract_moves_what_a_release_left_without_its_folder(tmp_path, monkeypatch, capsys):
     shutil.copytree(RELEASED / "video1", tmp_path, dirs_exist_ok=True)
     (day := tmp_path / "videos/day1").mkdir(parents=True)
@@ -188,8 +208,9 @@ def test_false_alarms_in_videos_with_no_row(reference):
         owtal_jax.evaluate(*paths, unlisted="emty")
 
 
-def test_videos_of_other_subsets_need_no_flag(tmp_path):
-    table(["a,1,2,run,test", "b,5,6,run,train"], header="video,start,end,label,subset")
+@pytest.mark.parametrize("row", ["b,5,6,run,train,yes", "b,,,,test,no"])
+def test_videos_of_other_subsets_and_unchecked_ones_need_no_flag(row, tmp_path):
+    table(["a,1,2,run,test,yes", row], header="video,start,end,label,subset,fully_checked")
     results = {video: [{"label": "run", "score": 1, "segment": [1, 2]}] for video in "ab"}
     (found := tmp_path / "found.json").write_text(json.dumps({"results": results}))
     for unlisted in (None, "empty"):

@@ -195,6 +195,7 @@ def test_defects_are_counted_and_noise_moves_only_training_moments(run, tmp_path
         "data.test_annotations": tmp_path / "test.txt",
         "data.stride_s": 0.5,
         "data.boundary_noise": 0.5,
+        "data.skip_unusable": True,
     }
     dataset = load_dataset(
         Settings.of(recipe("custom_grounding", overrides, "grounding_jax")), False
@@ -202,7 +203,7 @@ def test_defects_are_counted_and_noise_moves_only_training_moments(run, tmp_path
     for words in (
         "1 training moments are empty",
         "1 training moments end past",
-        "1 queries with no words",
+        "Queries with no words (1)",
     ):
         assert words in caplog.text
     assert 0 < np.abs(np.subtract(dataset.train.queries[2].moments[0], (4, 8))).max() <= 2

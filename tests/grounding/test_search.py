@@ -85,7 +85,7 @@ def run(model, monkeypatch, capsys):
 
 def test_moments_of_all_videos_are_ranked_together(library):
     matches = library.search("red", top=6)
-    assert found(matches) == [("c", 4, 12), ("b #1", 12, 16)]
+    assert found(matches) == [("deep/c", 4, 12), ("b #1", 12, 16)]
     assert len(matches) == 6
     assert [m.score for m in matches] == sorted((m.score for m in matches), reverse=True)
     assert library.search("red", top=1) == matches[:1]
@@ -131,13 +131,13 @@ def test_refresh_encodes_only_what_is_new_and_names_what_is_bad(tmp_path, model,
 
 def test_an_index_is_as_if_it_had_never_held_what_was_removed_or_replaced(folder, model, library):
     index = ZeroShotIndex(DualEncoder(zero_shot_encoder(model), stride_s=1.0))
-    files = {"c": "deep/c.mp4", "b #1": "b #1.mp4", "a": "a.mp4"}
+    files = {"deep/c": "deep/c.mp4", "b #1": "b #1.mp4", "a": "a.mp4"}
     for name, file in [("gone", "deep/c.mp4"), ("a", "b #1.mp4"), *files.items()]:
         index.add(name, clips.one_clip(folder / file, index.features, None, None))
     assert ("gone", 4, 12) in found(index.search("red", 9))
     index.remove("gone")
     assert index.search("red", 9) == library.search("red", 9)
-    assert index.like("c", 4, 12, 9) == library.like("c", 4, 12, 9)
+    assert index.like("deep/c", 4, 12, 9) == library.like("c", 4, 12, 9)
     with pytest.raises(InputError, match="no longer"):
         index.like("gone", 4, 12, 9)
 
@@ -234,7 +234,7 @@ def test_a_moment_bridges_a_dip_and_outranks_one_frame():
 
 def test_the_command_prints_and_writes(run, folder, tmp_path):
     red, white = run(folder, "--query=red", "--query=white", "--top=2").split("\n\n")
-    assert [line.split()[0] for line in red.splitlines()] == ["red", "c", "b"]
+    assert [line.split()[0] for line in red.splitlines()] == ["red", "deep/c", "b"]
     assert "Nothing matches well" in white and "Nothing" not in red
 
     (tmp_path / "q.txt").write_text("red\ngreen\nred\n")
@@ -245,10 +245,10 @@ def test_the_command_prints_and_writes(run, folder, tmp_path):
     assert header == ["video", "start", "end", "query", "score", "rank"]
     queries = ("red", "green", "like c@0:04-0:12")
     assert [row[3::2] for row in rows] == [[query, rank] for query in queries for rank in "12"]
-    assert [row[:3] for row in rows[:2]] == [["c", "4.0", "12.0"], ["b #1", "12.0", "16.0"]]
+    assert [row[:3] for row in rows[:2]] == [["deep/c", "4.0", "12.0"], ["b #1", "12.0", "16.0"]]
     line = json.loads((tmp_path / "o.jsonl").read_text().splitlines()[0])
-    assert (line["vid"], line["pred_relevant_windows"][0][:2]) == ("c", [4, 12])
-    assert "00:00:04.000 --> 00:00:12.000\nred" in (tmp_path / "o.c.vtt").read_text()
+    assert (line["vid"], line["pred_relevant_windows"][0][:2]) == ("deep/c", [4, 12])
+    assert "00:00:04.000 --> 00:00:12.000\nred" in (tmp_path / "o.deep%2Fc.vtt").read_text()
     assert len(json.loads((tmp_path / "o.labelstudio.json").read_text())) == 3
 
     run(folder, "--query=green", "--top=1", f"--clips={tmp_path}/clips")

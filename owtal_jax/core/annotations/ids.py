@@ -54,6 +54,13 @@ def letters(sentence: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", sentence).casefold())
 
 
+def _suffixes_in(folder: str) -> set[str]:
+    try:
+        return {os.path.splitext(name)[1] for name in os.listdir(folder)}
+    except (OSError, ValueError):
+        return set()
+
+
 class IdIndex:
     """Finds the id that a name ends in, or the only one that ends in the name.
 
@@ -65,6 +72,7 @@ class IdIndex:
 
     def __init__(self, ids: Iterable[str], files: Mapping[str, pathlib.Path] = {}) -> None:
         self._ids, self._files = dict.fromkeys(ids), files
+        self._suffixes_in = functools.cache(_suffixes_in)
         self._by_path = collections.defaultdict[_Parts, list[str]](list)
         self._by_ending = collections.defaultdict[_Parts, list[str]](list)
         for known in self._ids:
@@ -90,9 +98,10 @@ class IdIndex:
         return [known for own in sorted(stems) for known in self._fits(name, (*folders, own))]
 
     def in_table(self, name: str, table: os.PathLike[str] | str) -> str:
-        """The name or, if it tells a video only as a path from the table, that video's id."""
-        path = os.path.join(os.path.dirname(os.path.abspath(table)), name)
-        return name if self.find(name) else self.find(path) or name
+        """The longer id that the name gives as a path from the table's folder, or else the name."""
+        found = self.find(os.path.join(os.path.dirname(os.path.abspath(table)), name))
+        is_longer = found and len(_parts(found)) > len(_parts(name))
+        return found if found and is_longer and found in self.fits(name) else name
 
     @functools.cached_property
     def _originals(self) -> dict[str, set[str]]:
@@ -119,16 +128,14 @@ class IdIndex:
         places = (folder, folder.resolve(), file.resolve().parent)
         if any(_parts(f"{place}/_")[:-1][-len(folders) :] == folders for place in places):
             return False
-        is_video = extension(file.name) is not None
         if _ABSOLUTE.match(name):
             named = os.path.dirname(os.path.expanduser(name))
-        elif is_video:
+        elif extension(file.name):
             return True
         else:
             named = os.path.join(*folder.parts[: -len(folders)], *folders)
         # Features lie apart from their videos, and another machine's path says nothing of ours.
-        is_there = os.path.exists(os.path.join(named, file.name))
-        return is_there and not folder.samefile(named)
+        return file.suffix in self._suffixes_in(named) and not folder.samefile(named)
 
 
 def match_predicted(

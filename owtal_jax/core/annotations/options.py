@@ -53,6 +53,7 @@ class LabelOptions:
         group_by: The heading that gives the groups, if it is one.
         fps: The rate of videos that are not at hand.
         frames_of: The frames of an annotated video; None where it is not at hand.
+        id_of: A video's id, from its name and the path of the file that names it.
         unit: "seconds", "ms" or "frames", if the user says what numbers with no unit count.
         clock_fps: The rate at which frames were counted, if that was not the videos' own.
         subject: Whose behaviour is read, where a file tells several apart.
@@ -63,6 +64,7 @@ class LabelOptions:
     group_by: str | None = None
     fps: float | None = None
     frames_of: Callable[[str], FrameTimes | None] = _no_frames
+    id_of: Callable[[str, str], str] = lambda name, _: name
     unit: str | None = None
     clock_fps: float | None = None
     subject: str | None = None

@@ -40,17 +40,19 @@ def read_videos(
     options: LabelOptions = DEFAULTS,
     *,
     only_tags: bool = False,
+    with_silent: bool = False,
 ) -> list[Video]:
     """The videos of all the paths, in order. `durations` fills in the lengths that they lack.
 
     A video may have its tags in one file, its points in another and its segments in a third.
     Where `group_by` is a table's column, it gives the groups. A partly checked video with no label
-    says nothing, so it is left out. `fps` is the rate of files that count frames and state none.
+    says nothing, so it needs `with_silent`.
+    `fps` is the rate of files that count frames and state none.
     Unless `only_tags` will be used, times that mostly lie past their videos' ends are refused.
     """
     found: dict[str, list[tuple[Video, PathLike]]] = {}
     for path in paths:
-        listed = _read(open_path(path), FORMATS, "videos", options)
+        listed = _read_ids(open_path(path), FORMATS, "videos", options)
         if not only_tags:
             units.check_within(listed, path)
         for video in listed:
@@ -58,7 +60,7 @@ def read_videos(
                 _check_repeat(earlier, video, f"{earlier_path} and {path}")
             found[video.id].append((video, path))
     videos = [functools.reduce(_merged, (video for video, _ in own)) for own in found.values()]
-    videos = _with_durations(_without_silent(videos, paths), durations)
+    videos = _with_durations(videos if with_silent else _without_silent(videos, paths), durations)
     if not only_tags and (durations or len(paths) > 1):
         units.check_within(videos, some(paths))
     return videos
@@ -75,7 +77,7 @@ def read_queries(
     """
     found: dict[str, Query] = {}
     for path in dict.fromkeys(map(open_path, paths)):
-        listed = _read(path, QUERY_FORMATS, "queries", options)
+        listed = _read_ids(path, QUERY_FORMATS, "queries", options)
         units.check_within(listed, path)
         for query in listed:
             unique = wanted = len(found) if query.id == fields.NO_ID else query.id
@@ -88,6 +90,17 @@ def read_queries(
     if durations:
         units.check_within(queries, some(paths))
     return queries
+
+
+def _read_ids(
+    path: epath.Path, formats: Sequence[Format[Record]], kind: str, options: LabelOptions
+) -> list[Record]:
+    """A file's records, under ids that tell their videos from those that other files name."""
+    id_of = functools.cache(lambda name: options.id_of(name, str(path)))
+    own = dataclasses.replace(options, frames_of=lambda name: options.frames_of(id_of(name)))
+    key: Any = "id" if formats is FORMATS else "video"
+    records = _read(path, formats, kind, own)
+    return [dataclasses.replace(record, **{key: id_of(record.video)}) for record in records]
 
 
 def _read(

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import hashlib
 import logging
 import os
@@ -10,10 +11,12 @@ from typing import Generic
 
 from owtal_jax.core import annotations
 from owtal_jax.core.annotations.groups import assign_groups
+from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Query, Record, Video
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.errors import InputError, counted, some
 from owtal_jax.core.features.sources import FeatureSource
+from owtal_jax.core.storage.files import open_path
 
 TEST_SHARE = 0.2
 
@@ -66,7 +69,7 @@ def read_train_and_test(
     """
     require_data(data)
     options = annotations.LabelOptions.parse(
-        data.columns, rename=data.rename, group_by=data.group_by, fps=data.fps
+        data.columns, rename=data.rename, group_by=data.group_by, fps=data.fps, id_of=_id_of(data)
     )
     records = read(data.annotations, data.durations, options)
     names_a_test_set = data.test_annotations or data.test_features or any(r.subset for r in records)
@@ -94,6 +97,26 @@ def read_train_and_test(
         train, test = grouped[: len(train)], grouped[len(train) :]
         _check_groups_are_whole(train, test)
     return Labelled(train, test, unused)
+
+
+def _id_of(data: DataOptions) -> Callable[[str, str], str]:
+    """Changes only a name that fits several files, as a run's draw and identity rest on ids."""
+
+    @functools.cache
+    def index_of(paths: tuple[str, ...]) -> IdIndex:
+        try:
+            return FeatureSource(paths).index
+        except InputError:  # The annotations' faults are named first.
+            return IdIndex(())
+
+    tables = {str(open_path(table)) for table in data.test_annotations}
+
+    def id_of(name: str, table: str) -> str:
+        paths = data.test_features if data.test_features and table in tables else data.features
+        index = index_of(paths)
+        return index.in_table(name, table) if len(index.fits(name)) > 1 else name
+
+    return id_of
 
 
 def refuse_unusable(data: DataOptions, problem: str, remedy: str) -> None:

@@ -5,6 +5,7 @@ import logging
 import math
 import numbers
 import os
+import pathlib
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any
 
 from owtal_jax.core import annotations
 from owtal_jax.core.annotations import LabelOptions, units
-from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.annotations.ids import IdIndex, check_namesakes
 from owtal_jax.core.annotations.records import Point, Segment, Video
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features import clips
@@ -59,7 +60,9 @@ def clips_of(
         readers = {name: partial(clips.one_clip, inputs[name], spec, None, None) for name in ids}
     else:
         given = inputs if isinstance(inputs, clips.Inputs) else clips.Inputs(_paths(inputs))
-        ids = _ids_among(videos, sources := given.sources(spec))
+        sources = given.sources(spec)
+        media = {name: own.videos.files[name] for name, own in sources.items() if own.videos}
+        ids = _ids_among(videos, sources, media)
         readers = given.readers(spec, {name: sources[name] for name in ids})
     for name in ids:
         yield readers[name]()
@@ -79,14 +82,17 @@ def _are_times(values: Sequence[Any]) -> bool:
     return len(values) in (1, 2) and are_finite
 
 
-def _ids_among(videos: Sequence[Video], given: Mapping[str, Any]) -> list[str]:
-    index = IdIndex(given)
+def _ids_among(
+    videos: Sequence[Video], given: Mapping[str, Any], media: Mapping[str, pathlib.Path] = {}
+) -> list[str]:
+    index = IdIndex(given, media)
     found = {video.id: index.find(video.id) for video in videos}
     if missing := [video for video, name in found.items() if name is None]:
         raise InputError(
             f"The examples are in {some(missing)}, but the inputs are {some(given, 3)}. "
             "Give each marked video once."
         )
+    check_namesakes({video: name for video, name in found.items() if name}, "the inputs")
     if unused := given.keys() - found.values():
         logger.info("Not read, as they have no marks: %s.", some(sorted(unused), 3))
     return [name for name in found.values() if name is not None]
