@@ -105,7 +105,7 @@ class Sheet:
 
     def single(self, rows: Iterable[Row]) -> list[Row]:
         """The rows, with one for each label where a cell lists several."""
-        singles = []
+        singles: list[Row] = []
         for row in rows:
             split = (
                 Row(self._changed(row, label=fields.escaped(cells.quoted(m.label))).cells, [m])
