@@ -53,8 +53,8 @@ def actions(**data):
     return load_dataset(Settings.of(recipe("custom", overrides(data))), use_shards=False)
 
 
-def sentences(**data):
-    config = recipe("custom_grounding", overrides(data), "grounding_jax")
+def sentences(name="custom_grounding", **data):
+    config = recipe(name, overrides(data) | {"language.required": False}, "grounding_jax")
     return grounding_data.load_dataset(grounding_config.Settings.of(config), use_shards=False)
 
 
@@ -161,6 +161,15 @@ def test_times_outside_their_video_stop_training(load, kind, times, make):
     with pytest.raises(InputError, match=r"outside the.* video.*c \(.*data\.skip_unusable=true"):
         load()
     assert load(skip_unusable=True).train.corpus
+
+
+@pytest.mark.parametrize("name", ["charades", "activitynet_captions"])
+def test_the_papers_recipes_go_on_past_their_benchmarks_flaws(name, make):
+    make(*(f"f/{video}.npy" for video in "abc"))
+    with open("t.txt", "w") as file:
+        file.write("a 1 2##he runs\na 3 1##he sits\nb 1 2##he runs\nb 6 9##he sits\nc 1 2##he runs")
+    dataset = sentences(name, annotations="t.txt", test_annotations="", durations="")
+    assert len(dataset.train.examples[0]) + len(dataset.held_out.examples[0]) == 3
 
 
 @TASKS

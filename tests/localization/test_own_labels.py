@@ -58,7 +58,7 @@ def test_a_seeded_fifth_of_the_videos_with_files_is_the_test_set(flags):
     header, *rows = flags["data.annotations"].read_text().split("\n")
     lost = [f"lost{at},run" for at in range(30)]
     flags["data.annotations"].write_text("\n".join([header, *lost, *rows[::-1]]))
-    assert tested() == first
+    assert tested(**{"data.skip_missing": True}) == first
 
 
 def test_evaluate_scores_only_the_drawn_videos(flags, tmp_path):
@@ -98,6 +98,7 @@ def test_a_test_set_with_no_action_is_refused_before_training(flags):
 def test_check_lists_what_does_not_fit(flags):
     text = flags["data.annotations"].read_text()
     flags["data.annotations"].write_text(text.replace("v00.mp4,run", "v0.mp4,Run"))
+    flags["data.skip_missing"] = True
     printed = "\n".join(summarise(Settings.of(recipe("custom", flags))))
     for line in (
         "features (1): v00",

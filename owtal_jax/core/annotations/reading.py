@@ -98,8 +98,8 @@ def _read_ids(
     """A file's records, under ids that tell their videos from those that other files name."""
     id_of = functools.cache(lambda name: options.id_of(name, str(path)))
     own = dataclasses.replace(options, frames_of=lambda name: options.frames_of(id_of(name)))
-    key: Any = "id" if formats is FORMATS else "video"
-    records = _read(path, formats, kind, own)
+    key = "id" if formats is FORMATS else "video"
+    records: list[Any] = _read(path, formats, kind, own)
     return [dataclasses.replace(record, **{key: id_of(record.video)}) for record in records]
 
 
