@@ -7,8 +7,9 @@ import re
 from grounding_jax.grounding.library import results
 from grounding_jax.grounding.library.library import TOP, Library, load
 from owtal_jax.core import cli, progress
-from owtal_jax.core.annotations import fields, times
+from owtal_jax.core.annotations import fields
 from owtal_jax.core.annotations.sentences import read_sentences
+from owtal_jax.core.annotations.table import cells
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features.clips import Inputs
 from owtal_jax.core.presentation.outputs.destinations import Destinations
@@ -85,7 +86,7 @@ def _sentences(flags: argparse.Namespace) -> list[str]:
 def _example(text: str) -> tuple[str, float, float]:
     if not (parts := re.fullmatch(r"(.+)@([^@-]+)-([^@-]+)", text)):
         raise InputError(f"--like={text} must be VIDEO@START-END, as in walk.mp4@12-15.5.")
-    (start_s,), (end_s,) = times.read_times([f"--like={text}"], [parts[2]], [parts[3]])
+    start_s, end_s = (cells.seconds(parts[at].strip(), f"--like={text}") for at in (2, 3))
     return parts[1], *check_span(start_s, end_s)
 
 

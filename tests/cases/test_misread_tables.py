@@ -12,6 +12,7 @@ from owtal_jax.core.annotations.records import Point, Segment
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation.outputs import Span, VideoSpans
 from owtal_jax.core.presentation.outputs import table as written
+from tests.mappings import pasted
 
 JUMP = (Segment(2, 6, "jump"),)
 
@@ -33,8 +34,6 @@ def tags(path):
     ("name", "expected"),
     [
         ("merged_labels.xlsx", {"a": "run", "b": "run", "c": "run", "d": "jump"}),
-        ("tag_named_activity.csv", {"a": "activity+rest", "b": "activity+feeding", "c": "rest"}),
-        ("tags_named_start_stop.csv", {"a": "start+stop", "b": "stop+turn", "c": "start"}),
         ("list_in_a_cell.csv", dict.fromkeys("abcd", "jump+run") | {"e": ""}),
         ("own_output.csv", {"v0": "jump, high", "v1": "none"}),
     ],
@@ -58,7 +57,7 @@ def test_the_case_of_segments_in_a_cell(reference):
 @pytest.mark.parametrize(
     ("read", "name", "message"),
     [
-        (read_videos, "blank_headings.csv", "line 2: 'jump' is in column 3, which has no heading"),
+        (read_videos, "blank_headings.csv", "column 3, column 4 may hold labels under no heading"),
         (read_queries, "stray_quote.csv", "line 2 opens a quote"),
         (read_videos, "windows_1252.csv", "line 2: this is not UTF-8"),
     ],
@@ -104,7 +103,7 @@ def test_epic_kitchens_gives_labels_and_queries(saved):
         ("start (ms),end (ms)", "2000,6000", 25),
         ("start,end", "2000 ms,6000 ms", None),
         ("start_frame,end_frame", "50,150", 25),
-        ("first frame,last frame,Frame rate", "60,180,30 fps", 25),
+        ("first frame,last frame,Frame rate", "60,179,30 fps", 25),
         ("frame_start,frame_end,fps", "25,75,25/2", None),
         ("start,end", "50,150", 25),
         ("start,end,fps", "2000,6000,30", 1000),
@@ -112,8 +111,11 @@ def test_epic_kitchens_gives_labels_and_queries(saved):
         ("start (s),end (s)", "2,6", 25),
         ("start,end,start_frame,end_frame", "2,6,50,150", 25),
         ("start,end,start_frame,end_frame", ",,50,150", 25),
-        ("start,end,fps", "2,6,30", None),
-        ("start,end,fps,duration", "60,180,30,15", None),
+        ("start,end,fps", "2,0:06,30", None),
+        ("start,duration", "2,4", None),
+        ("start (ms),length (ms)", "2000,4000", None),
+        ("start_frame,duration (frames)", "50,100", 25),
+        ("start,end", "00:00:02:00,00:00:06:00", 25),
     ],
 )
 def test_times_under_other_headings_and_in_other_units(saved, header, row, fps):
@@ -136,7 +138,8 @@ def test_points_and_durations_in_other_units(saved):
     (video,) = read_videos([saved("video,time_ms,label,duration_ms\na,1500,jump,9000")])
     assert (video.points, video.duration_s) == ((Point(1.5, "jump"),), 9)
     (video,) = read_videos(
-        [saved("video,start,end,duration,label\na,50,150,101,jump")], options=LabelOptions(fps=25)
+        [saved("video,start,end,duration,label\na,50,150,101,jump")],
+        options=LabelOptions.parse("ignore=duration", fps=25),
     )
     assert (video.segments, video.duration_s) == (JUMP, None)
 
@@ -144,20 +147,11 @@ def test_points_and_durations_in_other_units(saved):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        (
-            "video,event,set,length,name,note\na,1,1,1,1,1\nb,0,0,0,0,0",
-            "event+length+name+note+set",
-        ),
-        ("video,time in ms,stop\na,500,1", "stop"),
-        ("video,,label,notes\na,,run,\nb,x,name,event", "run"),
-        ("video,rest,activity\na,x,\nb,,", "rest"),
-        ("video,time out,🏃\na,1,1\nb,0,1", "time out+🏃"),
-        ("video,start,end,stop\na,0,2.5,1\nb,0,3,0", "stop"),
+        ("video,label,notes\na,run,\nb,name,event of note", "run"),
         ("video,label,verified\na,1,yes\nb,0,no", "1"),
         ('video,label\na,"[""caf\\u00e9"", ""a, b""]"', "a, b+café"),
         ('video,label\na,"c(""run"", ""sit"")"', "run+sit"),
         ("video,label\na,[run]\nb,[sit]", "run"),
-        ("video,label\na,[noise]\nb,sit", "[noise]"),
         ("video,label\na,[3 14]", "14+3"),
         ('video,label\na,"(left) lift, drop (right)"', "(left) lift+drop (right)"),
         ('video,label\na,"""a, b""; ""none""; 12"""', '12"+a, b+none'),
@@ -171,7 +165,7 @@ def test_tags_that_could_be_taken_for_something_else(saved, text, expected):
 
 @pytest.mark.parametrize(
     ("header", "first", "second"),
-    [("phase", "Train", "test"), ("is_test", "0", "1"), ("is_train", "x", "")],
+    [("split", "Train", "test"), ("is_test", "0", "1"), ("is_train", "x", "")],
 )
 def test_subsets_under_other_headings(saved, header, first, second):
     videos = read_videos([saved(f"video,run,{header}\na,1,{first}\nb,0,{second}")])
@@ -181,12 +175,15 @@ def test_subsets_under_other_headings(saved, header, first, second):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("File,Category\nmine.xlsx,sport\nvideo,label\na,run", "line 1 and line 3 both look like"),
-        ("video,label\nclip,event\nb,run", "line 1 and line 2 both look like"),
-        ("video,run,,sit\na,1,1,0", "column 3 holds ticks, but has no heading"),
-        ("video,label,Unnamed: 2\na,run,sit\nb,sit,", "column 3, which has no heading"),
-        ("video,run,class\na,1,1\nb,1,0", "may name classes or be one of the tags"),
-        ("video,start,stop,turn\na,0,1,1", "may be times or ticks"),
+        (
+            "File,Category\nmine.xlsx,sport\nvideo,label\na,run",
+            "line 3 and .*line 1 both look like",
+        ),
+        ("video,label\nclip,event\nb,run", "line 2 and .*line 1 both look like"),
+        ("video,run,,sit\na,1,1,0", "column 3 may hold labels under no heading"),
+        ("video,label,Unnamed: 2\na,run,sit\nb,sit,", "labels under no heading"),
+        ("video,run,class\na,1,1\nb,1,0", "'class' holds only ticks"),
+        ("video,start,stop,turn\na,0,1,1", "'start', 'stop' holds only ticks"),
         ('video,label\na,"run\nb,sit\nc,hop"', "line 2 opens a quote"),
         ('video,label\na,run\nb,"\nc,"\nd,sit', "line 3 opens a quote"),
         ('video,label\n"a,run\nb",sit', "line 2 opens a quote"),
@@ -194,13 +191,17 @@ def test_subsets_under_other_headings(saved, header, first, second):
         ("video,label,notes\na,[run,sit]", "stray quote or bracket"),
         ("video,label\na,{'run': 1}", "not a plain list"),
         ("video,label\na,\"[['run', 1, 2]]\"", "not a plain list"),
-        ("video,label\na,c1 0.5 2.0\nb,c1 0.5", "line 3.*not a list of 'class start end'"),
-        ("video,start_frame,end_frame,label\na,1,9,run", "column called fps, or set data.fps"),
-        ("video,start,end,label,fps\na,60,180,run,30", "may be frames or seconds"),
+        ("video,label\na,c1 0.5 2.0\nb,c1 0.5", "line 3.*seems to hold times"),
+        ("video,start_frame,end_frame,label\na,1,9,run", "states no frame rate"),
+        ("video,start,end,label,fps\na,60,180,run,30", "may be :frames or :s"),
         ("video,start_frame,end_frame,length,label,fps\na,60,180,450,run,30", "'length' may be"),
         ("video,start_frame,end_frame,label,fps\na,1,9,run,fast", "not a frame rate"),
-        ("video,start_frame,end_frame,label,fps\na,1,9,run,25\na,1,9,sit,30", "earlier 25"),
+        (
+            "video,start_frame,end_frame,label,fps\na,1,9,run,25\na,1,9,sit,30",
+            "several frame rates",
+        ),
         ("video,start_ms,end_ms,label\na,500,1.500,run", "thousands"),
+        ("video,label,timestamp\na,run,1699999999", "under 'timestamp' is past any video's end"),
         ("video,start_ms,end,label\na,500,2,run", "in the same unit"),
         ("video,start_min,start_sec,end_min,end_sec,label\na,1,5,1,9,run", "not in seconds"),
     ],
@@ -215,8 +216,8 @@ def test_what_is_unclear_is_refused(saved, text, message):
     [
         ("start (frames),end (frames),duration (frames),fps", "60,180,450,30", None),
         ("start,end,duration (frames)", "60,180,450", 30),
-        ("start,end,duration", "60,180,15", 30),
-        ("start,end,duration,fps", "2,6,15,30", None),
+        ("start,end,duration (s)", "60,180,15", 30),
+        ("start (s),end (s),duration,fps", "2,6,15,30", None),
     ],
 )
 def test_a_duration_beside_a_rate(saved, header, row, fps):
@@ -226,14 +227,11 @@ def test_a_duration_beside_a_rate(saved, header, row, fps):
     assert (video.segments, video.duration_s) == (JUMP, 15)
 
 
-def test_a_rate_that_is_not_used_is_named(saved, caplog):
-    read_videos([saved("video,start (s),end (s),label\na,2,6,run")], options=LabelOptions(fps=25))
-    assert "fps=25 is not used" in caplog.text
-
-
 def test_a_fraction_is_no_frame(saved):
     with pytest.raises(InputError, match=r"2\.5 is not a whole one"):
-        read_videos([saved("video,start,end,label\na,2.5,6,run")], options=LabelOptions(fps=25))
+        read_videos(
+            [saved("video,start_frame,end_frame,label\na,2.5,6,run")], options=LabelOptions(fps=25)
+        )
 
 
 def merged(path, rows, *ranges):
@@ -259,16 +257,8 @@ def test_each_column_is_named_once_with_a_sample_row(saved, caplog):
     header = ["file", "begin", "stop", "action", "split", *extra]
     read_videos([saved(",".join(header) + "\nidle.mp4,,,,test\na.mp4,0:02,0:06,jump,train")])
     assert [caplog.text.count(repr(heading)) for heading in header] == [1] * len(header)
-    assert "'begin' as start in seconds" in caplog.text
-    assert "line 3 is read as: video 'a', 'jump', from 2 to 6 s, subset 'train'." in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("header", "row"), [("Anfang,Ende", "2,6"), ("when", "0:02"), ("span", "2-6"), (",x", "hi,")]
-)
-def test_an_unused_column_that_may_matter_takes_a_warning(saved, caplog, header, row):
-    assert tags(saved(f"label,video,{header}\njump,a,{row}")) == {"a": "jump"}
-    assert [r.levelname for r in caplog.records if "not used" in r.message] == ["WARNING"]
+    assert "'begin' as start:s" in caplog.text
+    assert "line 3 is read as: video 'a', 'jump', 2 s to 6 s, train." in caplog.text
 
 
 @pytest.mark.parametrize("details", [{}, {"novelty": 1.0}])
@@ -308,20 +298,6 @@ def test_a_video_may_be_called_like_a_heading(saved, text):
     assert tags(saved(text)) == {"clip": "run"}
 
 
-@pytest.mark.parametrize(
-    ("text", "warning"),
-    [
-        ("video,label,timestamp\na,run,1699999999", "dates and Unix times are no times"),
-        ("video,label\na,speed 0.5-1.0", "'speed 0.5-1.0' are read as 'class start end'"),
-        ("video,run,train,test\na,1,1,0\nb,1,0,1", "call them is_train and is_test"),
-    ],
-)
-def test_a_doubtful_reading_draws_a_warning(saved, caplog, text, warning):
-    with caplog.at_level(logging.WARNING):
-        assert not read_videos([saved(text)])[0].points
-    assert warning in caplog.text
-
-
 def test_captions_in_whole_seconds_may_state_a_rate(tmp_path):
     path = tmp_path / "captions.json"
     path.write_text('{"a": {"fps": 30, "timestamps": [[2, 7]], "sentences": ["a dog runs"]}}')
@@ -333,8 +309,57 @@ def test_classes_called_0_and_1_stay_classes_beside_other_digits(tmp_path):
     assert [v.labels for v in annotations.read_videos([tmp_path / "t.csv"])] == [("0",), ("1",)]
 
 
-def test_an_events_duration_is_not_its_videos(tmp_path, caplog):
-    (tmp_path / "t.csv").write_text("video,time,duration,label\na,2,4,run\nb,10,3,jump\n")
-    found = annotations.read_videos([tmp_path / "t.csv"])
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("tag_named_activity.csv", ["activity+rest", "activity+feeding", "rest"]),
+        ("tags_named_start_stop.csv", ["start+stop", "stop+turn", "start"]),
+    ],
+)
+def test_the_cases_of_tags_that_are_called_like_roles(reference, name, expected):
+    videos = pasted(reference / "cases" / name, cause="may be a tag")
+    assert ["+".join(video.labels) for video in videos] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("video,event,set,length,name,note\na,1,1,1,1,1", "event+length+name+note+set"),
+        ("video,time in ms,stop\na,500,1", "stop"),
+        ("video,rest,activity\na,x,\nb,,", "rest"),
+        ("video,time out,🏃\na,1,1\nb,0,1", "time out+🏃"),
+        ("video,run,train,test\na,1,1,0\nb,1,0,1", "run"),
+        ("video,run,sit,notes,place\na,TRUE,yes,dark,gym\nb,FALSE,NA,,park", "run+sit"),
+        ("video,label\na,[noise]\nb,sit", "noise"),
+    ],
+)
+def test_the_printed_mapping_settles_what_may_be_a_tag(saved, text, expected):
+    assert "+".join(pasted(saved(text))[0].labels) == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "row"), [("Anfang,Ende", "2,6"), ("when", "0:02"), ("span", "2-6"), (",x", "hi,")]
+)
+def test_an_unused_column_that_may_matter_stops_until_it_is_ignored(saved, header, row):
+    (video,) = pasted(saved(f"label,video,{header}\njump,a,{row}"), cause="but has no role")
+    assert video.labels == ("jump",)
+
+
+def test_a_tag_may_be_called_like_a_second_end(saved):
+    (video,) = pasted(saved("video,start,end,stop\na,2,6,1"), "end", "tags", cause="two columns")
+    assert video.segments == (Segment(2, 6, "stop"),)
+
+
+def test_times_in_a_name_are_read_only_if_asked(saved):
+    path = saved("video,label\na,speed 0.5-1.0")
+    assert pasted(path, cause="seems to hold times")[0].segments == (Segment(0.5, 1, "speed"),)
+    (video,) = read_videos([path], options=LabelOptions.parse("label=label:text"))
+    assert (video.labels, video.segments) == (("speed 0.5-1.0",), ())
+
+
+def test_an_events_duration_is_not_its_videos(saved):
+    path = saved("video,time,duration,label\na,2,4,run\nb,10,3,jump\n")
+    found = pasted(path, cause="seems to be each action's")
     assert [(v.points[0].time_s, v.duration_s) for v in found] == [(2, None), (10, None)]
-    assert "give start and end" in caplog.text
+    found = read_videos([path], options=LabelOptions.parse("start=time"))
+    assert [v.segments for v in found] == [(Segment(2, 6, "run"),), (Segment(10, 13, "jump"),)]

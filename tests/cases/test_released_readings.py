@@ -6,9 +6,11 @@ import logging
 import pytest
 
 from owtal_jax.core.annotations import read_queries, read_videos, units
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Point, Segment, Video
 from owtal_jax.core.errors import InputError
 from tests.cases.test_misread_tables import merged
+from tests.mappings import pasted
 
 
 @pytest.fixture
@@ -23,9 +25,11 @@ def saved(tmp_path, caplog):
     return save
 
 
-def unused(caplog):
-    (line,) = (message for message in caplog.messages if "columns not used" in message)
-    return line
+def ignoring(path, ignored, others=""):
+    """A table that is refused with its headings, and then read with some of them ignored."""
+    with pytest.raises(InputError, match="Headings found"):
+        read_videos([path])
+    return read_videos([path], options=LabelOptions.parse(f"ignore={ignored}{others}"))
 
 
 @pytest.mark.parametrize(
@@ -46,24 +50,21 @@ def unused(caplog):
         (",", ",sit", ",run", None),
     ],
 )
-def test_a_column_beside_tags_is_named_and_not_used(saved, caplog, header, first, second, duration):
+def test_a_column_beside_tags_stops_until_it_is_ignored(saved, header, first, second, duration):
     length = duration or ""
     text = f"video,label,{header},duration\na,run,{first},{length}\nb,sit,{second},{length}"
-    assert read_videos([saved(text)]) == [
+    assert ignoring(saved(text), "#3+#4" if "," in header else "#3") == [
         Video("a", None, duration, ("run",)),
         Video("b", None, duration, ("sit",)),
     ]
-    name = header.rpartition(",")[2]
-    assert (repr(name) if name.islower() else "no heading") in unused(caplog)
 
 
-def test_times_of_day_and_notes_beside_segments(saved, caplog):
+def test_times_of_day_and_notes_beside_segments(saved):
     text = "video,timestamp,start,end,label,\na,14:32:05,1,2,run,dark\nb,09:15:44,,,sit,"
-    assert read_videos([saved(text)]) == [
+    assert ignoring(saved(text), "timestamp+#6") == [
         Video("a", labels=("run",), segments=(Segment(1, 2, "run"),)),
         Video("b", labels=("sit",)),
     ]
-    assert "'timestamp' (taken for times of day" in unused(caplog) and "column 6" in unused(caplog)
 
 
 def test_clocks_within_the_videos_stay_points(saved):
@@ -80,7 +81,7 @@ def test_late_clocks_are_not_taken_for_frames_once_the_lengths_are_known(saved):
 
 
 def test_whole_seconds_beside_a_rate_are_refused_only_if_the_video_is_far_shorter(saved):
-    videos = read_videos([saved("video,start,end,duration,label,fps\na,60,180,450,run,30")])
+    videos = pasted(saved("video,start,end,duration,label,fps\na,60,180,450,run,30"))
     assert videos[0].segments == (Segment(60, 180, "run"),)
     units.check_within(videos, "", {"a": 450})
     with pytest.raises(InputError, match="look like frames"):
@@ -89,7 +90,7 @@ def test_whole_seconds_beside_a_rate_are_refused_only_if_the_video_is_far_shorte
 
 def test_clocks_past_their_own_segments_length_are_no_times_of_day(saved):
     text = "video,label,start_timestamp,end_timestamp,duration\na,run,00:00:45,00:00:48,3"
-    assert read_videos([saved(text)]) == [
+    assert pasted(saved(text), cause="each action's") == [
         Video("a", labels=("run",), segments=(Segment(45, 48, "run"),))
     ]
 
@@ -103,9 +104,9 @@ def test_one_late_clock_does_not_cost_the_other_points(saved, late):
     ]
 
 
-def test_notes_beside_sentences(saved, caplog):
-    (query,) = read_queries([saved("video,start,end,query,\na,1,2,he runs,blurry")])
-    assert query.text == "he runs" and "column 5 (it has no heading" in unused(caplog)
+def test_notes_beside_sentences(saved):
+    (query,) = pasted(saved("video,start,end,query,\na,1,2,he runs,blurry"), read=read_queries)
+    assert query.text == "he runs"
 
 
 @pytest.mark.parametrize(
@@ -113,7 +114,7 @@ def test_notes_beside_sentences(saved, caplog):
     [
         ("fps", "variable", "30"),
         ("fps", "0", "30"),
-        ("fps,duration", "30,4", "30,4"),
+        ("duration", "4", "4"),
         ("fps,FPS", "30,30", "30,30"),
         ("duration_ms", "300", "2000"),
         ("phase", "training", "test"),
@@ -122,7 +123,7 @@ def test_notes_beside_sentences(saved, caplog):
 def test_columns_that_only_describe_the_segments(saved, header, first, second):
     text = f"video,start,end,label,{header}\na,10,14,run,{first}\na,20,24,run,{second}"
     segments = Segment(10, 14, "run"), Segment(20, 24, "run")
-    assert read_videos([saved(text)]) == [Video("a", labels=("run",), segments=segments)]
+    assert pasted(saved(text)) == [Video("a", labels=("run",), segments=segments)]
 
 
 def test_headings_and_cells_merged_over_two_columns(tmp_path):

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from etils import epath
 
-from owtal_jax.core.annotations import fields, tables, times
+from owtal_jax.core.annotations import fields
 from owtal_jax.core.annotations.ids import IdIndex, letters
 from owtal_jax.core.annotations.records import Interval, Query
+from owtal_jax.core.annotations.table.grid import read_grid
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
 
@@ -63,10 +64,10 @@ def _tables(path: epath.Path) -> list[epath.Path]:
 
 
 def _read(file: epath.Path) -> Iterator[tuple[str, str, Interval]]:
-    table = tables.Source(file).table(_COLUMNS)
-    videos, sentences, *percents = map(table.column, _COLUMNS.values())
-    starts, ends = times.with_decimal_points(table.places, *percents)
-    rows = zip(table.places, videos, sentences, starts, ends, strict=True)
+    table = read_grid(file, [name for names in _COLUMNS.values() for name in names])
+    if missing := [names[0] for names in _COLUMNS.values() if table.position(names) is None]:
+        raise InputError(f"{table.where} has no column called {missing[0]}. Add one.")
+    rows = zip(table.places, *map(table.column, _COLUMNS.values()), strict=True)
     for where, video, sentence, start, end in rows:
         yield (
             fields.name(video, where),
@@ -77,7 +78,7 @@ def _read(file: epath.Path) -> Iterator[tuple[str, str, Interval]]:
 
 def _percent(cell: str, where: str) -> float:
     try:
-        if 0 <= (value := float(cell.removesuffix("%"))) <= 100:
+        if 0 <= (value := float(cell.removesuffix("%").replace(",", "."))) <= 100:
             return value
     except ValueError:
         pass

@@ -9,8 +9,8 @@ from typing import Any
 
 from etils import epath
 
-from owtal_jax.core.annotations import workbooks
 from owtal_jax.core.annotations.records import Interval
+from owtal_jax.core.annotations.table import workbooks
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
 

@@ -79,6 +79,10 @@ class LabelOptions:
         roles: dict[str, str] = {}
         for pair in _PAIR.split(columns) if columns and columns.strip() else ():
             role, is_pair, heading = (part.strip() for part in pair.partition("="))
+            if role == "ROLE":
+                raise InputError(f"data.columns: replace ROLE in {pair!r} with a role, or ignore.")
+            if role.lower() in roles and role.lower() in ("label", "tags", "ignore"):
+                heading = f"{roles.pop(role.lower())}+{heading}"
             if not (role and is_pair) or role.lower() in roles:
                 raise InputError(
                     f"data.columns: {pair!r} is not a new ROLE=HEADING. Give each role once, as in "

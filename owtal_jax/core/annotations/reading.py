@@ -5,12 +5,13 @@ import functools
 import inspect
 import json
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from etils import epath
 
-from owtal_jax.core.annotations import fields, tables, times, units
+from owtal_jax.core.annotations import fields, units
 from owtal_jax.core.annotations.formats import (
     FORMATS,
     QUERY_FORMATS,
@@ -22,6 +23,8 @@ from owtal_jax.core.annotations.formats import (
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.options import DEFAULTS, LabelOptions
 from owtal_jax.core.annotations.records import Query, Record, Video, canonical_subset
+from owtal_jax.core.annotations.table import reader as tables
+from owtal_jax.core.annotations.table.grid import read_grid
 from owtal_jax.core.errors import InputError, counted, some
 from owtal_jax.core.storage.files import PathLike, as_paths, check_stored, open_path
 
@@ -29,7 +32,6 @@ Durations = PathLike | Sequence[PathLike] | None
 
 _TEXT_OR_WORKBOOK = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xls", ".xlsx", ".ods")
 _TABLES = ("", ".csv", ".tsv", ".tab", ".txt", ".xls", ".xlsx", ".xlsm", ".ods")
-_DURATION_COLUMNS = {"video": tables.VIDEO, "duration": tables.DURATION}
 
 _log = logging.getLogger(__name__)
 
@@ -261,6 +263,7 @@ def _durations_in_json(path: PathLike) -> Iterator[tuple[str, str, Any]]:
 
 
 def _durations_in_table(path: epath.Path) -> Iterator[tuple[str, str, Any]]:
-    table = tables.Source(path, delimiters=",;\t| ").table(_DURATION_COLUMNS)
-    (lengths,) = times.read_times(table.places, table.column(tables.DURATION))
-    return zip(table.places, table.column(tables.VIDEO), lengths, strict=True)
+    is_spaced = not re.search(r"[;\t|]|\D,", fields.text_of(path))
+    grid = read_grid(path, wanted="duration", delimiters=",;\t|" + " " * is_spaced)
+    rows = tables.entries_of(grid, DEFAULTS, "duration")
+    return ((row.where, row.file, row.duration_s) for row in rows)

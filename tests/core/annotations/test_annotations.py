@@ -143,11 +143,11 @@ def test_durations_however_saved(tmp_path, content):
         ("id;length\na;1,234", "line 2.*thousands"),
         ("id;length\na;1,5\nb;1.234", "line 3.*thousands"),
         ("id,length\na,1,5", "line 2 has 3 cells"),
-        ("id,length\na,1\na,2", "both 1.0 and 2.0"),
+        ("id,length\na,1\na,2", "duration 2.0, but earlier 1.0"),
         ("id,length,length\na,1,2", "two columns"),
         ("id,length\na,1:75", "not a time"),
         ("id,length", "no durations"),
-        ("a,1", "no header"),
+        ("a,1", "no column is the duration"),
     ],
 )
 def test_unclear_durations_are_refused(tmp_path, content, message):

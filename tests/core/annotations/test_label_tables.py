@@ -13,6 +13,7 @@ from owtal_jax.core.annotations import read_durations, read_queries, read_videos
 from owtal_jax.core.annotations.records import Point, Query, Segment, Video
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation.text import csv_text
+from tests.mappings import pasted
 
 TAGS = ["run", "High jump", "café", "<script>", "=1+1", "lift (left, right)", "007"]
 SPANS = st.tuples(st.integers(0, 400_000), st.integers(1, 9000)).map(
@@ -131,7 +132,7 @@ def test_any_body_is_read_or_refused_by_name(folder, header, body):
         ",video,tags\n0,a,\"['run', 'sit']\"\n1,b,[]\n",
         "video,label\na.mp4,run\nb\na, sit \na,run\nvideo,label\n",
         "```csv\nvideo,run,sit\na,1E+00,1.00\nb,0,0\nTotal,1,1\n```\n",
-        "video,run,sit,notes,place\na,TRUE,yes,x,gym\nb,FALSE,NA,,park\n",
+        "video,run,sit,notes\na,TRUE,yes,dark\nb,FALSE,NA,\n",
     ],
 )
 def test_other_habits(folder, text):
@@ -176,21 +177,6 @@ def test_tags_points_and_segments_mix_across_files(tmp_path):
         read_videos([idle, points])
 
 
-@pytest.mark.parametrize(
-    ("text", "said"),
-    [
-        ("video,time,label\na,morning,point", "'morning' is not a time"),
-        ("video,frame,label\na,120,point", "'frame' (frames are points only if data.fps"),
-        ("video,place,label\na,gym,point", "columns not used: 'place'"),
-        ("video,point\na,1", ""),
-    ],
-)
-def test_a_column_that_gives_no_points_is_named(folder, caplog, text, said):
-    caplog.set_level("INFO")
-    assert read_videos(written(folder, text)) == [Video("a", labels=("point",))]
-    assert said in caplog.text
-
-
 def test_a_written_table_reads_back(folder):
     text = csv_text(["video", "start", "end", "label"], [["-a", 1, 2, "=1+1"]])
     assert read_videos(written(folder, text)) == [
@@ -199,7 +185,7 @@ def test_a_written_table_reads_back(folder):
 
 
 def test_the_segments_durations_are_not_the_videos(folder):
-    (video,) = read_videos(written(folder, "video,start,end,duration,label\na,1,1:03,62,run"))
+    (video,) = pasted(*written(folder, "video,start,end,duration,label\na,1,1:03,62,run"))
     assert (video.duration_s, video.segments) == (None, (Segment(1, 63, "run"),))
 
 
@@ -211,7 +197,7 @@ def test_rows_with_one_sentence_are_one_query(folder):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,run\nb,sit", "no header row"),
+        ("a,run\nb,sit", "no column is the label"),
         ("video,label", "lists no videos"),
         ("video,label\na,run,sit", "line 2 has 3 cells"),
         ('video,label\na,"run\nb,sit', "line 2 opens a quote"),
@@ -221,10 +207,12 @@ def test_rows_with_one_sentence_are_one_query(folder):
         ("video,label\na.mp4,run\na.mov,sit", "line 3.*extension '.mov'"),
         ("video,label,subset\na,run,train\na,sit,test", "line 3.*subset 'test'"),
         ("video,run\na,1\nb,0\nc,maybe", "line 4.*neither yes nor no"),
-        ("video,start,end,query\na,1,2,he runs", "no column of labels.*grounding_jax"),
-        ("video,start,label\na,1.5,run", "none called end"),
+        ("video,start,end,query\na,1,2,he runs", "no column is the label.*grounding_jax"),
+        ("video,start,label\na,1.5,run", "a start with an end or a duration"),
         ("video,start,end,label\na,1,,run", "line 2 has only one"),
-        ("video,start_frame,end_frame,label\na,1,9,run", "not in seconds"),
+        ("video,start_frame,end_frame,label\na,1,9,run", "states no frame rate"),
+        ("video,time,label\na,morning,run", "'morning' is not a time"),
+        ("video,frame,label\na,120,run", "states no frame rate"),
         ("video;start;end;label\na;1,234;2,345;run", "thousands"),
         ("video,start,end,label\na,00:00:01:12,3,run", "frames"),
         ("video,time,label\na,1,run\na,2x,run", "line 3.*not a time"),
@@ -246,7 +234,7 @@ def test_excels_own_cells(folder):
     book.save(path)
     with pytest.raises(InputError, match=r"sheet 'one', row 2.*hours and minutes"):
         read_videos([path])
-    with pytest.raises(InputError, match="'one', 'two' each hold a table"):
+    with pytest.raises(InputError, match="one, two each hold a table"):
         read_videos([workbook(path, one=rows, two=rows)])
 
 

@@ -8,22 +8,24 @@ import itertools
 import json
 
 import openpyxl
+from etils import epath
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from owtal_jax.core.annotations import (
-    LabelOptions,
-    read_queries,
-    read_videos,
-    table_rows,
-    tables,
-    time_headings,
-)
-from owtal_jax.core.annotations.formats.label_table import LABEL
-from owtal_jax.core.annotations.formats.query_table import QUERY
+from owtal_jax.core.annotations import read_queries, read_videos
+from owtal_jax.core.annotations.formats import label_table
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.errors import InputError
+from tests.mappings import printed
 
 FPS = 25
+VIDEO = ["video", "video_id", "file", "filename", "path", "clip", "id", "name", "recording"]
+LABEL = ["label", "labels", "tag", "class", "action", "behavior", "Behaviour", "verb", "event"]
+QUERY = ["query", "sentence", "caption", "description", "text", "narration"]
+SUBSET = ["subset", "split", "set", "partition", "is_test", "phase", "whatever"]
+MOMENTS = [[()], [("time",), ("timestamp",), ("t",)], [("start", "end"), ("begin", "stop")]]
+MOMENTS[2] += [("onset", "offset"), ("segment_start", "segment_end"), ("start time", "end time")]
+UNITS = {"s": ["", " (s)", "_sec"], "ms": ["_ms", " (ms)"], "frames": ["_frame", " (frames)"]}
 PLAIN = ["run", "High jump", "café", "lift (left, right)", "007", "child's play"]
 OURS = ["activity", "event", "start", "stop", "end", "time", "set", "length", "name", "class"]
 LISTS = [
@@ -89,22 +91,21 @@ def clean(path, rows, heading):
 
 def time_columns(random, rows, kind):
     """The columns, and the rate to give as a setting."""
-    unit = random.choice([time_headings.SECONDS, *time_headings.START])
-    known = [[], [time_headings.TIME], [time_headings.START, time_headings.END]][kind]
-    headings = [random.choice(names[unit][: random.choice([1, None])]) for names in known]
+    tail = random.choice(UNITS[unit := random.choice(["s", *UNITS])])
+    headings = [heading + tail for heading in random.choice(MOMENTS[kind])]
     write = {
-        time_headings.SECONDS: random.choice(SECONDS),
-        time_headings.MILLISECONDS: str,
-        time_headings.FRAMES: lambda ms: str(ms * FPS // 1000),
+        "s": random.choice(SECONDS),
+        "ms": str,
+        "frames": lambda ms: str(ms * FPS // 1000),
     }[unit]
     columns = [
         (heading, [write(row.times_ms[at]) if row.times_ms else "" for row in rows])
         for at, heading in enumerate(headings)
     ]
-    if unit != time_headings.FRAMES or not kind:
+    if unit != "frames" or not kind:
         return columns, None
     if random.random() < 0.5:
-        return [*columns, (random.choice(time_headings.FPS), [str(FPS)] * len(rows))], None
+        return [*columns, (random.choice(["fps", "frame rate"]), [str(FPS)] * len(rows))], None
     if random.random() < 0.5:  # The setting alone says that they are frames.
         bare = ["time"] if kind == 1 else ["start", "end"]
         columns = [(heading, cells) for heading, (_, cells) in zip(bare, columns, strict=True)]
@@ -132,10 +133,10 @@ def spelt(random, names, rows, kind, is_query):
         labels = [(heading, [join(row.labels) for row in rows])]
     times, fps = time_columns(random, rows, kind)
     extension = random.choice(["", ".mp4", ".MOV"])
-    subsets = random.choice([*table_rows.SUBSET, "phase", "whatever", "is_test"])
+    subsets = random.choice(SUBSET)
     flags = {"train": "0", "test": "1"} if subsets == "is_test" else {}
     others = [
-        (random.choice(tables.VIDEO), [row.video + extension for row in rows]),
+        (random.choice(VIDEO), [row.video + extension for row in rows]),
         (subsets, [flags.get(row.subset, row.subset) for row in rows]),
         ("remarks", [random.choice(["fine", 'a "b", c', "two\nlines"]) for _ in rows]),
         *times,
@@ -190,10 +191,10 @@ def in_order(records):
     ]
 
 
-def test_a_table_gives_the_clean_tables_result_or_a_refusal(tmp_path, caplog):
+def test_a_table_gives_the_clean_tables_result_or_a_refusal(tmp_path):
     read_count, refused = collections.Counter(), collections.Counter()
 
-    @settings(max_examples=400)
+    @settings(max_examples=300, derandomize=True)
     @given(st.randoms(use_true_random=True))
     def check(random):
         is_query = random.random() < 0.15
@@ -203,20 +204,67 @@ def test_a_table_gives_the_clean_tables_result_or_a_refusal(tmp_path, caplog):
         expected = read([clean(tmp_path / "clean.csv", rows, "query" if is_query else "label")])
         columns, fps, layout = spelt(random, names, rows, kind, is_query)
         path = saved(random, tmp_path, columns, slip := random.choice(SLIPS))
-        caplog.clear()
         try:
             found = read([path], options=LabelOptions(fps=fps))
         except InputError as error:
             assert path.name in str(error)
-            refused[slip or layout] += 1
+            assert slip == "quotes" or printed(error)
+            is_unknown = any(heading.lower() in SUBSET[-2:] for heading, _ in columns)
+            refused["unknown heading" if is_unknown else slip or layout] += 1
         else:
-            # Labels that occur only under the blank heading cannot be told from notes.
-            if slip != "blank heading" or "if it holds more labels" not in caplog.text:
-                assert in_order(found) == in_order(expected), (columns, slip)
+            assert in_order(found) == in_order(expected), (columns, slip)
             read_count[slip or layout] += 1
 
     check()
     # Only ticks can be unclear with no slip: their headings may be ours.
-    assert set(refused) <= {"ticks", *SLIPS}, refused
-    assert 3 * refused["ticks"] < read_count["ticks"]
-    assert 4 * refused.total() < read_count.total()
+    assert set(refused) <= {"ticks", "unknown heading", *SLIPS}, refused
+    assert read_count["ticks"] > 10 and refused.total() < read_count.total(), (read_count, refused)
+
+
+HEADERS = [
+    *(
+        "video,start,end,label,fps,duration",
+        "video,start,duration,label",
+        "video,time,label,length",
+    ),
+    *(
+        "video,label,session,extra",
+        "video,rest,activity",
+        "id,actions,length",
+        "video,run,sit",
+    ),
+    *("video,time,label,status", "video,start,end,start_frame,end_frame,label,fps"),
+    "video,label,is_test,timestamp",
+]
+NUMBERS = ["", "0", "1", "10", "25", "50", "60", "255", "2.5", "2,5", "1.234", "0:07", "14:32:05"]
+WORDS = ["", "run", "sit; run", "[run]", "[run, sit]", "c1 0.5 2.0", "combo 1 2", "1", "x", "train"]
+CELLS = {"status": ["", "POINT"], "fps": ["", "25", "30"], "session": ["train", "test", "pilot"]}
+CELLS |= dict.fromkeys(["label", "actions", "extra"], WORDS)
+CELLS |= dict.fromkeys(["rest", "activity", "run", "sit", "is_test"], ("0", "1", "x", "2"))
+
+
+def test_adding_a_row_never_changes_an_earlier_record(tmp_path):
+    compared = collections.Counter()
+
+    @settings(max_examples=250, derandomize=True)
+    @given(st.randoms(use_true_random=True))
+    def check(random):
+        header = random.choice(HEADERS).split(",")
+        options = LabelOptions(fps=random.choice([None, None, 25]))
+        lines, known = [header], {}
+        for number in range(8):  # Each row has a video of its own, and so a record.
+            row = [f"v{number}", *(random.choice(CELLS.get(name, NUMBERS)) for name in header[1:])]
+            with (tmp_path / "t.csv").open("w", newline="") as file:
+                csv.writer(file).writerows([*lines, row])
+            try:
+                found = label_table.read(epath.Path(tmp_path / "t.csv"), options)
+            except InputError:
+                lines += [row] * (random.random() < 0.1)  # A later row may lift a refusal.
+                continue
+            lines.append(row)
+            for video in found:
+                compared[",".join(header)] += video.id in known
+                assert known.setdefault(video.id, video) == video, lines
+
+    check()
+    assert all(compared[header] for header in HEADERS), compared

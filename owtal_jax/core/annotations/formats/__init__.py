@@ -60,8 +60,8 @@ FORMATS: tuple[Format[Video], ...] = (
     deepethogram,
     frame_labels,
     subtitle_labels,
-    class_folders,
     label_table,
+    class_folders,
 )
 QUERY_FORMATS: tuple[Format[Query], ...] = (
     moment_detr,

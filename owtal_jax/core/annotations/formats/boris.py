@@ -6,14 +6,13 @@ import dataclasses
 import itertools
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from etils import epath
-
-from owtal_jax.core.annotations import entries, fields, groups, tables
+from owtal_jax.core.annotations import entries, fields, groups
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.formats import exports
 from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.annotations.table.grid import Grid
 from owtal_jax.core.errors import InputError, some
 
 COLUMNS = {"observation": ("Observation id",), "behavior": ("Behavior", "Behaviour")}
@@ -37,20 +36,19 @@ _log = logging.getLogger(__name__)
 Row = dict[str, str]  # Cells by the keys of the columns above, and the row's place as "where".
 
 
-def read(source: tables.Source, group_by: str | None) -> list[Video]:
-    table = source.table(COLUMNS)
+def read(table: Grid, group_by: str | None) -> list[Video]:
     if missing := [names[0] for names in _NEEDED.values() if table.position(names) is None]:
         raise InputError(
             f"{table.where} has no column {missing[0]!r}. "
             "In BORIS, export the events as aggregated events or tabular events."
         )
     rows, unused = rows_of(table, COLUMNS | _NEEDED, group_by)
-    name_ignored(source.path, unused)
+    name_ignored(table.where, unused)
     return videos_of(rows)
 
 
 def rows_of(
-    table: tables.Table, columns: tables.Columns, group_by: str | None
+    table: Grid, columns: Mapping[str, Sequence[str]], group_by: str | None
 ) -> tuple[list[Row], list[str]]:
     """The rows, and the headings of the other columns that hold anything."""
     wanted = {**columns, **_OPTIONAL, "group": groups.headings(group_by)}
@@ -64,7 +62,7 @@ def rows_of(
     return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)], unused
 
 
-def name_ignored(path: epath.Path, headings: Iterable[str]) -> None:
+def name_ignored(path: object, headings: Iterable[str]) -> None:
     if names := dict.fromkeys(headings):
         _log.info("%s: these columns are ignored: %s.", path, some(names, 40))
 

@@ -9,9 +9,11 @@ from collections.abc import Iterator, Sequence
 
 from etils import epath
 
-from owtal_jax.core.annotations import fields, ids, tables, workbooks
+from owtal_jax.core.annotations import fields, ids
 from owtal_jax.core.annotations.formats import boris, exports
 from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.annotations.table import workbooks
+from owtal_jax.core.annotations.table.grid import Grid, read_grid
 from owtal_jax.core.errors import InputError
 
 NAME = "BORIS's tabular events"
@@ -33,13 +35,17 @@ def matches(path: epath.Path) -> bool:
 def _is_export(path: epath.Path) -> bool:
     is_workbook = path.suffix.lower() == ".xlsx" and workbooks.is_workbook(path)
     may_be = is_workbook or "mediafile" in ids.letters(exports.head(path))
-    return may_be and tables.Source(path).has(_COLUMNS)
+    return may_be and None not in map(_table(path).position, _COLUMNS.values())
+
+
+def _table(path: epath.Path) -> Grid:
+    return read_grid(path, [name for names in _COLUMNS.values() for name in names])
 
 
 def read(path: epath.Path, group_by: str | None = None) -> list[Video]:
     videos, ignored = [], list[str]()
     for file in exports.all_in(path, _is_export):
-        table = tables.Source(file).table(_COLUMNS)
+        table = _table(file)
         rows, unused = boris.rows_of(table, _COLUMNS | _OTHERS, group_by)
         facts = _facts(file) if table.position(_OTHERS["observation"]) is None else {}
         at = [at for at, name in enumerate(table.header) if name.lower().startswith("modifier")]

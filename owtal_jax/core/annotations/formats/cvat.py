@@ -12,10 +12,11 @@ from xml.etree.ElementTree import Element
 
 from etils import epath
 
-from owtal_jax.core.annotations import entries, fields, workbooks
+from owtal_jax.core.annotations import entries, fields
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.formats import exports
 from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.annotations.table import workbooks
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
 

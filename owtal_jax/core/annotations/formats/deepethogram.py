@@ -7,16 +7,17 @@ from collections.abc import Iterator
 
 from etils import epath
 
-from owtal_jax.core.annotations import entries, fields, ids, tables, units
+from owtal_jax.core.annotations import entries, fields, ids, units
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.annotations.table import roles
+from owtal_jax.core.annotations.table.grid import Grid, read_grid
 from owtal_jax.core.errors import InputError
 
 NAME = "DeepEthogram labels"
 
 _ENDING = "_labels"
 _BACKGROUND = "background"
-_COLUMNS = {_BACKGROUND: (_BACKGROUND,)}
 _NUMBERS = ("", "unnamed: 0", "index", "frame", "frames")  # pandas leaves their heading blank.
 _HEADER = re.compile(
     r'^ *"?background"? *[,;\t|]|[,;\t|] *"?background"? *(?:[,;\t|]|$)',
@@ -35,7 +36,7 @@ def matches(path: epath.Path) -> bool:
     header = _HEADER.search(text := fields.text_of(file), 0, _HEAD_CHARACTERS)
     if not (header and _ROW.search(text, header.end())):
         return False
-    return not tables.Source(file).has({"video": tables.VIDEO})
+    return not roles.resolve(read_grid(file, [_BACKGROUND]), {}).of("video")
 
 
 def read(path: epath.Path, fps: float | None = None) -> list[Video]:
@@ -51,7 +52,7 @@ def read(path: epath.Path, fps: float | None = None) -> list[Video]:
 
 
 def _entries(video: str, file: epath.Path, rate: float) -> Iterator[Entry]:
-    table = tables.Source(file).table(_COLUMNS)
+    table = read_grid(file, [_BACKGROUND])
     filled = [at for at, key in enumerate(table.header) if key or any(r[at] for r in table.rows)]
     numbers = next((at for at in filled if table.header[at].lower() in _NUMBERS), None)
     if numbers is not None:
@@ -79,7 +80,7 @@ def _entries(video: str, file: epath.Path, rate: float) -> Iterator[Entry]:
     yield Entry(table.where, video, duration_s=duration_s, is_partial=is_partial)
 
 
-def _check_numbers(table: tables.Table, at: int) -> None:
+def _check_numbers(table: Grid, at: int) -> None:
     """A row's position is its time, so no frame may be missing."""
     start = int(bool(table.rows) and _number(table.rows[0][at]) == 1)
     for frame, (where, row) in enumerate(zip(table.places, table.rows, strict=True), start):

@@ -15,10 +15,11 @@ from collections.abc import Iterator, Sequence
 
 from etils import epath
 
-from owtal_jax.core.annotations import entries, fields, ids, tables, workbooks
+from owtal_jax.core.annotations import entries, fields, ids
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.formats import exports
 from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.annotations.table import headings, workbooks
 from owtal_jax.core.errors import InputError, counted, some
 from owtal_jax.core.storage import files
 
@@ -199,7 +200,7 @@ def _by_column(row: _Row, header: Sequence[str]) -> tuple[str, list[tuple[str, s
         raise InputError(f"{row.where} has more cells than the header. Export it again.")
     named, marks = "", []
     for heading, cell in zip(header, row.cells, strict=False):
-        if _is_document(cell) or (heading.lower() in tables.VIDEO and ids.extension(cell)):
+        if _is_document(cell) or (headings.meaning(heading)[0] == "video" and ids.extension(cell)):
             named = named or _stem(cell)
         elif cell and not _HEADING.fullmatch(heading) and heading.lower() != "tier":
             marks.append((heading, cell))

@@ -2,21 +2,19 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 from owtal_jax.core.annotations import fields, ids
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.table import cells
-from owtal_jax.core.annotations.table.grid import Grid
-from owtal_jax.core.annotations.table.roles import LENGTHS, TIMES, Column, Roles
+from owtal_jax.core.annotations.table.roles import LENGTHS, TIMES, Column
 from owtal_jax.core.annotations.table.rows import STATUS, Rows
 from owtal_jax.core.errors import some
 
 Doubt = tuple[str, list[Column]]  # What is wrong, and how the printed mapping has the columns.
-Values = list[dict[str, str]]  # Each column's distinct cells but for blanks, with their places.
+Read = list[tuple[list[str], Entry]]
 
-TIME_LIKE = re.compile(r"[\[(]*+\d(?:[\d:;.,–\s\])>-]|to|ms|sec|min|[smh])*+")
-
+_TIME_LIKE = re.compile(r"[\[(]*+\d(?:[\d:;.,–\s\])>-]|to|ms|sec|min|[smh])*+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _TIMED_NAME = re.compile(r"\d(:\d\d|[.,]\d++ ?([-– ]|to) ?\d| (to )?\d)|[(\[]\d++ ?[-–] ?\d")
 _NO_TIMES = re.compile(
@@ -24,57 +22,50 @@ _NO_TIMES = re.compile(
     "|year|day|date|trial|session|participant|subject|camera|group|width|height|novelty"
 )
 _SUBSET = re.compile("train(ing)?|val(id|idation)?|dev|test(ing)?|eval|holdout", re.IGNORECASE)
+_NUMBERING = ("", "id", "index", "unnamed: 0")
 _LONG_VIDEO_S = 4 * 3600
 
 
-def values_of(grid: Grid) -> Values:
-    rows = list(zip(grid.places, grid.rows, strict=True))
-    found = ({row[at]: where for where, row in rows[::-1]} for at in range(len(grid.header)))
-    return [
-        {cell: own[cell] for cell in reversed(own) if not fields.is_blank(cell)} for own in found
-    ]
-
-
-def of_headings(grid: Grid, roles: Roles) -> Iterator[Doubt]:
+def of_columns(rows: Rows, kind: str, is_alone: bool) -> Iterator[Doubt]:
+    grid, roles, values = rows.grid, rows.roles, rows.grid.values
+    ticks = {c for c in roles if None not in map(fields.tick, values[c.at]) and not c.is_mapped}
+    is_named = any(c not in ticks or "label" in grid.keys[c.at] for c in roles.of("label"))
+    if kind == "label" and not (is_named or any(c.is_mapped for c in roles.of("tags"))):
+        bounds = set(roles.of("start", "end"))
+        ticks -= {*roles.of("tags", "video", "fully_checked", "ignore")}
+        ours = [c for c in roles if c in ticks and grid.header[c.at].lower() not in _NUMBERING]
+        ours = [c for c in ours if "/" not in c.unit and (c not in bounds or bounds <= ticks)]
+        if any(values[c.at] for c in ours):
+            yield _doubt(grid.where, ours, "holds only ticks, so may be a tag", role="tags")
+        if len(flags := [c for c in roles.of("tags") if _SUBSET.fullmatch(grid.keys[c.at])]) > 1:
+            yield _doubt(grid.where, flags, "may be tags, or mark the subset")
     first: dict[tuple[str, str], Column] = {}
     for column in (c for c in roles if c.role not in ("", "tags", "ignore")):
-        unit = {"s": "", "last_frame": "frames"}.get(column.unit, column.unit)
-        is_more = column.role == "label" and (
-            column.is_mapped or grid.keys[column.at][-1:].isdigit()
-        )
-        if not is_more and (other := first.setdefault((column.role, unit), column)) != column:
-            yield _doubt(grid.where, [other, column], f"are two columns for the {column.role}")
-        if unit == "min" and not column.is_mapped:
+        unit = {"ms": "ms", "frames": "frames", "last_frame": "frames"}.get(column.unit, "")
+        if column.role == "label" and (column.is_mapped or grid.keys[column.at][-1:].isdigit()):
+            continue
+        if column.unit == "min" and not column.is_mapped:
             yield _doubt(grid.where, [column], "is not in seconds. Say :min for decimal minutes")
+        if (other := first.setdefault((column.role, unit), column)) != column:
+            yield _doubt(grid.where, [other, column], f"are two columns for the {column.role}")
     starts = roles.of("start")
     ends = roles.of("end") or roles.of("duration") * bool(starts)
-    units = [
-        {unit for role, unit in first if own and role == own[0].role} for own in (starts, ends)
-    ]
-    if units[0] != units[1] and not (
-        starts and ends and (starts[0].is_mapped or ends[0].is_mapped)
-    ):
+    units = [{u for role, u in first if own and role == own[0].role} for own in (starts, ends)]
+    if units[0] != units[1] and not (starts and ends and starts[0].is_mapped | ends[0].is_mapped):
         fault = "gives no segment, which is a start with an end or a duration in the same unit"
         yield _doubt(grid.where, starts + ends, fault)
+    is_tagged = any(values[c.at] or not is_alone for c in roles.of("tags"))
+    if not (roles.of(kind, f"video_{kind}") or is_tagged or (roles.of("tags") and not grid.rows)):
+        hint = ". Sentences are for grounding_jax" * (kind == "label")
+        yield f"{grid.where}: no column is the {kind}{hint}", []
+    words = (cell for c in roles.of("") for cell in values[c.at] if not _TIME_LIKE.fullmatch(cell))
+    is_told = roles.of("video") or "video" in rows.options.columns
+    if not is_told and any(is_alone or ids.extension(cell) for cell in words):
+        yield f"{grid.where}: no column is the video. For the file's own name, say video=*", []
 
 
-def of_cells(grid: Grid, roles: Roles, rows: Rows, values: Values) -> Iterator[Doubt]:
-    ticks = [c for c in roles if None not in map(fields.tick, values[c.at]) and not c.is_mapped]
-    filled = [
-        c for c in ticks if values[c.at] and (c.at or grid.header[0]) and grid.keys[c.at] != "id"
-    ]
-    if flags := [c for c in filled if c.role == "subset" and grid.keys[c.at].startswith("is")]:
-        yield _doubt(grid.where, flags, "holds ticks. As the subset, they would be its names")
-    if all(c in ticks and "label" not in grid.keys[c.at] for c in roles.of("label", "query")):
-        kept = {"tags", "video", "fully_checked", "ignore"}
-        kept |= {"start", "end"} if set(roles.of("start", "end")) - set(ticks) else set()
-        ours = [
-            c
-            for c in filled
-            if c.role not in kept and not any(t.is_mapped for t in roles.of("tags"))
-        ]
-        if ours:
-            yield _doubt(grid.where, ours, "holds only ticks, so may be a tag", role="tags")
+def of_cells(rows: Rows) -> Iterator[Doubt]:
+    where, roles, values = rows.grid.where, rows.roles, rows.grid.values
     numbers = [(c, cell) for c in roles.of(*TIMES, *LENGTHS) for cell in values[c.at]]
     marks = {m for _, cell in numbers for m in ".," if m in cell and not _THOUSANDS.fullmatch(cell)}
     for column, cell in numbers:
@@ -82,102 +73,86 @@ def of_cells(grid: Grid, roles: Roles, rows: Rows, values: Values) -> Iterator[D
         if (match := _THOUSANDS.fullmatch(cell)) and match[1] not in decimal:
             fault = f"{cell!r} may hold a decimal or a thousands mark. Write it as in 1234.5"
             yield f"{values[column.at][cell]}: {fault}", []
-    bare = [column for column in roles.of(*TIMES) if not column.unit]
+    bare = [column for column in roles.of(*TIMES) if not (column.unit or rows.options.unit)]
     whole = {bool(re.fullmatch(r"\d+([.,]0*)?", cell)) for c in bare for cell in values[c.at]}
-    is_told = rows.has_frames or rows.options.unit or rows.options.fps
-    if whole == {True} and not is_told and any(values[c.at] for c in roles.of("fps")):
-        yield _doubt(grid.where, bare, "may be frames or seconds, beside a frame rate", unit="s")
-    if len(whole) > 1 and rows.bare_unit != "s" and not rows.options.unit:
-        yield _doubt(grid.where, bare, "holds more than whole counts, despite data.fps", unit="s")
+    has_rate = any(values[c.at] for c in roles.of("fps")) and not rows.has_frames
+    if (whole == {True} and has_rate) if rows.bare_unit == "s" else len(whole) > 1:
+        yield _doubt(where, bare, "may be :frames or :s, as there is a frame rate", unit="s")
     for column in (c for c in roles.of("label") if not c.unit):
         listed = [cell for cell in values[column.at] if re.fullmatch(r"[\[{][^\]}]*.", cell)]
         if 0 < len(listed) < len(own := values[column.at]) and not any(map(cells.is_list, own)):
             fault = f"holds {listed[0][:40]!r}, which may be a :list or the :text of one class"
             yield _doubt(own[listed[0]], [column], fault, unit="list")
+    for column in (c for c in roles.of("subset") if c.unit and not c.is_mapped):
+        said = {fields.tick(row[column.at]) if row[column.at] else None for row in rows.grid.rows}
+        if None in said and said != {None, True}:
+            yield f"{where}: {column.name} has blanks, which the mapping below counts as no", []
 
 
-def of_entries(
-    grid: Grid, roles: Roles, rows: Rows, values: Values, read: Sequence[tuple[list[str], Entry]]
-) -> Iterator[Doubt]:
-    for column in (
-        c for c in roles.of(*TIMES) if not c.is_mapped and grid.keys[c.at] not in TIMES[:2]
-    ):
-        clocks = [entry for row, entry in read if ":" in row[column.at]]
-        late = (
-            max(e.bounds or [e.time_s or 0]) > (e.duration_s or _LONG_VIDEO_S) + 1 for e in clocks
-        )
-        if 2 * sum(late) > len(clocks):
-            yield _doubt(grid.where, [column], "may hold times of day")
+def of_entries(rows: Rows, read: Read) -> Iterator[Doubt]:
+    grid, roles, values = rows.grid, rows.roles, rows.grid.values
     if (columns := roles.of("duration")) and (given := [p for p in read if p[1].duration_s]):
-        yield from _of_durations(grid, columns, rows, given)
+        spans = [(*e.bounds, e.duration_s or 0) for _, e in given if e.bounds]
+        fit = any(s[0] for s in spans) and all(abs(b - a - n) < 0.051 for a, b, n in spans)
+        late = [(e.time_s or 0) > (e.duration_s or 0) + 1 and not e.is_clock for _, e in given]
+        if (
+            fit
+            or 2 * sum(late) >= len(late)
+            or _varies((entry.video, entry.duration_s) for _, entry in given)
+        ):
+            fault = "seems to be each action's, but beside an end or a time it is the video's"
+            yield _doubt(grid.where, columns, fault, role="ignore" if spans else "")
+        is_count = not columns[0].unit and all(map(str.isdecimal, values[columns[0].at]))
+        if is_count and (rows.has_frames or rows.bare_unit == "frames"):
+            yield _doubt(grid.where, columns, "may be :frames, like the times, or :s", unit="s")
+    for column in (c for c in roles.of(*TIMES) if grid.keys[c.at] not in TIMES[:2]):
+        own = [(row, e) for row, e in read if (e.time_s if column.role == "time" else e.bounds)]
+        clocks = (e for row, e in own if ":" in row[column.at] and not column.is_mapped)
+        late = (max(e.bounds or [e.time_s or 0]) - (e.duration_s or _LONG_VIDEO_S) for e in clocks)
+        if 2 * sum(excess > 1 for excess in late) > len(own):
+            yield _doubt(grid.where, [column], "may hold times of day")
+    if roles.of("status") and (at := grid.position(["subject"])) is not None:
+        if (subject := rows.options.subject) not in (None, "*", *values[at]):
+            yield f"{grid.where} has no subject {subject!r}, but {some(values[at])}", []
+        if not subject and _varies((e.video, row[at]) for row, e in read if e.labels):
+            yield f"{grid.where}: a video has several subjects. Add subject=NAME, or subject=*", []
     if roles.of("fully_checked") and roles.of("rejected"):  # The review page wrote it.
         return
     has_listed = not roles.of(*TIMES) and any(entry.bounds for _, entry in read)
-    tagged = [(row, e) for row, e in read if e.labels and not e.bounds and e.time_s is None]
-    for column in (c for c in roles.of("label") if not c.unit):
-        for row, entry in (p for p in tagged if has_listed or _TIMED_NAME.search(p[0][column.at])):
-            fault = f"seems to hold times. Say if {row[column.at][:60]!r} is :segments or a :list"
-            yield _doubt(entry.where, [column], fault, unit="segments")
+    if columns := [column for column in roles.of("label") if not column.unit]:
+        for entry in (e for _, e in read if e.labels and not e.bounds and e.time_s is None):
+            if has_listed or _TIMED_NAME.search(";".join(entry.labels)):
+                fault = (
+                    f"seems to hold times. Say if {entry.labels[0][:60]!r} is :segments or a :list"
+                )
+                yield _doubt(entry.where, columns, fault, unit="segments")
     group = grid.position([rows.options.group_by or "group"])
-    unused = [
-        c for c in roles.of("") if values[c.at] and c.at != group and (c.at or grid.header[0])
-    ]
-    if found := {c: r for c in unused if (r := _might_be(grid, roles, c.at, values[c.at], read))}:
-        what = next(iter(found.values()))
-        yield _doubt(grid.where, list(found), f"may hold {what}, but has no role")
+    skipped = (group, 0 if grid.header[0].lower() in _NUMBERING else None)
+    unused = [column for column in roles.of("") if values[column.at] and column.at not in skipped]
+    if lost := {column: what for column in unused if (what := _might_hold(rows, column.at, read))}:
+        yield _doubt(grid.where, [*lost], f"may hold {next(iter(lost.values()))}, but has no role")
 
 
-def _of_durations(
-    grid: Grid, columns: list[Column], rows: Rows, given: list[tuple[list[str], Entry]]
-) -> Iterator[Doubt]:
-    """Beside an end or a time, `duration` is the video's."""
-    spans = [(*e.bounds, e.duration_s or 0) for _, e in given if e.bounds]
-    are_spans = all(abs(end - start - length) < 0.051 for start, end, length in spans)
-    late = sum((e.time_s or 0) > (e.duration_s or 0) + 1 for _, e in given)
-    lengths = {(entry.video, entry.duration_s) for _, entry in given}
-    if (
-        len(lengths) > len(dict(lengths))
-        or 2 * late >= len(given)
-        or (are_spans and any(s[0] for s in spans))
-    ):
-        fault = "seems to be each action's, but beside an end or a time it is the video's"
-        yield _doubt(grid.where, columns, fault, role="ignore" if spans else "", unit="")
-    counts = (rows.cell(row, "duration") for row, _ in given)
-    if (
-        (rows.has_frames or rows.bare_unit == "frames")
-        and not columns[0].unit
-        and all(map(str.isdecimal, counts))
-    ):
-        yield _doubt(grid.where, columns, "may be :frames, like the times, or :s", unit="s")
-
-
-def _might_be(
-    grid: Grid,
-    roles: Roles,
-    at: int,
-    values: dict[str, str],
-    read: Sequence[tuple[list[str], Entry]],
-) -> str | None:
+def _might_hold(rows: Rows, at: int, read: Read) -> str | None:
     """What would be lost with a column that is not used."""
-    key, classes = grid.keys[at], {label for _, entry in read for label in entry.labels}
-    is_numeric = 2 * sum(map(bool, map(TIME_LIKE.fullmatch, values))) >= len(values)
+    key, values = rows.grid.keys[at], rows.grid.values[at]
+    is_numeric = 2 * sum(map(bool, map(_TIME_LIKE.fullmatch, values))) >= len(values)
     is_a_note = _NO_TIMES.fullmatch(key) or any(e.bounds and row[at] in values for row, e in read)
+    statuses = {STATUS.get(ids.letters(cell)) for cell in values} if rows.roles.of("time") else ()
+    may_split = not (rows.roles.of("subset") or key in ("session", "trial", "block", "condition"))
     signs = {
         "times": is_numeric and None in map(fields.tick, values) and not is_a_note,
-        "the status": roles.of("time")
-        and {"start", "stop"} <= {STATUS.get(ids.letters(v)) for v in values},
-        "the subset": key in ("dataset", "phase", "stage", "fold", "usage", "mode")
-        and all(map(_SUBSET.fullmatch, values))
-        and not roles.of("subset"),
-        "the video": not roles.of("video") and any(map(ids.extension, values)),
-        "more labels": re.fullmatch(r"(unnamed\d+)?", key)
-        and any(row[at] in classes and row[at] not in e.labels for row, e in read),
+        "the status": "start" in statuses and "stop" in statuses,
+        "the subset": may_split and all(map(_SUBSET.fullmatch, values)),
+        "labels under no heading": re.fullmatch(r"(Unnamed: \d+)?", rows.grid.header[at]),
     }
     return next((what for what, is_seen in signs.items() if is_seen), None)
 
 
-def _doubt(
-    where: str, columns: Iterable[Column], fault: str, role: str = "", unit: str = ""
-) -> Doubt:
+def _varies(pairs: Iterator[tuple[str, object]]) -> bool:
+    return len(distinct := set(pairs)) > len(dict(distinct))
+
+
+def _doubt(where: str, columns: list[Column], fault: str, role: str = "", unit: str = "") -> Doubt:
     proposed = [dataclasses.replace(c, role=c.role if unit else role, unit=unit) for c in columns]
     return f"{where}: {some(column.name for column in proposed)} {fault}", proposed

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from etils import epath
 
+from owtal_jax.core.annotations.fields import is_blank
 from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.annotations.table import workbooks
 from owtal_jax.core.annotations.table.headings import meaning
@@ -41,6 +42,15 @@ class Grid:
     def keys(self) -> list[str]:
         return list(map(letters, self.header))
 
+    @functools.cached_property
+    def values(self) -> list[dict[str, str]]:
+        """Each column's distinct cells but for blanks, with the first place of each."""
+        found: list[dict[str, str]] = [{} for _ in self.header]
+        for where, row in zip(self.places, self.rows, strict=True):
+            for own, cell in zip(found, row, strict=True):
+                own.setdefault(cell, where)
+        return [{cell: own[cell] for cell in own if not is_blank(cell)} for own in found]
+
     def position(self, names: Sequence[str]) -> int | None:
         """The column with the first of these headings, whatever their case and punctuation."""
         return next((self.keys.index(key) for key in map(letters, names) if key in self.keys), None)
@@ -68,7 +78,7 @@ def read_grid(
             roles = {meaning(cell)[0] for cell in top[at]} & {"video", wanted or "video"}
             fits[name] = (best[0], len(roles), best[1] > 0) if sheets else best
     name, *rivals = [name for name in fits if fits[name] == max(fits.values())] or delimiters[0]
-    if sheets and rivals and any(fits[name]):
+    if sheets and rivals and any(fits[name] if wanted else fits[name][:1]):
         raise InputError(f"{path}: the sheets {some([name, *rivals])} each hold a table. Keep one.")
     lines = sheets.get(name) or _split(text, name, path)
     return _grid(path, lines, header_at.get(name, 0), "" if sheets else name, keys)
@@ -85,16 +95,17 @@ def _rank(cells: list[str], named: set[str], rows_as_wide: int = 0) -> tuple[int
 
 
 def _grid(path: epath.Path, lines: Iterable[Line], at: int, mark: str, named: set[str]) -> Grid:
-    if not (top := list(itertools.islice(lines := iter(lines), at + 2))):
+    if not (top := list(itertools.islice(lines := iter(lines), MAX_TITLE_ROWS + 2))):
         raise InputError(f"{path} is empty. Give a header row, and a row for each label.")
-    pairs = zip(top[at][1], top[-1][1], strict=False)
+    pairs = zip(top[at][1], top[min(at + 1, len(top) - 1)][1], strict=False)
     if any(letters(a) == letters(b) and meaning(a)[0] == "video" for a, b in pairs):
-        at = len(top) - 1  # A header of two rows heads the videos in both.
+        at = min(at + 1, len(top) - 1)  # A header of two rows heads the videos in both.
     (where, header, written), best = top[at], _rank(top[at][1], named)
     for row, (place, cells, _) in enumerate(top):
-        is_rival = (rank := _rank(cells, named)) == best or (row < at - 1 and rank[0] == best[0])
-        if is_rival and rank[1] > 1 and cells != header:
-            raise InputError(f"{place} and {where} both look like the header. Remove one.")
+        is_rival = (rank := _rank(cells, named)) == best or row < at - 1
+        if is_rival and rank[1] > 1 and cells != header and not best[0]:
+            remedy = "Keep one, or name its headings in data.columns."
+            raise InputError(f"{place} and {where} both look like the header. {remedy}")
     texts: list[str] = []
     grid = Grid(where, header, [], [], mark, "".join(line[2] for line in top[:at]), texts)
     # In prose, a space follows the comma.

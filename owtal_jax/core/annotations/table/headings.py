@@ -25,12 +25,14 @@ _PATTERNS = {  # The first that matches counts.
     "video_duration": f"video(?:duration|length){_UNIT}",
     "status": "status|eventtype",
     "fps": "(?:video)?(?:fps|framerate)|framespersecond|frameratefps",
-    "subset": "subset(?:name)?|set|partition|(?:data|dataset|traintest)?split|splitname|traintest"
-    "|is(?:train|training|val|validation|test|testing)",
+    "subset": "subset(?:name)?|set|partition|(?:data|dataset|traintest)?split|splitname|traintest",
     "fully_checked": "fullychecked",
     "rejected": "rejected",
 }
-_OF_FRAMES = {
+_WITH_A_UNIT = {
+    "istrain(?:ing)?": ("subset", "test/train"),  # The subsets that no and yes stand for.
+    "isval(?:idation)?": ("subset", "train/val"),
+    "istest(?:ing)?": ("subset", "train/test"),
     "firstframe|startingframe": ("start", "frames"),
     "lastframe": ("end", "last_frame"),
     "endingframe": ("end", "frames"),
@@ -48,4 +50,4 @@ def meaning(heading: str) -> tuple[str, str]:
         for role, pattern in _PATTERNS.items():
             if match := re.fullmatch(pattern, spelt):
                 return role, match.lastgroup or ""
-    return next((own for form, own in _OF_FRAMES.items() if re.fullmatch(form, key)), ("", ""))
+    return next((own for form, own in _WITH_A_UNIT.items() if re.fullmatch(form, key)), ("", ""))

@@ -35,19 +35,19 @@ def matches(path: epath.Path) -> bool:
     return not head.startswith(("{", "[", "<")) and any(mark in head for mark in ",;\t|")
 
 
-def read_entries(path: epath.Path, options: LabelOptions, kind: str = "label") -> Iterator[Entry]:
-    """The rows of a table or a folder of them. `kind` is label or query."""
+def grids_in(path: epath.Path, options: LabelOptions, kind: str) -> Iterator[tuple[Grid, str]]:
+    """Each table, with the video that it is named after. `kind` is label or query."""
     for file in tables_in(path):
         name = file.name if file == path else str(file).removeprefix(str(path)).lstrip("/\\")
-        grid = read_grid(file, roles.named(options.columns), kind)
-        yield from entries_of(grid, options, kind, name.removesuffix(file.suffix), file == path)
+        yield read_grid(file, roles.named(options.columns), kind), name.removesuffix(file.suffix)
 
 
 def entries_of(
     grid: Grid, options: LabelOptions, kind: str = "label", video: str = "", is_alone: bool = True
 ) -> list[Entry]:
     """`video` is that of a table with no column for it."""
-    columns, proposed = roles.resolve(grid, options.columns, options.group_by, kind), []
+    columns = roles.resolve(grid, options.columns, options.group_by, kind)
+    rows, proposed = Rows(grid, columns, options, video), []
 
     def refuse(doubts: Iterator[checks.Doubt]) -> None:
         for fault, changed in doubts:
@@ -55,29 +55,17 @@ def entries_of(
             raise InputError(f"{fault}.")
 
     try:
-        refuse(checks.of_headings(grid, columns))
-        values, tags = checks.values_of(grid), columns.of("tags")
-        words = [
-            v for c in columns.of("") for v in values[c.at] if not checks.TIME_LIKE.fullmatch(v)
-        ]
-        if not (
-            columns.of(kind) or any(values[c.at] or not (is_alone and grid.rows) for c in tags)
-        ):
-            hint = " Sentences are for grounding_jax." * (kind == "label")
-            raise InputError(f"{grid.where}: no column is the {kind}.{hint}")
-        if words and is_alone and not columns.of("video") and "video" not in options.columns:
-            raise InputError(
-                f"{grid.where}: no column is the video. For the file's name, say video=*."
-            )
-        refuse(checks.of_cells(grid, columns, rows := Rows(grid, columns, options, video), values))
+        refuse(checks.of_columns(rows, kind, is_alone))
+        refuse(checks.of_cells(rows))
         read = list(rows)
-        found = [entry for _, entry in read]
-        if not roles.is_own(grid.header):
-            refuse(checks.of_entries(grid, columns, rows, values, read))
-        entries.join(found)  # For its refusals.
+        if kind != "duration" and not roles.is_own(grid.header):
+            refuse(checks.of_entries(rows, read))
+        entries.join(found := [entry for _, entry in read])  # For its refusals.
+        for entry in (e for e in found if kind == "query" and e.labels and not e.bounds):
+            raise InputError(f"{entry.where} has a sentence, but no start and end.")
     except InputError as error:
         raise roles.refusal(error, grid, [*columns, *proposed]) from error
-    level = logging.INFO if is_alone else logging.DEBUG
+    level = logging.INFO if is_alone and kind != "duration" else logging.DEBUG
     units = (c.unit or rows.bare_unit * (c.role in roles.TIMES) for c in columns)
     said = (
         f"{c.name} as {c.role}:{u}".rstrip(":") if c.role else f"{c.name} not used"

@@ -13,7 +13,9 @@ from owtal_jax.core.errors import InputError, some, suggest
 TIMES, LENGTHS = ("start", "end", "time"), ("duration", "video_duration")
 
 _UNITS = dict.fromkeys(TIMES + LENGTHS, "s|ms|min|frames") | {"end": "s|ms|min|frames|last_frame"}
-_UNITS |= {"label": "text|list|segments", "status": "[^/]+/[^/]+"}
+_UNITS |= {"label": "text|list|segments", "status": "[^/]+/[^/]+", "subset": "[^/]+/[^/]+"}
+_IDLE = {"label": {"query"}, "query": {"label", "time", "status"}}
+_IDLE["duration"] = {*ROLES} - {"video", *LENGTHS}
 _NOT_TAGS = re.compile(r"notes?|comments?|remarks?|index|unnamed\d+")
 # How our own detections and summaries begin. Each of their cells is one class, whatever it holds.
 _OWN = ("video,start,end,label,score,novelty", "video,label,count,total_s,mean_s,first_s")
@@ -41,7 +43,7 @@ def is_own(header: list[str]) -> bool:
 
 
 def named(mapping: Mapping[str, str]) -> list[str]:
-    return [heading for _, heading, _ in _entries(mapping)]
+    return [heading for _, heading, _ in _entries(mapping) if not heading.startswith("#")]
 
 
 def resolve(
@@ -53,7 +55,7 @@ def resolve(
     mapped = {column.at: column for column in _mapped(grid, mapping, found)}
     given = {column.role for column in mapped.values()} | {r for r in mapping if mapping[r] == "*"}
     has = {mapped.get(c.at, c).role for c in found if grid.keys[c.at] not in ("id", "name")} | given
-    idle = given | ({"query"} if kind == "label" else {"label", "time", "status"})
+    idle = given | _IDLE[kind]
     idle |= {"label"} if "tags" in given else set()
     idle |= {"status"} if "time" not in has or "end" in has else set()
     idle |= {"duration"} if "status" in given | (has - idle) else set()
@@ -113,5 +115,5 @@ def _mapped(grid: Grid, mapping: Mapping[str, str], found: list[Column]) -> Iter
             fault = "is no role" if role not in ROLES else "names a column that has another role"
             fault = f"names no column. {suggest(name, grid.header)}" if at is None else f"{fault}."
             raise refusal(f"{grid.where}: in data.columns, {role}={name} {fault}", grid, found)
-        unit = unit or (found[at].unit if role in TIMES + LENGTHS else "")
+        unit = unit or found[at].unit * bool(re.fullmatch(_UNITS.get(role, ""), found[at].unit))
         yield Column(at, found[at].name, role, unit, is_mapped=True)

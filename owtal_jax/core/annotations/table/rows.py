@@ -34,12 +34,12 @@ class Rows:
         is_seconds = options.bare_unit == "seconds" or (self.has_frames and not options.unit)
         self.bare_unit = "s" if is_seconds else options.bare_unit
         self._rates: dict[str, dict[str, str]] = collections.defaultdict(dict)
-        for where, row in zip(grid.places, grid.rows, strict=True):
-            if cell := self.cell(row, "fps"):
-                self._rates[ids.without_extension(self._file(row, where))][cell] = where
 
     def __iter__(self) -> Iterator[tuple[list[str], Entry]]:
         """Each entry, with the row that completes it."""
+        for where, row in zip(self.grid.places, self.grid.rows, strict=True):
+            if cell := self.cell(row, "fps"):
+                self._rates[ids.without_extension(self._file(row, where))][cell] = where
         begun: dict[object, list[Entry]] = collections.defaultdict(list)
         named = map(self.grid.column, (groups.headings(self.options.group_by), ["subject"]))
         for where, row, group, subject in zip(
@@ -81,6 +81,8 @@ class Rows:
         length = fields.duration(self._time(row, "video_duration", video, where) or length, where)
         time = self._time(row, "time", video, where) if start is None else None
         subset = fields.subset(cells.name(self.cell(row, "subset"), where), where)
+        for flag in (column for column in self._columns["subset"] if column.unit):
+            subset = flag.unit.split("/")[self._tick(row, flag, where)]
         checked = self._filled(row, "fully_checked")
         bounds = None if start is None or end is None else (start, end)
         return Entry(

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from owtal_jax.core import intervals
-from owtal_jax.core.annotations import label_cells
-from owtal_jax.core.annotations.formats import label_table
+from owtal_jax.core.annotations.table import roles
+from owtal_jax.core.annotations.table.cells import quoted
 from owtal_jax.core.presentation.outputs.spans import VideoSpans
 from owtal_jax.core.presentation.text import csv_bytes, csv_text
 from owtal_jax.core.storage import files
@@ -16,9 +16,9 @@ def write(path: files.PathLike, videos: Sequence[VideoSpans]) -> None:
     details = list({name: 0 for video in videos for span in video.spans for name in span.details})
     header = ["video", "start", "end", _label_column(videos), "score", *details]
     # The reader splits labels at commas and the like, except under a header that it knows.
-    needs_quotes = "label" in header and not label_table.is_own(header)
+    needs_quotes = "label" in header and not roles.is_own(header)
     names = {span.label for video in videos for span in video.spans}
-    cells = {name: label_cells.quoted(name) if needs_quotes else name for name in names}
+    cells = {name: quoted(name) if needs_quotes else name for name in names}
     _write_csv(path, header, (row for video in videos for row in _rows(video, details, cells)))
 
 
