@@ -60,7 +60,7 @@ def _facts(file: epath.Path) -> boris.Row:
     """What the lines above the table say."""
     if workbooks.is_workbook(file):
         sheets = workbooks.read_sheets(file).values()
-        text = "\n".join("\t".join(cells) for sheet in sheets for _, cells in sheet)
+        text = "\n".join("\t".join(cells) for sheet in sheets for _, cells, _ in sheet)
     else:
         text = exports.head(file)
 
