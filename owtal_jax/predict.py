@@ -1,6 +1,7 @@
 """Finds the actions in videos with a trained model, or by name with --model=zero-shot."""
 
 from owtal_jax.core import cli
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.features.clips import Inputs
 from owtal_jax.core.presentation.outputs.destinations import Destinations
 from owtal_jax.core.runtime.process import keep_compiled_programs
@@ -16,6 +17,7 @@ def main() -> None:
     Destinations.add_flags(parser, WRITERS)
     parser.add_argument("--all", action="store_true", help="the full ranking, as mAP needs it")
     parser.add_argument("--annotations", metavar="TAGS", help="find only each video's own tags")
+    cli.add_label_flags(parser, has_times=False)
     parser.add_argument(
         "--unknown",
         default="auto",
@@ -32,17 +34,18 @@ def main() -> None:
     )
     flags = parser.parse_intermixed_args()
     inputs = Inputs.from_flags(flags)
-    also_read = [flags.annotations, flags.classes, flags.names]
+    also_read = [flags.annotations, flags.rename, flags.classes, flags.names]
     destinations = Destinations.checked(flags, WRITERS, inputs, also_read)
     classes = names.from_flag(flags.classes, "--classes")
     guessed = () if flags.names == "off" else names.from_flag(flags.names, "--names")
     if classes:  # Before an encoder is downloaded.
         inputs.check()
+    options = LabelOptions.parse(flags.columns, rename=flags.rename)
 
     keep_compiled_programs()
     localizer = Localizer.load(flags.model, trust=flags.trust, classes=classes)
     predictions, media, failures = predict_videos(
-        localizer, inputs, flags.annotations, flags.all, flags.unknown, guessed
+        localizer, inputs, flags.annotations, flags.all, flags.unknown, guessed, options
     )
     if destinations.output:
         destinations.output(predictions, media)

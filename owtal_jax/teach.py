@@ -17,16 +17,15 @@ def main() -> None:
     parser.add_argument(
         "--annotations", required=True, metavar="FILE", help="the examples, with their times"
     )
-    parser.add_argument(
-        "--fps", type=float, metavar="N", help="the rate, if the annotations count frames"
-    )
+    cli.add_label_flags(parser)
     parser.add_argument("--output", required=True, metavar="DIR", help="a new folder")
     flags = parser.parse_intermixed_args()
     if zero_shot_encoder(flags.model) and not os.path.isdir(flags.model):
         raise InputError(zero_shot.CANNOT_BE_TAUGHT)
     localizer = Localizer.load(flags.model, trust=flags.trust)
     inputs = Inputs.from_flags(flags)
-    taught = localizer.teach(flags.annotations, inputs, output=flags.output, fps=flags.fps)
+    given = {name: getattr(flags, name) for name in ("output", "fps", "columns", "rename")}
+    taught = localizer.teach(flags.annotations, inputs, **given)
     print(f"{flags.output} knows {', '.join(taught.classes)}.")
 
 

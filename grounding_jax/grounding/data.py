@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -84,6 +84,7 @@ class Dataset:
     Attributes:
         untimed: The videos that have no annotated duration.
         skipped_tests: Whether the test queries are only part of their subset, or of their file.
+        reading: How the labels were read.
     """
 
     language: Language
@@ -92,6 +93,7 @@ class Dataset:
     test: Split
     untimed: frozenset[str]
     skipped_tests: bool
+    reading: Mapping[str, object] = dataclasses.field(default_factory=dict)
 
     def annotated_durations(self, split: Split) -> list[float | None]:
         timed = {q.video: q.duration_s for q in split.queries if q.video not in self.untimed}
@@ -147,6 +149,7 @@ def load_dataset(
         test=Split.of(tested, test_corpus),
         untimed=untimed,
         skipped_tests=labelled.is_drawn or len(tested) < len(labelled.test),
+        reading=labelled.reading,
     )
     for split in (dataset.train, dataset.test):
         warn_of_wrong_stride(split.corpus, dataset.annotated_durations(split))

@@ -9,10 +9,12 @@ from typing import Any
 from grounding_jax.grounding.metrics import score
 from grounding_jax.grounding.predictions_file import Predictions, read_predictions
 from grounding_jax.grounding.types import Answer
-from owtal_jax.core.annotations import LabelOptions, read_annotators, read_queries, select, units
-from owtal_jax.core.annotations.ids import IdIndex, letters, match_predicted
+from owtal_jax.core.annotations import read_annotators, read_queries, select, units
+from owtal_jax.core.annotations.ids import letters, match_predicted
 from owtal_jax.core.annotations.records import Query
+from owtal_jax.core.annotations.stored import restore
 from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.features import frames
 from owtal_jax.core.storage import files
 
 logger = logging.getLogger(__name__)
@@ -29,6 +31,9 @@ def evaluate(
     strict_iou: bool = False,
     listed: bool = False,
     fps: float | None = None,
+    columns: str | None = None,
+    rename: files.PathLike | None = None,
+    videos: files.PathLike | None = None,
 ) -> dict[str, Any]:
     """Scores a predictions file.
 
@@ -42,6 +47,9 @@ def evaluate(
         strict_iou: Whether a hit must exceed the IoU, and not just reach it.
         listed: Whether to score only the queries that the file answers.
         fps: The frame rate, where the annotations count frames and do not state it.
+        columns: Roles for the annotations' headings, as in `data.columns`.
+        rename: A table of `from,to` for the annotations, as in `data.rename`.
+        videos: The folder of the videos, where the annotations count their frames.
 
     Returns:
         The metrics in percent, as in a run's `metrics.json`.
@@ -51,8 +59,9 @@ def evaluate(
     """
     found, paths = read_predictions(predictions), files.as_paths(annotations)
     subsets = [subsets] if isinstance(subsets, str) else subsets
-    id_of = IdIndex(video for video, _ in found.asked.values() if video).in_table
-    options = LabelOptions(fps=found.fps if fps is None else fps, id_of=id_of)
+    asked = (video for video, _ in found.asked.values() if video)
+    fps, frames_of = found.fps if fps is None else fps, frames.under(videos) if videos else None
+    options = restore(found.reading, predictions, asked, columns, rename, frames_of, fps=fps)
     queries = read_queries(paths, durations, options)
     where = ", ".join(paths)
     if subsets:

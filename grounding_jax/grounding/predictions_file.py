@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Float
 
 from grounding_jax.grounding.types import Answer
-from owtal_jax.core.annotations import fields, units
+from owtal_jax.core.annotations import fields
+from owtal_jax.core.annotations.options import frame_rate
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
@@ -26,6 +27,7 @@ class Predictions(dict[int | str, Answer]):
         asked: Each line's video and sentence, None where it gives none.
         skipped: Whether the run left out queries, which then do not count as misses.
         fps: The run's `data.fps`, by which its annotations were read.
+        reading: The rest of how they were read, which the first line holds.
     """
 
     def __init__(self) -> None:
@@ -33,6 +35,7 @@ class Predictions(dict[int | str, Answer]):
         self.asked: dict[int | str, tuple[str | None, str | None]] = {}
         self.skipped = False
         self.fps: float | None = None
+        self.reading: Any = None
 
 
 def write_predictions(
@@ -41,9 +44,10 @@ def write_predictions(
     answers: Mapping[Any, Answer],
     skipped: bool = False,
     fps: float | None = None,
+    reading: Mapping[str, Any] | None = None,
 ) -> None:
     """One line for each answered query. Numbers keep every digit, so the file scores the same."""
-    lines = []
+    lines: list[str] = []
     for query in queries:
         if answer := answers.get(query.id):
             line = {
@@ -55,6 +59,7 @@ def write_predictions(
                 "duration": None if answer.duration_s is None else float(answer.duration_s),
                 "listed": skipped or None,
                 "annotation_fps": fps,
+                "annotation_reading": None if lines else reading or None,
                 "format_version": FORMAT_VERSION,
             }
             line = {key: value for key, value in line.items() if value is not None}
@@ -84,8 +89,9 @@ def read_predictions(path: files.PathLike) -> Predictions:
             None if text in (None, "") else fields.sentence(text, f"{where}, query"),
         )
         predictions.skipped |= line.get("listed") is True
+        predictions.reading = line.get("annotation_reading", predictions.reading)
         if (fps := line.get("annotation_fps")) is not None:
-            predictions.fps = units.frame_rate(fps, f"{where}, annotation_fps")
+            predictions.fps = frame_rate(fps, f"{where}, annotation_fps")
     if not predictions:
         raise InputError(f"{path} holds no predictions. Check that it is complete.")
     return predictions

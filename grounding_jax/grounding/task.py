@@ -168,7 +168,8 @@ class Grounding(Task[Model, Results]):
 
     def score(self, results: Results, folder: epath.Path) -> Metrics:
         path, skipped = folder / "predictions.jsonl", self.dataset.skipped_tests
-        write_predictions(path, self._named_queries(), results, skipped, self.settings.data.fps)
+        fps, reading = self.settings.data.fps, self.dataset.reading
+        write_predictions(path, self._named_queries(), results, skipped, fps, reading)
         return self._metrics(results) if self.queries else {}
 
     def baselines(self) -> dict[str, Metrics]:

@@ -1,6 +1,7 @@
 """What the page shows, put together from the labels, the background work and training."""
 
 import collections
+import functools
 import os
 import pathlib
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,7 @@ from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.encoders import decoding
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.features import frames
 from owtal_jax.core.presentation.outputs.spans import Span, VideoSpans
 from owtal_jax.core.retrieval.index import Match
 from owtal_jax.core.storage import files, guards
@@ -37,7 +39,10 @@ class Session:
         columns, fps, group_by = (
             overrides.get(f"data.{k}") for k in ("columns", "fps", "group_by")
         )
-        options = LabelOptions.parse(columns, fps=fps, group_by=group_by)
+        at_hand = functools.cache(lambda: frames.under(folder))  # Once labels count frames.
+        options = LabelOptions.parse(
+            columns, fps=fps, group_by=group_by, frames_of=lambda video: at_hand()(video)
+        )
         self._folder, self.copies = folder, media.Copies()
         self.labels = Labels(labels, {}, options, folder)
         self.analysis = Analysis(folder, self._match)

@@ -90,6 +90,15 @@ def add_model_flags(parser: argparse.ArgumentParser, default: str | None = None)
     )
 
 
+def add_label_flags(parser: argparse.ArgumentParser, has_times: bool = True) -> None:
+    """The counterparts of `data.columns`, `data.rename` and `data.fps`."""
+    add = parser.add_argument
+    add("--columns", metavar="ROLE=HEADING,...", help="how the annotations' columns are read")
+    add("--rename", metavar="FILE", help="a table of from,to that merges or renames their classes")
+    if has_times:
+        add("--fps", type=float, metavar="N", help="the rate, if the annotations count frames")
+
+
 def by_extension(writers: Mapping[str, Item], output: str | None) -> Item | None:
     """The writer for an --output file, chosen before any work is done."""
     if output is None:

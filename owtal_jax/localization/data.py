@@ -113,6 +113,7 @@ class Dataset:
     Attributes:
         why_tags_only: None where training uses times.
         guessed_groups: From the training videos' names, where the method needs what was not given.
+        reading: How the labels were read.
     """
 
     classes: tuple[str, ...]
@@ -122,6 +123,7 @@ class Dataset:
     skipped_tests: tuple[str, ...]
     why_tags_only: str | None
     guessed_groups: Mapping[str, str]
+    reading: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def shape(self) -> Shape:
@@ -254,6 +256,7 @@ def load_dataset(
         skipped_tests=tuple(video.id for video in test if video.id not in test_corpus.keys),
         why_tags_only=why_tags_only,
         guessed_groups=guess_groups({v.id: v.labels for v in fitted}) if is_guessing else {},
+        reading=labelled.reading,
     )
     if uses_times:
         marked = Split.of(usable, train_corpus, spec, uses_times)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from owtal_jax.core.annotations import (
-    LabelOptions,
     describe_unscored_points,
     describe_unscored_videos,
     read_videos,
@@ -14,9 +13,11 @@ from owtal_jax.core.annotations import (
     units,
     without_classes,
 )
-from owtal_jax.core.annotations.ids import IdIndex, match_predicted
+from owtal_jax.core.annotations.ids import match_predicted
 from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.annotations.stored import restore
 from owtal_jax.core.errors import InputError, counted, some, suggest
+from owtal_jax.core.features import frames
 from owtal_jax.core.storage import files
 from owtal_jax.localization.metrics import Scoring, score
 from owtal_jax.localization.metrics.settings import UNLISTED
@@ -37,6 +38,9 @@ def evaluate(
     top_k_rule: str | None = None,
     unlisted: str | None = None,
     fps: float | None = None,
+    columns: str | None = None,
+    rename: files.PathLike | None = None,
+    videos: files.PathLike | None = None,
 ) -> dict[str, Any]:
     """Scores a predictions file. What is left as None follows the run that wrote the file.
 
@@ -52,6 +56,9 @@ def evaluate(
         unlisted: What the predicted videos that have no row are: "empty" if they hold no action,
             so that their detections are false alarms, or "skip" if they were not labelled.
         fps: The frame rate, where the annotations count frames and do not state it.
+        columns: Roles for the annotations' headings, as in `data.columns`.
+        rename: A table of `from,to` for the annotations, as in `data.rename`.
+        videos: The folder of the videos, where the annotations count their frames.
 
     Returns:
         The metrics in percent, as in a run's `metrics.json`.
@@ -80,10 +87,18 @@ def evaluate(
     group_by = stored["group_by"] if isinstance(stored.get("group_by"), str) else None
     fps = stored.get("fps") if fps is None else fps
     rows = stored["annotated_as"] if isinstance(stored.get("annotated_as"), dict) else {}
-    id_of = IdIndex(str(rows.get(name, name)) for name in found.videos).in_table
-    options = LabelOptions(group_by=group_by, fps=fps, id_of=id_of)
+    options = restore(
+        stored.get("reading"),
+        predictions,
+        (str(rows.get(name, name)) for name in found.videos),
+        columns,
+        rename,
+        frames.under(videos) if videos else None,
+        group_by=group_by,
+        fps=fps,
+    )
     annotated = read_videos(paths, options=options, with_silent=True)
-    videos = select(annotated, subsets or run_subsets, where)
+    truth = select(annotated, subsets or run_subsets, where)
     skipped = list(map(str, stored["skipped"])) if isinstance(stored.get("skipped"), list) else []
     ids = dict.fromkeys(video.id for video in annotated)
     found = renamed(found, {name: row for name, row in rows.items() if str(row) in ids})
@@ -104,33 +119,31 @@ def evaluate(
         )
     found = renamed(found, {key: video for video, key in keys.items()})
     if isinstance(excluded := stored.get("exclude"), list):
-        videos = without_classes(videos, list(map(str, excluded)))
+        truth = without_classes(truth, list(map(str, excluded)))
     if skipped:
         logger.warning("Not scored, as the run had no features for them: %s.", some(skipped))
         left_out = set(skipped)
-        videos = [video for video in videos if keys.get(video.id) not in left_out]
-    if "subsets" in stored and not any(video.subset for video in videos):
+        truth = [video for video in truth if keys.get(video.id) not in left_out]
+    if "subsets" in stored and not any(video.subset for video in truth):
         # The run may have drawn its test set from these, and it lists every video that it tested.
-        tested = [video for video in videos if video.id in found.videos]
-        if 0 < len(tested) < len(videos):
-            logger.info(
-                "Scoring the %d of %d videos that the run tested.", len(tested), len(videos)
-            )
-            videos = tested
+        tested = [video for video in truth if video.id in found.videos]
+        if 0 < len(tested) < len(truth):
+            logger.info("Scoring the %d of %d videos that the run tested.", len(tested), len(truth))
+            truth = tested
     if unlisted == "empty":
-        videos += map(Video, strays)
-    for sentence in describe_unscored_videos(videos):
-        if all(video.is_partial for video in videos):
+        truth += map(Video, strays)
+    for sentence in describe_unscored_videos(truth):
+        if all(video.is_partial for video in truth):
             raise InputError(f"{where}: {sentence} Give some that are fully checked.")
         logger.warning("%s: %s", where, sentence)
-    partial = {video.id for video in videos if video.is_partial}
-    videos = [video for video in videos if video.id not in partial]
+    partial = {video.id for video in truth if video.is_partial}
+    truth = [video for video in truth if video.id not in partial]
     scored = {name: one for name, one in found.videos.items() if name not in partial}
     found = dataclasses.replace(found, videos=scored)
-    units.check_within(videos, where, {name: one.duration_s for name, one in scored.items()})
-    for sentence in describe_unscored_points(videos):
+    units.check_within(truth, where, {name: one.duration_s for name, one in scored.items()})
+    for sentence in describe_unscored_points(truth):
         logger.warning("%s: %s", where, sentence)
     try:
-        return score(found, videos, scoring)
+        return score(found, truth, scoring)
     except InputError as error:
         raise InputError(f"{predictions} against {where}: {error}") from None

@@ -12,6 +12,7 @@ import numpy as np
 
 from owtal_jax.core import annotations, cli
 from owtal_jax.core.annotations.ids import IdIndex, match_predicted
+from owtal_jax.core.annotations.options import DEFAULTS, LabelOptions
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.errors import InputError, some, suggest
 from owtal_jax.core.features import clips
@@ -227,6 +228,8 @@ class Localizer:
         *,
         output: files.PathLike | None = None,
         fps: float | None = None,
+        columns: str | None = None,
+        rename: files.PathLike | None = None,
     ) -> "Localizer":
         """A new localizer that also knows the marked classes. This one does not change.
 
@@ -236,6 +239,8 @@ class Localizer:
             inputs: Those videos: files or folders, or what `encode` takes under each one's name.
             output: A new folder to save the model in.
             fps: The frame rate, where the marks count frames and do not state it.
+            columns: Roles for the annotations' headings, as in `data.columns`.
+            rename: A table of `from,to` for the annotations, as in `data.rename`.
 
         Example:
             >>> taught = localizer.teach([("gym", 4.0, 9.5, "lunges")], "gym.mp4")
@@ -244,9 +249,10 @@ class Localizer:
         if output is not None:
             guards.check_not_in_a_model(output)
             folders.check(output)
-        videos = examples.read(annotations, fps)
+        options = LabelOptions.parse(columns, rename=rename, fps=fps)
+        videos = examples.read(annotations, inputs, old.features, options)
         model = teaching.teach(old, videos, examples.clips_of(videos, inputs, old.features))
-        read = [annotations] if isinstance(annotations, str | os.PathLike) else []
+        read = [path for path in (annotations, rename) if isinstance(path, str | os.PathLike)]
         provenance = self._provenance.adding(read)
         if output is not None:
             with folders.writing(output) as folder:
@@ -296,11 +302,12 @@ def predict_videos(
     all: bool,
     unknown: str = "auto",
     names: Sequence[str] | None = None,
+    options: LabelOptions = DEFAULTS,
 ) -> tuple[Predictions, dict[str, pathlib.Path], InputError | None]:
     """The `predict` command: its predictions, the files of real videos, and what failed."""
     model, media = localizer._answering(unknown, is_tagged=tags is not None), {}
     guess, readers, described = localizer._guessing(names), inputs.readers(model.features), {}
-    tags_of = None if tags is None else _read_tags(tags, model.classes, list(readers))
+    tags_of = None if tags is None else _read_tags(tags, model.classes, list(readers), options)
 
     def predict(video: str) -> VideoPrediction:
         labels = tags_of(video) if tags_of else None  # First, as reading a video takes long.
@@ -325,10 +332,10 @@ def predict_videos(
 
 
 def _read_tags(
-    path: str, classes: Sequence[str], videos: Sequence[str]
+    path: str, classes: Sequence[str], videos: Sequence[str], options: LabelOptions
 ) -> Callable[[str], Sequence[str]]:
     """Looks up a video's tags, which must be classes of the model."""
-    options = annotations.LabelOptions(id_of=IdIndex(videos).in_table)
+    options = dataclasses.replace(options, id_of=IdIndex(videos).in_table)
     tags = {v.id: v.labels for v in annotations.read_videos([path], None, options, only_tags=True)}
     rows = {video: row for row, video in match_predicted(tags, videos, "the inputs").items()}
 

@@ -233,6 +233,8 @@ class Localization(Task[Model, Results]):
         }
         if fps := self.settings.data.fps:
             scoring["fps"] = fps
+        if self.dataset.reading:
+            scoring["reading"] = self.dataset.reading
         if self.settings.data.unlisted == "empty":
             scoring["unlisted"] = "empty"
         if rows := {name: video for video, name in test.corpus.names.items() if name != video}:

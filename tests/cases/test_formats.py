@@ -41,12 +41,13 @@ def save(tmp_path):
 def segments(path, **options):
     return {
         video.id: [(part.label, part.start_s, part.end_s) for part in video.segments]
-        for video in read_videos([path], **options)
+        for video in read_videos([path], options=LabelOptions.parse(**options))
     }
 
 
-def moments(path, **options):
-    return [(q.video, q.text, *q.moments) for q in read_queries([path], **options)]
+def moments(path, durations=None, **options):
+    queries = read_queries([path], durations, LabelOptions.parse(**options))
+    return [(q.video, q.text, *q.moments) for q in queries]
 
 
 def actions(bounds, **more):
@@ -78,38 +79,48 @@ def test_video_duration_key(reference):
 def test_every_json_layout_takes_a_duration_under_other_names(save, stated):
     line = {"vid": "a", "query": "he runs", "relevant_windows": [[1.5, 2]], **stated}
     assert read_queries([save("a.jsonl", line)])[0].duration_s == 10
-    assert read_queries([save("b.json", {"a": captions([[1.5, 2]], **stated)})])[0].duration_s == 10
+    assert read_queries([save("b.json", {"a": captions([[25, 50]], **stated)})])[0].duration_s == 10
     assert read_videos([save("c.json", {"a": actions([[1, 2]], **stated)})])[0].duration_s == 10
     assert read_durations(save("d.json", {"a": stated})) == {"a": 10}
 
 
 @pytest.mark.parametrize(
-    ("bounds", "stated", "fps", "wanted"),
+    ("bounds", "stated", "given", "wanted"),
     [
-        ([60, 180], {"duration": 15, "fps": 30}, None, (2, 6)),
-        ([60, 180], {"duration": 15, "fps": 30}, 10, (2, 6)),
-        ([2, 6], {"duration": 15, "fps": 30}, None, (2, 6)),
-        ([2.5, 6], {"num_frames": 450, "fps": 30}, None, (2.5, 6)),
-        ([2, 6], {"duration": 15, "fps": 0}, None, (2, 6)),
-        ([60, 180], {}, 30, (2, 6)),
-        ([2500.5, 6000], {"duration": 15}, 1000, (2.5005, 6)),
-        ([2.5, 6], {}, 30, (2.5, 6)),
+        ([60, 180], {"duration": 15, "fps": 30}, {"columns": "unit=frames"}, (2, 6)),
+        ([60, 180], {"duration": 15, "fps": 30}, {"fps": 10}, (2, 6)),
+        ([2, 6], {"duration": 15, "fps": 30}, {}, (2, 6)),
+        ([2.5, 6], {"num_frames": 450, "fps": 30}, {"columns": "unit=seconds"}, (2.5, 6)),
+        ([2, 6], {"duration": 15, "fps": 0}, {}, (2, 6)),
+        ([60, 180], {}, {"fps": 30}, (2, 6)),
+        ([2500, 6000], {"duration": 15}, {"fps": 1000}, (2.5, 6)),
+        ([2500.5, 6000], {"duration": 15}, {"columns": "unit=ms"}, (2.5005, 6)),
+        ([2.5, 6], {}, {"fps": 30, "columns": "unit=seconds"}, (2.5, 6)),
+        ([60, 180], {"duration": 15, "fps": 30}, {}, "unit=frames"),
+        ([2.5, 6], {}, {"fps": 30}, "the time 2.5.*unit=seconds"),
     ],
 )
-def test_a_rate_is_used_for_frames_and_not_for_seconds(save, bounds, stated, fps, wanted):
-    assert segments(save("a.json", {"a": actions([bounds], **stated)}), fps=fps) == {
-        "a": [("run", *wanted)]
-    }
+def test_the_user_decides_the_unit_and_numbers_only_refuse(save, bounds, stated, given, wanted):
     line = {"vid": "a", "query": "he runs", "relevant_windows": [bounds], **stated}
-    for path in (save("b.json", {"a": captions([bounds], **stated)}), save("c.jsonl", line)):
-        assert moments(path, fps=fps) == [("a", "he runs", wanted)]
+    for read, path, expected in (
+        (segments, save("a.json", {"a": actions([bounds], **stated)}), {"a": [("run", *wanted)]}),
+        (moments, save("b.json", {"a": captions([bounds], **stated)}), [("a", "he runs", wanted)]),
+        (moments, save("c.jsonl", line), [("a", "he runs", wanted)]),
+    ):
+        if isinstance(wanted, str):
+            with pytest.raises(InputError, match=wanted):
+                read(path, **given)
+        else:
+            assert read(path, **given) == expected
 
 
 def test_tacos_has_a_rate_for_each_video(save):
     both = {"a": captions([[0, 10]], fps=10, num_frames=90), "b": captions([[0, 10]], fps=20)}
     assert [row[2] for row in moments(save("a.json", both))] == [(0, 1), (0, 0.5)]
-    with pytest.raises(InputError, match="no frame rate for video 'c'"):
+    with pytest.raises(InputError, match="no frame rate, and video 'c'"):
         read_queries([save("a.json", both | {"c": captions([[0, 10]])})])
+    with pytest.raises(InputError, match=r"TACoS's keys.*unit=seconds"):
+        read_queries([save("a.json", {"a": captions([[2, 6]], fps=30)})])
     with pytest.raises(InputError, match="'b': 0 is not a frame rate"):
         read_queries([save("a.json", both | {"b": captions([[0, 10]], fps=0)})])
 

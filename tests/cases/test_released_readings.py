@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from owtal_jax.core.annotations import read_queries, read_videos, units
+from owtal_jax.core.annotations import LabelOptions, read_queries, read_videos, units
 from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Point, Segment, Video
 from owtal_jax.core.errors import InputError
@@ -139,7 +139,8 @@ def test_json_keys_that_hold_no_length_or_rate(saved, notes):
     entry = {"timestamps": [[2.5, 40]], "sentences": ["he runs"], "labels": ["run"], **notes}
     path = saved({"a": entry}, "t.json")
     assert read_videos([path]) == [Video("a", labels=("run",))]
-    assert [(q.moments, q.duration_s) for q in read_queries([path])] == [(((2.5, 40),), None)]
+    queries = read_queries([path], options=LabelOptions(unit="seconds"))
+    assert [(q.moments, q.duration_s) for q in queries] == [(((2.5, 40),), None)]
 
 
 def test_a_log_beside_class_folders(saved):

@@ -4,14 +4,15 @@ import dataclasses
 import functools
 import re
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from owtal_jax.core.annotations import fields
-from owtal_jax.core.errors import InputError
+from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.errors import InputError, some, suggest
 
 FrameTimes = Float[np.ndarray, " N+1"]  # When each frame starts, and then the video's end.
 
@@ -39,6 +40,37 @@ def frame_rate(value: Any, where: str) -> float:
     raise InputError(f"{where}: {reprlib.repr(value)} is not a frame rate. Give one such as 25.")
 
 
+def pick(
+    role: str, choice: str | None, found: Collection[str], usual: Collection[str] | None, what: str
+) -> set[str]:
+    """Which of a file's tiers, attributes or subjects are read.
+
+    Args:
+        choice: The user's, under that role of `data.columns`: names joined by +, or * for all.
+        usual: What to suggest, where reading all would mix unlike things; None if it would not.
+        what: The start of a refusal, as in "a.eaf has the tiers".
+    """
+    if choice == "*" or len(found) < 2 or (choice is None and usual is None):
+        return set(found)
+    listed = f"{what} {some(found, 30, repr)}."
+    if choice is None:
+        example = how_to_set(f"{role}={'+'.join(usual or list(found)[:1])}")
+        raise InputError(
+            f"{listed} Choose which to read, as in {example}. + joins several, and * takes all."
+        )
+    names = [choice] if choice in found else [name.strip() for name in choice.split("+")]
+    for name in names:
+        if name not in found:
+            raise InputError(f"{listed} data.columns asks for {name!r}. {suggest(name, found)}")
+    return set(names)
+
+
+@dataclasses.dataclass(frozen=True)
+class Consulted:
+    frames: dict[str, FrameTimes] = dataclasses.field(default_factory=dict)
+    lengths: dict[str, float] = dataclasses.field(default_factory=dict)
+
+
 def _no_frames(video_id: str) -> None:
     return None
 
@@ -57,6 +89,9 @@ class LabelOptions:
         unit: "seconds", "ms" or "frames", if the user says what numbers with no unit count.
         clock_fps: The rate at which frames were counted, if that was not the videos' own.
         subject: Whose behaviour is read, where a file tells several apart.
+        annotator: Whose marks are read, likewise.
+        durations: Seconds by video, from the user's files of them.
+        consulted: The frames and lengths that reading has used, which a run stores.
     """
 
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -68,6 +103,9 @@ class LabelOptions:
     unit: str | None = None
     clock_fps: float | None = None
     subject: str | None = None
+    annotator: str | None = None
+    durations: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    consulted: Consulted = dataclasses.field(default_factory=Consulted, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.fps is not None:
@@ -75,7 +113,7 @@ class LabelOptions:
 
     @classmethod
     def parse(cls, columns: str | None = None, **others: Any) -> "LabelOptions":
-        """From the text of `data.columns`, whose `unit` and `subject` name no heading."""
+        """From the text of `data.columns`. Its `unit`, `subject` and `annotator` are set apart."""
         roles: dict[str, str] = {}
         for pair in _PAIR.split(columns) if columns and columns.strip() else ():
             role, is_pair, heading = (part.strip() for part in pair.partition("="))
@@ -96,9 +134,8 @@ class LabelOptions:
                 f"data.columns: unit={unit} is unknown. Give seconds, ms, frames, or a rate as in "
                 "15fps."
             )
-        return cls(
-            unit=_UNITS.get(unit), subject=roles.pop("subject", None), columns=roles, **others
-        )
+        others |= {role: roles.pop(role, None) for role in ("subject", "annotator")}
+        return cls(roles, unit=_UNITS.get(unit), **others)
 
     @property
     def bare_unit(self) -> str:
@@ -140,6 +177,24 @@ class LabelOptions:
         at = min(max(int(frame), 0), last)
         step_s = times[at + 1] - times[at] if 0 <= frame < last else 1 / mean
         return round(float(times[at] + (frame - at) * step_s), 6)
+
+    def end_s(self, video_id: str, count: int, where: str) -> float:
+        """The end of a video of which a file labels every frame, `count` in all."""
+        end_s = self.seconds(video_id, count, where)
+        times = None if self.clock_fps or self.fps else self.frames_of(video_id)
+        if times is not None and abs(count - (own := len(times) - 1)) > max(_SAME_RATE * own, 2):
+            raise InputError(
+                f"{where} labels {count:,} frames, but video {video_id!r} has {own:,}. Give the "
+                f"rate at which they were counted, as in {how_to_set('unit=15fps')}."
+            )
+        return end_s
+
+    def length_s(self, video_id: str) -> float | None:
+        """By the user's durations, or else by the video itself."""
+        if key := IdIndex(self.durations).find(video_id):
+            self.consulted.lengths[video_id] = self.durations[key]
+            return self.durations[key]
+        return None if (times := self.frames_of(video_id)) is None else round(float(times[-1]), 6)
 
     @functools.cached_property
     def _agreed(self) -> set[tuple[str, float]]:

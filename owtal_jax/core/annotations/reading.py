@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 import json
 import logging
 import re
@@ -11,17 +10,25 @@ from typing import Any
 
 from etils import epath
 
-from owtal_jax.core.annotations import fields, units
+from owtal_jax.core.annotations import classes, fields, units
 from owtal_jax.core.annotations.formats import (
     FORMATS,
     QUERY_FORMATS,
     Format,
+    boris_tabular,
     class_folders,
+    cvat,
+    deepethogram,
+    elan,
+    elan_text,
     label_table,
     query_table,
+    subtitle_labels,
+    subtitle_queries,
+    via,
 )
 from owtal_jax.core.annotations.ids import IdIndex
-from owtal_jax.core.annotations.options import DEFAULTS, LabelOptions
+from owtal_jax.core.annotations.options import DEFAULTS, FrameTimes, LabelOptions
 from owtal_jax.core.annotations.records import Query, Record, Video, canonical_subset
 from owtal_jax.core.annotations.table import reader as tables
 from owtal_jax.core.annotations.table.grid import read_grid
@@ -31,6 +38,9 @@ from owtal_jax.core.storage.files import PathLike, as_paths, check_stored, open_
 Durations = PathLike | Sequence[PathLike] | None
 
 _TEXT_OR_WORKBOOK = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xls", ".xlsx", ".ods")
+_FILE_A_VIDEO: tuple[object, ...] = (boris_tabular, cvat, deepethogram, elan, elan_text, via)
+_FILE_A_VIDEO += (subtitle_labels, subtitle_queries)
+_LABEL_FILES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".eaf", ".xml")
 _TABLES = ("", ".csv", ".tsv", ".tab", ".txt", ".xls", ".xlsx", ".xlsm", ".ods")
 
 _log = logging.getLogger(__name__)
@@ -49,10 +59,13 @@ def read_videos(
     A video may have its tags in one file, its points in another and its segments in a third.
     Where `group_by` is a table's column, it gives the groups. A partly checked video with no label
     says nothing, so it needs `with_silent`.
-    `fps` is the rate of files that count frames and state none.
     Unless `only_tags` will be used, times that mostly lie past their videos' ends are refused.
     """
     found: dict[str, list[tuple[Video, PathLike]]] = {}
+    lengths, renames = _lengths(durations), classes.read_renames(options.rename)
+    options = dataclasses.replace(options, durations={**options.durations, **lengths})
+    if only_tags:  # Frames then need no rate.
+        options = dataclasses.replace(options, clock_fps=options.clock_fps or 1)
     for path in paths:
         listed = _read_ids(open_path(path), FORMATS, "videos", options)
         if not only_tags:
@@ -62,7 +75,9 @@ def read_videos(
                 _check_repeat(earlier, video, f"{earlier_path} and {path}")
             found[video.id].append((video, path))
     videos = [functools.reduce(_merged, (video for video, _ in own)) for own in found.values()]
-    videos = _with_durations(videos if with_silent else _without_silent(videos, paths), durations)
+    classes.check_spellings(videos := classes.renamed(videos, renames), renames)
+    videos = videos if with_silent else _without_silent(videos, paths)
+    videos = _with_durations(videos, lengths, durations)
     if not only_tags and (durations or len(paths) > 1):
         units.check_within(videos, some(paths))
     return videos
@@ -88,7 +103,8 @@ def read_queries(
                 repeat += 1
                 unique = f"{wanted}#{repeat}"
             found[str(unique)] = dataclasses.replace(query, id=unique)
-    queries = _with_durations(list(found.values()), durations)
+    queries = classes.renamed(list(found.values()), classes.read_renames(options.rename))
+    queries = _with_durations(queries, _lengths(durations), durations)
     if durations:
         units.check_within(queries, some(paths))
     return queries
@@ -99,7 +115,13 @@ def _read_ids(
 ) -> list[Record]:
     """A file's records, under ids that tell their videos from those that other files name."""
     id_of = functools.cache(lambda name: options.id_of(name, str(path)))
-    own = dataclasses.replace(options, frames_of=lambda name: options.frames_of(id_of(name)))
+
+    def frames_of(name: str) -> FrameTimes | None:
+        if (times := options.frames_of(id_of(name))) is not None:
+            options.consulted.frames[id_of(name)] = times
+        return times
+
+    own = dataclasses.replace(options, frames_of=frames_of)
     key = "id" if formats is FORMATS else "video"
     records: list[Any] = _read(path, formats, kind, own)
     return [dataclasses.replace(record, **{key: id_of(record.video)}) for record in records]
@@ -114,10 +136,10 @@ def _read(
     check_stored(path)
     reader = _recognised(path, formats)
     _log.info("Reading %s as %s.", path, reader.NAME)
-    taken = inspect.signature(reader.read).parameters
-    given = {"group_by": options.group_by, "fps": options.fps, "options": options}
+    if path.is_dir() and reader in _FILE_A_VIDEO:
+        _check_one_format(path, reader, formats)
     try:
-        records = reader.read(path, **{key: given[key] for key in given if key in taken})
+        records = reader.read(path, options)
     except InputError as error:
         # Any zip archive passes for a workbook, and much text has a line that passes for a header.
         if reader in (label_table, query_table) and path.suffix.lower() not in _TABLES:
@@ -127,6 +149,24 @@ def _read(
     if not records:
         raise InputError(f"{path} lists no {kind}. Check that it is complete.")
     return records
+
+
+def _check_one_format(
+    folder: epath.Path, reader: Format[Record], formats: Sequence[Format[Record]]
+) -> None:
+    """A folder is read in one format, which must not cost the labels in another."""
+    for file in fields.children(folder):
+        if file.is_dir() or file.suffix.lower() not in _LABEL_FILES:
+            continue
+        try:
+            other = _recognised(file, formats)
+        except InputError:
+            continue
+        if other is not reader:
+            raise InputError(
+                f"{folder} is read as {reader.NAME}, but {file.name} in it is {other.NAME}. Move "
+                "that out of the folder and, if it holds labels, give it as a further path."
+            )
 
 
 def _recognised(path: epath.Path, formats: Sequence[Format[Record]]) -> Format[Record]:
@@ -218,11 +258,17 @@ def _merged(first: Video, again: Video) -> Video:
     return Video(**filled)
 
 
-def _with_durations(records: list[Record], durations: Durations) -> list[Record]:
+def _lengths(durations: Durations) -> dict[str, float]:
+    paths = as_paths(durations or ())
+    return {video: time for path in paths for video, time in read_durations(path).items()}
+
+
+def _with_durations(
+    records: list[Record], lengths: dict[str, float], durations: Durations
+) -> list[Record]:
     if not durations:
         return records
     paths = as_paths(durations)
-    lengths = {video: time for path in paths for video, time in read_durations(path).items()}
     index = IdIndex(lengths)
     filled = [
         dataclasses.replace(record, duration_s=lengths[key])

@@ -1,18 +1,21 @@
 """Times that count frames or milliseconds: turning them into seconds, and noticing them."""
 
 import dataclasses
+import functools
 import logging
 import reprlib
-import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from owtal_jax.core.annotations import fields
+from owtal_jax.core.annotations.options import (
+    HOW_TO_GIVE_THE_RATE,
+    LabelOptions,
+    frame_rate,
+    how_to_set,
+)
 from owtal_jax.core.annotations.records import Interval, Point, Query, Record, Segment, Video
 from owtal_jax.core.errors import InputError
-
-HOW_TO_GIVE_THE_RATE = "--config.data.fps=N (in evaluate and teach, --fps=N)"
-SHORTEST_ACTION_S = 0.5  # Of the median segment.
 
 _RATE_KEYS = ("fps", "frame_rate", "framerate")
 _DURATION_KEYS = ("duration", "video_duration", "duration_second", "duration_seconds")
@@ -20,24 +23,6 @@ _FRAME_COUNT_KEYS = ("num_frames", "duration_frame", "total_frames", "frame_coun
 _FAR = 2  # Public sets have many ends a little past the video's, but none this many times as late.
 
 _log = logging.getLogger(__name__)
-
-
-def frame_rate(value: Any, where: str) -> float:
-    try:
-        if 0.001 <= (rate := fields.seconds(value, where)) <= 100_000:
-            return rate
-    except InputError:
-        pass
-    raise InputError(f"{where}: {reprlib.repr(value)} is not a frame rate. Give one such as 25.")
-
-
-def needed_rate(fps: float | None, where: object) -> float:
-    if fps is None:
-        raise InputError(
-            f"{where} has a label for each frame, but no frame rate. "
-            f"Give it with {HOW_TO_GIVE_THE_RATE}."
-        )
-    return fps
 
 
 def stated_rate(entry: Mapping[str, Any]) -> float | None:
@@ -72,57 +57,40 @@ def states_seconds(entry: Mapping[str, Any]) -> bool:
     return _first(entry, _DURATION_KEYS) is not None
 
 
-def in_seconds(
+def converted(
     records: list[Record],
     where: object,
-    fps: float | None,
+    options: LabelOptions,
     stated: Mapping[str, float | None] = {},
-    expects_frames: bool = False,
+    unit: str | None = None,
 ) -> list[Record]:
-    """The records of a file whose times are bare numbers, which may count frames.
+    """In seconds, the records of a file whose times are bare numbers.
 
     Args:
-        fps: The user's rate. It says that whole numbers are frames, as `expects_frames` does.
-        stated: The file's own rate for each video, which comes before the user's. Many files in
-            seconds state one, so it is used unasked only where the times overrun the videos.
+        stated: The file's own rate for each video. Many files in seconds state one too.
+        unit: The format's own. Only a unit that the user names comes before it.
     """
-    rates = {record.video: stated.get(record.video) or fps for record in records}
-    times = [time for record in records for span in _spans(record) for time in span]
-    if not (times and any(rates.values())):
+    if (unit := options.unit or unit or options.bare_unit) == "seconds":
         return records
-    are_whole = all(float(time).is_integer() for time in times)
-    expects_frames = expects_frames and not _too_brief_as_frames(records, rates)
-    if not (_overrun(records, {}) or (are_whole and (fps or expects_frames))):
-        if fps:
-            _log.warning("%s has times with fractions, so they are read as seconds.", where)
-        elif are_whole and not any(record.duration_s for record in records):
-            _log.warning(
-                "%s states a frame rate, but its times are read as seconds. If they count frames, "
-                "say so with %s.",
-                *(where, HOW_TO_GIVE_THE_RATE),
+
+    def seconds(video: str, number: float) -> float:
+        if not (options.unit or float(number).is_integer()):
+            raise InputError(
+                f"{where}: times are taken for {unit}, as there is a frame rate, but video "
+                f"{video!r} has the time {number:g}. Say what they count with "
+                f"{how_to_set('unit=seconds')}, unit=frames or unit=ms."
             )
-        return records
-    if lacking := [r.video for r in records if not rates[r.video] and any(_spans(r))]:
-        raise InputError(
-            f"{where} counts frames, but states no frame rate for video {lacking[0]!r}. "
-            f'Add its "fps", or give {HOW_TO_GIVE_THE_RATE}.'
-        )
-    used = sorted(set(filter(None, rates.values())))
-    span = f"{used[0]:g}" + f" to {used[-1]:g}" * (len(used) > 1)
-    _log.info("%s: times are read as frames, at %s a second.", where, span)
-    return [divided(record, rates[record.video] or 1.0) for record in records]
+        if unit == "ms" and (options.unit or not stated.get(video)):
+            return round(number / 1000, 6)
+        return options.seconds(video, number, str(where), stated.get(video))
+
+    _log.info("%s: times are read as %s.", where, unit)
+    return [_retimed(record, functools.partial(seconds, record.video)) for record in records]
 
 
-def _too_brief_as_frames(records: Sequence[Record], rates: Mapping[str, float | None]) -> bool:
-    lengths = [(b - a) / rate for r in records if (rate := rates[r.video]) for a, b in _spans(r)]
-    return bool(lengths) and statistics.median(lengths) < SHORTEST_ACTION_S
-
-
-def divided(record: Record, rate: float) -> Record:
-    """With its times, but not its duration, turned from frames into seconds."""
-
+def _retimed(record: Record, seconds: Callable[[float], float]) -> Record:
     def both(start: float, end: float) -> Interval:
-        return round(start / rate, 6), round(end / rate, 6)
+        return seconds(start), seconds(end)
 
     times: dict[str, Any]
     if isinstance(record, Query):
@@ -131,7 +99,7 @@ def divided(record: Record, rate: float) -> Record:
         times = {
             "segments": tuple(Segment(*both(s.start_s, s.end_s), s.label) for s in record.segments),
             "ambiguous": tuple(both(*pair) for pair in record.ambiguous),
-            "points": tuple(Point(round(p.time_s / rate, 6), p.label) for p in record.points),
+            "points": tuple(Point(seconds(p.time_s), p.label) for p in record.points),
         }
     return dataclasses.replace(record, **times)
 
@@ -152,9 +120,8 @@ def check_within(
     if overrun := _overrun(records, lengths):
         raise InputError(
             f"{where}: {overrun}. The times look like frames or milliseconds, not seconds. Give "
-            f"the frame rate with {HOW_TO_GIVE_THE_RATE}; for milliseconds, N is 1000."
-            + f" {doubt}"
-            * bool(doubt)
+            f"the frame rate with {HOW_TO_GIVE_THE_RATE}; for milliseconds, N is 1000. Where the "
+            f"videos or the file give the rate, use {how_to_set('unit=frames')}. {doubt}".rstrip()
         )
 
 

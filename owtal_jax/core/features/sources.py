@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.encoders.extractor import Extractor
+from owtal_jax.core.encoders.frames import frame_times
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features import layouts
 from owtal_jax.core.features.formats import extracted, open_reader, suffixed
@@ -112,6 +113,11 @@ class FeatureSource:
         if len(self._readers) > 1:
             return None
         return extracted.read_record(self._file(self._readers[0], video_id))
+
+    def frame_times(self, video_id: str) -> Float[np.ndarray, " N+1"] | None:
+        """The video's own frames, from its file or from features that we extracted."""
+        file = self._file(self._readers[0], video_id)
+        return frame_times(file) if self.videos else extracted.read_frame_times(file)
 
     def stream_widths(self, video_id: str) -> tuple[int, ...]:
         """One width a path, or two where a lone path holds both RGB and flow."""

@@ -7,14 +7,17 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Generic
+from typing import Any, Generic
 
 from owtal_jax.core import annotations
+from owtal_jax.core.annotations import classes, stored
 from owtal_jax.core.annotations.groups import assign_groups
 from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.core.annotations.options import FrameTimes
 from owtal_jax.core.annotations.records import Query, Record, Video
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.errors import InputError, counted, some
+from owtal_jax.core.features import frames
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.storage.files import open_path
 
@@ -24,6 +27,7 @@ _MOST_OF_THE_CHECKED = 0.4  # Beside partly checked videos, only these teach bac
 _FULLY_CHECKED = "\0"  # As a label, it keeps one such video in training.
 _EMPTY, _TAGS, _POINTS, _SEGMENTS = range(4)
 _Group = tuple[str, ...]
+_SourceOf = Callable[[tuple[str, ...]], FeatureSource | None]
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +40,7 @@ class Labelled(Generic[Record]):
     test: list[Record]
     unused: list[Record]
     is_drawn: bool = False
+    reading: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # See `stored.store`.
 
     def videos(self, with_unused: bool = False) -> list[str]:
         records = (*self.train, *self.test, *(self.unused if with_unused else ()))
@@ -68,20 +73,30 @@ def read_train_and_test(
             to this share of them.
     """
     require_data(data)
+    renames, source_of = classes.read_renames(data.rename), functools.cache(_source)
     options = annotations.LabelOptions.parse(
-        data.columns, rename=data.rename, group_by=data.group_by, fps=data.fps, id_of=_id_of(data)
+        data.columns,
+        rename=renames,
+        group_by=data.group_by,
+        fps=data.fps,
+        frames_of=_frames_of(source_of, data.features, data.test_features),
+        id_of=_id_of(data, source_of),
     )
     records = read(data.annotations, data.durations, options)
     names_a_test_set = data.test_annotations or data.test_features or any(r.subset for r in records)
     if data.test_subsets and not names_a_test_set:
-        return _with_drawn_test_set(records, data, seed, timed_share)
+        drawn = _with_drawn_test_set(records, data, seed, timed_share)
+        return dataclasses.replace(drawn, reading=stored.store(data.columns, options))
     train: list[Record] = annotations.select(records, data.train_subsets, "data.train_subsets")
     test: list[Record] = []
     others: list[Record] = []
     if data.test_subsets:
         pool = records
         if data.test_annotations:
-            pool = read(data.test_annotations, data.durations, options)
+            frames_of = _frames_of(source_of, data.test_features or data.features)
+            own = dataclasses.replace(options, frames_of=frames_of)
+            pool = read(data.test_annotations, data.durations, own)
+            classes.check_spellings([*records, *pool], renames)
         test = annotations.select(pool, data.test_subsets, "data.test_subsets")
         tested = {record.subset for record in test}
         others = [r for r in pool if pool is not records and r.subset not in tested]
@@ -96,24 +111,35 @@ def read_train_and_test(
         grouped = assign_groups(train + test, data.group_by)
         train, test = grouped[: len(train)], grouped[len(train) :]
         _check_groups_are_whole(train, test)
-    return Labelled(train, test, unused)
+    return Labelled(train, test, unused, reading=stored.store(data.columns, options))
 
 
-def _id_of(data: DataOptions) -> Callable[[str, str], str]:
+def _source(paths: tuple[str, ...]) -> FeatureSource | None:
+    try:
+        return FeatureSource(paths)
+    except InputError:  # The annotations' faults are named first.
+        return None
+
+
+def _frames_of(source_of: _SourceOf, *places: tuple[str, ...]) -> frames.FramesOf:
+    """From the first place that has the video. None is opened unless the labels count frames."""
+
+    def read(video: str) -> FrameTimes | None:
+        for source in filter(None, map(source_of, filter(None, places))):
+            if (key := source.find(video)) is not None:
+                return source.frame_times(key)
+        return None
+
+    return frames.finder(str, read)
+
+
+def _id_of(data: DataOptions, source_of: _SourceOf) -> Callable[[str, str], str]:
     """Changes only a name that fits several files, as a run's draw and identity rest on ids."""
-
-    @functools.cache
-    def index_of(paths: tuple[str, ...]) -> IdIndex:
-        try:
-            return FeatureSource(paths).index
-        except InputError:  # The annotations' faults are named first.
-            return IdIndex(())
-
     tables = {str(open_path(table)) for table in data.test_annotations}
 
     def id_of(name: str, table: str) -> str:
         paths = data.test_features if data.test_features and table in tables else data.features
-        index = index_of(paths)
+        index = source.index if (source := source_of(paths)) else IdIndex(())
         return index.in_table(name, table) if len(index.fits(name)) > 1 else name
 
     return id_of

@@ -27,6 +27,7 @@ _MODEL_FILES = {
 _DEMO_LABELS = ("annotations.json", "queries.jsonl")
 _INPUT_KEYS = (
     *("data.features", "data.test_features", "data.annotations", "data.test_annotations"),
+    "data.rename",
     *("data.durations", "evaluation.annotators", "language.vectors", "language.conceptnet"),
 )
 

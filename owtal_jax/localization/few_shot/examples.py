@@ -1,6 +1,8 @@
 """The input of teaching: marks from a file or from Python, and the videos that they are in."""
 
 import collections
+import dataclasses
+import functools
 import logging
 import math
 import numbers
@@ -8,24 +10,36 @@ import os
 import pathlib
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from owtal_jax.core import annotations
-from owtal_jax.core.annotations import LabelOptions, units
+from owtal_jax.core.annotations import LabelOptions, classes, units
 from owtal_jax.core.annotations.ids import IdIndex, check_namesakes
 from owtal_jax.core.annotations.records import Point, Segment, Video
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.features import clips
+from owtal_jax.core.features import clips, frames
+from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.storage import files
 
 logger = logging.getLogger(__name__)
 
 
-def read(marks: files.PathLike | Iterable[Sequence[Any]], fps: float | None = None) -> list[Video]:
+Inputs = files.PathLike | Sequence[files.PathLike] | Mapping[str, clips.Features] | clips.Inputs
+
+
+def read(
+    marks: files.PathLike | Iterable[Sequence[Any]],
+    inputs: Inputs,
+    spec: FeatureSpec,
+    options: LabelOptions,
+) -> list[Video]:
+    options = dataclasses.replace(options, frames_of=_frames_of(inputs, spec))
     if isinstance(marks, str | os.PathLike):
-        return annotations.read_videos([marks], options=LabelOptions(fps=fps))
+        if isinstance(inputs, clips.Inputs) and inputs.durations:
+            lengths = annotations.read_durations(inputs.durations)
+            options = dataclasses.replace(options, durations=lengths)
+        return annotations.read_videos([marks], options=options)
     segments, points = collections.defaultdict(list), collections.defaultdict(list)
     for mark in marks:
         match mark:
@@ -43,21 +57,47 @@ def read(marks: files.PathLike | Iterable[Sequence[Any]], fps: float | None = No
         Video(video, segments=tuple(segments[video]), points=tuple(points[video]))
         for video in {**segments, **points}
     ]
-    return (
-        videos if fps is None else [units.divided(v, units.frame_rate(fps, "fps")) for v in videos]
+    if options.fps:  # The rate can be meant for nothing else, so fractions are no slip.
+        options = dataclasses.replace(options, unit=options.bare_unit)
+    renames = classes.read_renames(options.rename)
+    videos = classes.renamed(units.converted(videos, "The examples", options), renames)
+    classes.check_spellings(videos, renames)
+    return videos
+
+
+def _frames_of(inputs: Inputs, spec: FeatureSpec) -> frames.FramesOf:
+    """The inputs are listed only if the marks count frames."""
+
+    @functools.cache
+    def sources() -> Mapping[str, tuple[FeatureSource, str]]:
+        if isinstance(inputs, Mapping):
+            paths = {
+                name: one for name, one in inputs.items() if isinstance(one, str | os.PathLike)
+            }
+            return {
+                name: (own := FeatureSource([path]), own.ids[0]) for name, path in paths.items()
+            }
+        given = inputs if isinstance(inputs, clips.Inputs) else clips.Inputs(_paths(inputs))
+        return {name: (source, name) for name, source in given.sources(spec).items()}
+
+    index = functools.cache(lambda: IdIndex(sources()))
+    return frames.finder(
+        lambda video: index().find(video), lambda name: FeatureSource.frame_times(*sources()[name])
     )
 
 
 def clips_of(
     videos: Sequence[Video],
-    inputs: files.PathLike | Sequence[files.PathLike] | Mapping[str, clips.Features] | clips.Inputs,
+    inputs: Inputs,
     spec: FeatureSpec,
 ) -> Iterator[clips.Clip]:
     """Each marked video's rows. The other inputs are never read."""
     readers: Mapping[str, Callable[[], clips.Clip]]
     if isinstance(inputs, Mapping):
         ids = _ids_among(videos, inputs)
-        readers = {name: partial(clips.one_clip, inputs[name], spec, None, None) for name in ids}
+        readers = {
+            name: functools.partial(clips.one_clip, inputs[name], spec, None, None) for name in ids
+        }
     else:
         given = inputs if isinstance(inputs, clips.Inputs) else clips.Inputs(_paths(inputs))
         sources = given.sources(spec)

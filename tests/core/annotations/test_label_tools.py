@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from owtal_jax.core.annotations import read_videos
+from owtal_jax.core.annotations import LabelOptions, read_videos
 from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Point, Segment, Video
 from owtal_jax.core.errors import InputError
@@ -24,10 +24,10 @@ few = settings(max_examples=30)
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("tools") / "export"
 
-    def read(content, encoding="utf-8"):
+    def read(content, encoding="utf-8", columns=None):
         text = content if isinstance(content, str) else json.dumps(content)
         path.write_bytes(text.replace("\n", "\r\n").encode(encoding))
-        return read_videos([path])
+        return read_videos([path], options=LabelOptions.parse(columns))
 
     return read
 
@@ -53,7 +53,7 @@ def test_label_studio_in_frames_and_seconds(read, marks, encoding):
     in_seconds = [{"start": a / 10, "end": (a + n) / 10, "labels": [x]} for a, n, x in marks]
     assert read([task(*in_frames, fps=30)], encoding) == [video(marks)]
     assert read([task(*in_seconds)], encoding) == [video(marks)]
-    assert read([task(*in_frames)]) == [Video("my clip", labels=video(marks).labels)]
+    assert read([task(*in_frames)], columns="unit=30fps") == [video(marks)]
 
 
 def test_label_studios_choice_of_tasks_and_annotations(read, caplog):
@@ -67,7 +67,7 @@ def test_label_studios_choice_of_tasks_and_annotations(read, caplog):
         video([(0, 5, "run")], "20240101-b"),
         Video("day 1/c", labels=("sit",)),
     ]
-    assert "(untouched.mp4): left out" in caplog.text
+    assert "annotated them: untouched.mp4" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -83,6 +83,26 @@ def test_a_renamed_upload_matches_its_file_both_ways(read, original, url):
     (one,) = read([task({"choices": ["run"]}, url=url)])
     assert IdIndex([f"day/{original}", "other"]).find(one.id) == f"day/{original}"
     assert IdIndex([one.id, "other"]).find(f"day/{original}.mp4") == one.id
+
+
+def test_label_studios_annotators_must_be_chosen_among(read):
+    both = task(fps=10)
+    both["annotations"] = [
+        {"completed_by": who, "updated_at": str(who), "result": [{"value": frames(1, 5, label)}]}
+        for who, label in ((1, "run"), (2, "sit"))
+    ]
+    with pytest.raises(InputError, match=r"differing annotations by 1, 2.*annotator="):
+        read([both])
+    for choice, label in (("1", "run"), ("latest", "sit")):
+        assert read([both], columns=f"annotator={choice}") == [video([(0, 5, label)])]
+
+
+def test_label_studios_boxes_keep_their_times(read):
+    keys = [{"frame": n, "enabled": on} for n, on in ((11, True), (20, False), (31, True))]
+    box = task({"labels": ["run"], "sequence": keys, "framesCount": 50}, fps=10)
+    with pytest.raises(InputError, match=r"boxes.*label=\*"):
+        read([box])
+    assert read([box], columns="label=*") == [video([(10, 10, "run"), (30, 20, "run")])]
 
 
 def test_an_uploads_name_is_the_last_resort_and_must_be_clear():
@@ -166,11 +186,16 @@ def test_elan_in_the_videos_own_time(read, marks, encoding, origin):
     assert read(text, encoding) == [video([(a + origin, n, label) for a, n, label in marks])]
 
 
-def test_elans_tiers_references_and_unaligned_slots(read, caplog):
+def test_elans_tiers_references_and_unaligned_slots(read):
     words = {'TIER_ID="words"': [((0, 1), "so"), ((1, 2), "you"), ((2, 3), "go")]}
     kinds = {'TIER_ID="kinds" PARENT_REF="words" LINGUISTIC_TYPE_REF="closed"': [("a1", "point")]}
-    assert read(eaf([0, None, None, 900], words | kinds)) == [video([(3, 3, "point")])]
-    assert "not from words" in caplog.text
+    text = eaf([0, None, None, 900], words | kinds)
+    with pytest.raises(InputError, match=r"'words', 'kinds'.*label=kinds"):
+        read(text)
+    with pytest.raises(InputError, match="Did you mean 'kinds'"):
+        read(text, columns="label=kind")
+    assert read(text, columns="label=kinds") == [video([(3, 3, "point")])]
+    assert read(text, columns="label=kinds+words")[0].labels == ("go", "point", "so", "you")
     assert read(eaf([0, 500], {'TIER_ID="wave"': [((0, 1), "")]})) == [video([(0, 5, "wave")])]
 
 
@@ -234,22 +259,26 @@ def test_namesakes_are_one_video_only_if_they_are_copies(tmp_path):
         read_videos([tmp_path])
 
 
-def test_the_real_exports_load(reference, read, caplog):
+def test_the_real_exports_load(reference):
     tools = reference / "data/annotations/tools"
-    tagged = read_videos([tools / "label_studio.json"])
-    assert [one.id for one in tagged] == [f"Video_{number}" for number in range(1, 12)]
-    assert not any(one.segments for one in tagged) and '"fps"' in caplog.text
-    tasks = json.loads((tools / "label_studio.json").read_text())
-    tasks[0]["data"]["fps"] = 25
-    timed = read(tasks)
-    assert [one.labels for one in timed] == [one.labels for one in tagged]
+    timed = read_videos([tools / "label_studio.json"], options=LabelOptions(fps=25))
+    assert [one.id for one in timed] == [f"Video_{number}" for number in range(1, 12)]
     assert timed[0].segments[0] == Segment(0.68, 1.48, "parandose")
     assert min(part.start_s for one in timed for part in one.segments) == 0
+    tagged = read_videos([tools / "label_studio.json"], only_tags=True)
+    assert [one.labels for one in timed] == [one.labels for one in tagged]
 
-    first, second = read_videos([tools / "boris_aggregated.tsv"])
+    lengths = {"video_test_25fps_180s": 180, "video_test_25fps_360s": 360}
+    options = LabelOptions(subject="*", durations=lengths)
+    first, second = read_videos([tools / "boris_aggregated.tsv"], options=options)
     assert (first.id, first.segments[0]) == ("video_test_25fps_180s", Segment(1.8, 8.125, "s"))
-    assert second == Video("video_test_25fps_360s", labels=("p", "s"))
+    assert second.segments[0] == Segment(47.765, 73.49, "s")
+    lengths["video_test_25fps_180s"] = 100
+    with pytest.raises(InputError, match=r"460 s together, but the observation lasts 539\.92"):
+        read_videos([tools / "boris_aggregated.tsv"], options=options)
 
-    (talk,) = read_videos([tools])
+    (talk,) = read_videos([tools / "elan.eaf"], options=LabelOptions.parse("label=W-POS"))
     assert talk.id == "elan-example1"
     assert Segment(11.47, 11.705, "pro") in talk.segments  # Ends at the slot with no value.
+    with pytest.raises(InputError, match=r"is read as ELAN, but boris_aggregated\.tsv"):
+        read_videos([tools])

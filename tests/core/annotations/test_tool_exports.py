@@ -15,10 +15,10 @@ CLIP = Video("my clip", labels=("jump", "sit down"), segments=tuple(Segment(*m) 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="my clip.txt", encoding="utf-8", **options):
+    def read(content, name="my clip.txt", encoding="utf-8", columns=None, options=None):
         text = content if isinstance(content, str) else json.dumps(content)
         (tmp_path / name).write_bytes(text.replace("\n", "\r\n").encode(encoding))
-        return read_videos([tmp_path / name], **options)
+        return read_videos([tmp_path / name], options=options or LabelOptions.parse(columns))
 
     return read
 
@@ -61,7 +61,13 @@ def test_boris_7_in_a_folder_of_workbooks_and_text(tmp_path, caplog):
     (tmp_path / "2.tsv").write_text(lines(boris_7(EVENTS[:2], media=["a.mp4", "b.mp4"])))
     (tmp_path / "notes.txt").write_text("hello")
     # The second file's times run on from the first, whose length is not given.
-    assert read_videos([tmp_path]) == [CLIP, Video("b", labels=("jump",))]
+    with pytest.raises(InputError, match=r"a\.mp4, b\.mp4, whose lengths.*data\.durations"):
+        read_videos([tmp_path])
+    assert read_videos([tmp_path], options=LabelOptions(durations={"a": 1.5, "b": 9})) == [
+        CLIP,
+        Video("a", duration_s=1.5),
+        Video("b", None, 9, ("jump",), (Segment(0.5, 5, "jump"),)),
+    ]
     assert "notes.txt" in caplog.text
 
 
@@ -69,7 +75,11 @@ def test_boris_9_pairs_by_subject_and_modifier(read):
     events = [("ann", "", 1, "run", "START"), ("bo", "slow", 2, "run", "START")]
     events += [("bo", "fast", 3, "run", "START"), ("bo", "fast", 4, "run", "STOP")]
     events += [("bo", "slow", 5, "run", "STOP"), ("ann", "", 12, "run", "STOP")]
-    a, b = read(boris_9([*events, ("ann", "", 15, "peck", "POINT")]))
+    text = boris_9([*events, ("ann", "", 15, "peck", "POINT")])
+    with pytest.raises(InputError, match=r"subjects 'bo', 'ann'.*subject=bo"):
+        read(text)
+    assert [len(video.segments) for video in read(text, columns="subject=bo")] == [2, 0]
+    a, b = read(text, columns="subject=*")
     assert {(s.start_s, s.end_s) for s in a.segments} == {(1, 10), (2, 5), (3, 4)}
     assert (b.duration_s, b.segments, b.points) == (
         20,
@@ -171,9 +181,11 @@ def via_csv():
 
 
 def test_vias_project_and_both_tables_agree(read, caplog):
-    assert read(via_project()) == [CLIP]
-    assert all(word in caplog.text for word in ("untouched.mp4", "remark", "regions"))
-    assert read(via_csv()) == [CLIP]
+    with pytest.raises(InputError, match=r"'act', 'remark'.*label=act"):
+        read(via_project())
+    assert read(via_project(), columns="label=act") == [CLIP]
+    assert "untouched.mp4" in caplog.text
+    assert read(via_csv(), columns="label=act") == [CLIP]
     header = "# CSV_HEADER = metadata_id,file_list,temporal_segment_start,temporal_segment_end,"
     rows = (['"m"', quoted(["my clip.mp4"]), a, b, quoted({"act": x})] for a, b, x in MARKS)
     assert read(f"{header}metadata\n{lines(rows, ',')}") == [CLIP]
@@ -182,7 +194,7 @@ def test_vias_project_and_both_tables_agree(read, caplog):
 def test_vias_tags_points_and_checkboxes(read):
     whole, moment = {"z": [], "av": {"2": "0,1"}}, {"z": [3.5], "av": {"3": "a, b"}}
     assert read(via_project([whole])) == [Video("my clip", labels=CLIP.labels)]
-    assert read(via_project([whole, moment])) == [
+    assert read(via_project([whole, moment]), columns="label=remark") == [
         Video("my clip", labels=("a, b",), points=(Point(3.5, "a, b"),))
     ]
 
@@ -210,15 +222,16 @@ def track(label, *frames, task=1):
 TRACKS = track("sit down", 612, 640) + track("jump", 20, 40) + track("jump", 40, 65)
 
 
-def test_cvats_tracks_and_tags_agree(read, caplog):
+def test_cvats_tracks_and_tags_agree(read):
     assert read(cvat(TRACKS), options=LabelOptions(fps=10)) == [CLIP]
     images = "".join(
         f'<image id="{frame}"><box label="person"/><tag label="{label}"/></image>'
         for start, end, label in MARKS
         for frame in range(round(20 * start), round(20 * end), 2)
     )
-    assert read(cvat(images, cvat_task(step=2)), options=LabelOptions(fps=20)) == [CLIP]
-    assert "person" in caplog.text
+    with pytest.raises(InputError, match=r"'shapes', 'tags'.*label=tags"):
+        read(cvat(images, cvat_task(step=2)), columns="unit=20fps")
+    assert read(cvat(images, cvat_task(step=2)), columns="unit=20fps,label=tags") == [CLIP]
     (one,) = read(cvat('<image id="30"><tag label="peck"/></image>'), options=LabelOptions(fps=10))
     assert (one.segments, one.points) == ((), (Point(3, "peck"),))
 
@@ -245,7 +258,7 @@ def test_cvats_archives_packed_or_not(tmp_path):
         "my clip",
         "b",
     ]
-    with pytest.raises(InputError, match=r"states no rate.*data\.fps"):
+    with pytest.raises(InputError, match=r"states no frame rate.*data\.fps"):
         read_videos([tmp_path / "b"])
 
 

@@ -27,21 +27,20 @@ from owtal_jax.core.annotations.formats import (
     thumos_reduced,
     thumos_text,
     via,
+    youcook2,
 )
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Query, Record, Video
 
 
 class Format(Protocol[Record]):
-    """A module that recognises and reads one format.
-
-    Its `read` is also given `group_by` and `fps`, if it has keywords of those names.
-    """
+    """A module that recognises and reads one format."""
 
     NAME: str
 
     def matches(self, path: epath.Path) -> bool: ...
 
-    def read(self, path: epath.Path) -> list[Record]: ...
+    def read(self, path: epath.Path, options: LabelOptions) -> list[Record]: ...
 
 
 # The first that matches is read.
@@ -67,6 +66,7 @@ QUERY_FORMATS: tuple[Format[Query], ...] = (
     moment_detr,
     tacos,
     activitynet_captions,
+    youcook2,
     subtitle_queries,
     query_table,
     charades_sta,

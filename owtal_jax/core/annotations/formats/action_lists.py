@@ -7,6 +7,7 @@ from etils import epath
 from owtal_jax.core.annotations import entries, fields, units
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.formats import activitynet
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError
 
@@ -18,7 +19,7 @@ def matches(path: epath.Path) -> bool:
     return not any(map(activitynet.is_annotated, videos)) and any(map(_lists_actions, videos))
 
 
-def read(path: epath.Path, fps: float | None = None) -> list[Video]:
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
     rows = []
     for key, entry in fields.read_json(path).items():
         where = f"{path}, video {key!r}"
@@ -32,7 +33,7 @@ def read(path: epath.Path, fps: float | None = None) -> list[Video]:
             rows.append(
                 Entry(where, key, [fields.label(label, where)], fields.interval(bounds, where))
             )
-    return units.in_seconds(entries.join(rows), path, fps)
+    return units.converted(entries.join(rows), path, options)
 
 
 def _lists_actions(entry: Any) -> bool:

@@ -1,4 +1,4 @@
-"""ActivityNet's JSON, with an optional `labels` list for videos that have no segments."""
+"""ActivityNet's JSON, and COIN's, with an optional `labels` list for videos without segments."""
 
 import difflib
 import functools
@@ -8,6 +8,7 @@ from typing import Any
 from etils import epath
 
 from owtal_jax.core.annotations import fields, units
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Segment, Video
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
@@ -21,8 +22,22 @@ _JSON_LINES = re.compile(r"\{.*\} *\n\s*\{")
 
 def matches(path: epath.Path) -> bool:
     if _DATABASE.search(text := fields.text_of(path)) and text.lstrip().startswith("{"):
-        return True
-    return any(map(is_annotated, objects_in(path)))
+        return '"sentence"' not in text or not any(map(has_sentences, database_of(path).values()))
+    videos = objects_in(path)
+    return any(map(is_annotated, videos)) and not any(map(has_sentences, videos))
+
+
+def database_of(path: epath.Path) -> dict[str, Any]:
+    document = fields.read_json(path)
+    return database if isinstance(database := document.get("database", document), dict) else {}
+
+
+def has_sentences(entry: Any) -> bool:
+    """Whether its annotations are YouCook2's."""
+    marks = entry.get("annotations") if isinstance(entry, dict) else None
+    return isinstance(marks, list) and any(
+        isinstance(mark, dict) and "sentence" in mark and "label" not in mark for mark in marks
+    )
 
 
 def objects_in(path: epath.Path) -> list[dict[str, Any]]:
@@ -34,26 +49,27 @@ def objects_in(path: epath.Path) -> list[dict[str, Any]]:
     return [entry for entry in document.values() if isinstance(entry, dict)]
 
 
-def read(path: epath.Path, fps: float | None = None) -> list[Video]:
-    document = fields.read_json(path)
-    database = document.get("database", document)
-    if not isinstance(database, dict) or not any(map(is_annotated, database.values())):
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
+    database = database_of(path)
+    if not any(map(is_annotated, database.values())):
         raise InputError(
             f'{path} has no video with "annotations" or "labels". The layout is '
             '{"database": {ID: {"annotations": [{"segment": [START, END], "label": NAME}]}}}.'
         )
     videos = [_video(key, entry, f"{path}, video {key!r}") for key, entry in database.items()]
     rates = {key.strip(): units.stated_rate(entry) for key, entry in database.items()}
-    return units.in_seconds(videos, path, fps, rates)
+    return units.converted(videos, path, options, rates)
 
 
 def is_annotated(entry: Any) -> bool:
-    return isinstance(entry, dict) and ("annotations" in entry or "labels" in entry)
+    return isinstance(entry, dict) and bool({"annotations", "annotation", "labels"} & entry.keys())
 
 
 def _video(video_id: str, entry: Any, where: str) -> Video:
     if not isinstance(entry, dict):
         raise InputError(f'{where} must be an object with "annotations" or "labels".')
+    if "annotation" in entry and "annotations" not in entry:  # COIN's spelling.
+        entry = entry | {"annotations": entry["annotation"]}
     for key in entry.keys() - _KEYS:
         if (wanted := _meant(key)) and wanted not in entry:
             raise InputError(f"{where} has the key {key!r}. Did you mean {wanted!r}?")

@@ -6,6 +6,7 @@ from etils import epath
 
 from owtal_jax.core.annotations import fields, units
 from owtal_jax.core.annotations.formats import activitynet
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
 
@@ -16,7 +17,7 @@ def matches(path: epath.Path) -> bool:
     return any({"sentences", "timestamps"} & entry.keys() for entry in activitynet.objects_in(path))
 
 
-def read(path: epath.Path, fps: float | None = None, expects_frames: bool = False) -> list[Query]:
+def read(path: epath.Path, options: LabelOptions, unit: str | None = None) -> list[Query]:
     document = fields.read_json(path)
     queries = [
         query
@@ -24,7 +25,7 @@ def read(path: epath.Path, fps: float | None = None, expects_frames: bool = Fals
         for query in _queries(key, entry, f"{path}, video {key!r}")
     ]
     rates = {key.strip(): units.stated_rate(entry) for key, entry in document.items()}
-    return units.in_seconds(queries, path, fps, rates, expects_frames)
+    return units.converted(queries, path, options, rates, unit)
 
 
 def _queries(video_id: str, entry: Any, where: str) -> list[Query]:

@@ -8,9 +8,10 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from owtal_jax.core.annotations import entries, fields, groups
+from owtal_jax.core.annotations import entries, fields, groups, ids
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.formats import exports
+from owtal_jax.core.annotations.options import LabelOptions, pick
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.annotations.table.grid import Grid
 from owtal_jax.core.errors import InputError, some
@@ -23,28 +24,31 @@ _NEEDED = {
     "file": ("Media file name", "Media file"),
 }
 _OPTIONAL = {
+    "subject": ("Subject",),
     "source": ("Source",),
     "lengths": ("Media duration (s)",),
     "total": ("Total length",),
     "offset": ("Time offset (s)",),
 }
 _PLAYER = re.compile(r"^player\s#\d+:\s*", re.IGNORECASE)
+_SLACK_S = 1.0  # By which players may differ on the length of a file.
 _DATE_S = 1e7  # Longer than any recording, and a date in April 1970.
 
 _log = logging.getLogger(__name__)
 
 Row = dict[str, str]  # Cells by the keys of the columns above, and the row's place as "where".
+Media = list[tuple[str, float | None]]  # An observation's files in order, with their lengths.
 
 
-def read(table: Grid, group_by: str | None) -> list[Video]:
+def read(table: Grid, options: LabelOptions) -> list[Video]:
     if missing := [names[0] for names in _NEEDED.values() if table.position(names) is None]:
         raise InputError(
             f"{table.where} has no column {missing[0]!r}. "
             "In BORIS, export the events as aggregated events or tabular events."
         )
-    rows, unused = rows_of(table, COLUMNS | _NEEDED, group_by)
+    rows, unused = rows_of(table, COLUMNS | _NEEDED, options.group_by)
     name_ignored(table.where, unused)
-    return videos_of(rows)
+    return videos_of(rows, table.where, options)
 
 
 def rows_of(
@@ -67,17 +71,24 @@ def name_ignored(path: object, headings: Iterable[str]) -> None:
         _log.info("%s: these columns are ignored: %s.", path, some(names, 40))
 
 
-def videos_of(all_rows: Iterable[Row]) -> list[Video]:
+def videos_of(all_rows: Sequence[Row], where: object, options: LabelOptions) -> list[Video]:
     """From rows that each have a start and a stop."""
     observations = collections.defaultdict(list)
     for row in all_rows:
-        observations[row["observation"]].append(row)
+        observations[row.get("export"), row["observation"]].append(row)
+    subjects = dict.fromkeys(row["subject"] for row in all_rows)
+    is_mixed = any(len({row["subject"] for row in rows}) > 1 for rows in observations.values())
+    usual = list(subjects)[:1] if is_mixed else None
+    wanted = pick("subject", options.subject, subjects, usual, f"{where} has the subjects")
     videos = []
     for rows in observations.values():
         events = list(map(_event, rows))
-        has_lengths = not any(fields.is_blank(rows[0][key]) for key in ("source", "lengths"))
-        placed = _by_lengths(events, rows[0]) if has_lengths else _by_names(events, rows[0])
-        videos += entries.join(map(_instant_as_point, placed))
+        listed = _listed_files(rows[0]) or _named_files(events, rows[0], options)
+        named = {event.group for event in events}
+        group = named.pop() if len(named) == 1 else None  # For the files that have no event.
+        media = [Entry(rows[0]["where"], name, duration_s=s, group=group) for name, s in listed]
+        chosen = [e for e, row in zip(events, rows, strict=True) if row["subject"] in wanted]
+        videos += entries.join([*media, *map(_instant_as_point, _placed(chosen, listed))])
     return videos
 
 
@@ -108,8 +119,10 @@ def _instant_as_point(event: Entry) -> Entry:
     return event
 
 
-def _by_lengths(events: Sequence[Entry], row: Row) -> Iterator[Entry]:
-    """Shares the events among the first player's files, cutting any that runs across two."""
+def _listed_files(row: Row) -> Media:
+    """The first player's files, where the export gives their lengths."""
+    if any(fields.is_blank(row[key]) for key in ("source", "lengths")):
+        return []
     where = row["where"]
     names = list(map(exports.file_name, _PLAYER.sub("", row["source"].split("|")[0]).split(";")))
     lengths = [number(cell, where) for cell in row["lengths"].split("|")[0].split(";")]
@@ -118,11 +131,38 @@ def _by_lengths(events: Sequence[Entry], row: Row) -> Iterator[Entry]:
             f"{where} has {len(names)} media files but {len(lengths)} media durations. "
             "Export it again."
         )
-    shared = {event.group for event in events}
-    group = shared.pop() if len(shared) == 1 else None  # For the files that have no event.
-    for name, length in zip(names, lengths, strict=True):
-        yield Entry(where, name, duration_s=fields.duration(length, where), group=group)
-    joins = [round(time, 6) for time in itertools.accumulate(lengths[:-1])]
+    return [(name, fields.duration(s, where)) for name, s in zip(names, lengths, strict=True)]
+
+
+def _named_files(events: Sequence[Entry], row: Row, options: LabelOptions) -> Media:
+    """Older exports omit the lengths, so the videos or the user's durations must give them."""
+    where, above = row["where"], list(filter(None, row.get("media", "").split("\n")))
+    in_order = sorted(events, key=lambda event: event.bounds or ())
+    names = [*dict.fromkeys([*map(exports.file_name, above), *(e.file for e in in_order)])]
+    total = None if fields.is_blank(row["total"]) else number(row["total"], where)
+    if len(names) == 1:
+        return [(names[0], fields.duration(total, where))]
+    if {event.file for event in events} == {names[0]}:
+        return [(names[0], None)]
+    lengths = [options.length_s(ids.without_extension(name)) for name in names]
+    problem = f"{where}: the times of {row['observation']!r} run on across {some(names)}"
+    if None in lengths:
+        raise InputError(
+            f"{problem}, whose lengths the export omits. Give the videos themselves, or their "
+            "lengths in data.durations, or export it with a current BORIS."
+        )
+    known = sum(filter(None, lengths))
+    if total and not above and abs(known - total) > _SLACK_S * len(names):
+        raise InputError(
+            f"{problem}, which last {known:g} s together, but the observation lasts {total:g} s. "
+            "Export it with a current BORIS, which lists every file with its length."
+        )
+    return list(zip(names, lengths, strict=True))
+
+
+def _placed(events: Sequence[Entry], media: Media) -> Iterator[Entry]:
+    """Shares the events among the files, cutting any that runs across two."""
+    joins = [round(time, 6) for time in itertools.accumulate(s or 0 for _, s in media[:-1])]
     starts = [0.0, *joins]
     for event in events:
         assert event.bounds
@@ -132,20 +172,4 @@ def _by_lengths(events: Sequence[Entry], row: Row) -> Iterator[Entry]:
         cuts = [start, *joins[first:last], stop]
         for at, (begins, ends) in enumerate(itertools.pairwise(cuts), first):
             bounds = round(begins - starts[at], 6), round(ends - starts[at], 6)
-            yield dataclasses.replace(event, file=names[at], bounds=bounds)
-
-
-def _by_names(events: Sequence[Entry], row: Row) -> list[Entry]:
-    """Older exports omit the files' lengths, so only the first file's times can be placed."""
-    earliest = min(events, key=lambda event: event.bounds or ())
-    first = exports.file_name(row.get("first", "")) or earliest.file
-    if later := dict.fromkeys(event.file for event in events if event.file != first):
-        _log.warning(
-            "%s: the times of %r run on across files whose lengths the export omits, so the "
-            "behaviors of %s are read as tags with no times. For segments, export it with "
-            "a current BORIS, which adds 'Media duration (s)'.",
-            *(row["where"], row["observation"], some(later)),
-        )
-        return [e if e.file == first else dataclasses.replace(e, bounds=None) for e in events]
-    total = None if fields.is_blank(row["total"]) else number(row["total"], row["where"])
-    return [*events, Entry(row["where"], first, duration_s=fields.duration(total, row["where"]))]
+            yield dataclasses.replace(event, file=media[at][0], bounds=bounds)

@@ -11,6 +11,7 @@ from etils import epath
 
 from owtal_jax.core.annotations import fields, ids
 from owtal_jax.core.annotations.formats import boris, exports
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.annotations.table import workbooks
 from owtal_jax.core.annotations.table.grid import Grid, read_grid
@@ -24,7 +25,7 @@ _COLUMNS = {
     "status": ("Status", "Behavior type"),
     "file": ("Media file path", "Media file name"),
 }
-_OTHERS = {"observation": boris.COLUMNS["observation"], "subject": ("Subject",)}
+_OTHERS = {"observation": boris.COLUMNS["observation"]}
 _FACT = r'^"?{}"?[ ]*[\t,;|][ ]*(?:"([^"\n]*)"|(.*?))[\t,;| "]*$'
 
 
@@ -42,18 +43,18 @@ def _table(path: epath.Path) -> Grid:
     return read_grid(path, [name for names in _COLUMNS.values() for name in names])
 
 
-def read(path: epath.Path, group_by: str | None = None) -> list[Video]:
-    videos, ignored = [], list[str]()
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
+    events, ignored = list[boris.Row](), list[str]()
     for file in exports.all_in(path, _is_export):
         table = _table(file)
-        rows, unused = boris.rows_of(table, _COLUMNS | _OTHERS, group_by)
+        rows, unused = boris.rows_of(table, _COLUMNS | _OTHERS, options.group_by)
         facts = _facts(file) if table.position(_OTHERS["observation"]) is None else {}
         at = [at for at, name in enumerate(table.header) if name.lower().startswith("modifier")]
         modifiers = [tuple(cells[i] for i in at) for cells in table.rows]
-        videos += boris.videos_of(list(_paired([row | facts for row in rows], modifiers)))
+        events += _paired([row | facts | {"export": str(file)} for row in rows], modifiers)
         ignored += unused
     boris.name_ignored(path, ignored)
-    return videos
+    return boris.videos_of(events, path, options)
 
 
 def _facts(file: epath.Path) -> boris.Row:
@@ -69,13 +70,11 @@ def _facts(file: epath.Path) -> boris.Row:
         found = (re.match(_FACT.format(heading), line, re.IGNORECASE) for line in lines)
         return [one[1] or one[2] or "" for one in found if one]
 
-    media = values("Player #1")
-    facts = {
+    return {
         "observation": next(iter(values("Observation id")), file.stem),
         "offset": next(iter(values(r"Time offset \(s\)")), ""),
-        "first": next(iter(media), ""),
+        "media": "\n".join(values("Player #1")),
     }
-    return facts | ({"total": ""} if len(media) > 1 else {})  # The total is no one file's length.
 
 
 def _paired(rows: Sequence[boris.Row], modifiers: Sequence[tuple[str, ...]]) -> Iterator[boris.Row]:

@@ -5,6 +5,7 @@ import re
 from etils import epath
 
 from owtal_jax.core.annotations import fields, units
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
 
@@ -17,8 +18,8 @@ def matches(path: epath.Path) -> bool:
     return bool(_MARK_IN_A_LINE.search(fields.text_of(path)))
 
 
-def read(path: epath.Path, fps: float | None = None) -> list[Query]:
-    return units.in_seconds([_query(line, at) for at, line in fields.lines(path)], path, fps)
+def read(path: epath.Path, options: LabelOptions) -> list[Query]:
+    return units.converted([_query(line, at) for at, line in fields.lines(path)], path, options)
 
 
 def _query(line: str, where: str) -> Query:

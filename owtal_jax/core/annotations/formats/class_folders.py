@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from etils import epath
 
 from owtal_jax.core.annotations import entries, fields, ids
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Video, canonical_subset
 from owtal_jax.core.errors import InputError, some
 
@@ -22,7 +23,7 @@ def matches(path: epath.Path) -> bool:
     return path.is_dir() and any(_files(path))
 
 
-def read(path: epath.Path) -> list[Video]:
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
     found = list(_files(path))
     tops = {canonical_subset(parts[0]) for parts in found if parts[1:]}
     level = int(tops <= {"train", "val", "test"} and any(parts[2:] for parts in found))

@@ -7,14 +7,15 @@ import itertools
 import logging
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from etils import epath
 
-from owtal_jax.core.annotations import entries, fields
+from owtal_jax.core.annotations import entries, fields, ids
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.formats import exports
+from owtal_jax.core.annotations.options import LabelOptions, pick
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.annotations.table import workbooks
 from owtal_jax.core.errors import InputError, some
@@ -24,6 +25,8 @@ NAME = "CVAT XML"
 
 _MEMBER = "annotations.xml"
 _ROOT = re.compile(r"\s*(?:<[?!][^<]*)*<annotations[\s>]")
+_TAGS, _SHAPES = "tags", "shapes"
+_UNSET = ("false", "__undefined__")
 _AGAIN = "Export it from CVAT again."
 
 _log = logging.getLogger(__name__)
@@ -40,16 +43,27 @@ class _Task:
     step: int
     offset: int
     stop: int | None
-    spans: dict[str, list[_Frames]] = dataclasses.field(default_factory=dict)
+    frames: _Frames  # Those that were shown to the annotator.
+    is_job: bool
+    spans: dict[tuple[str, str], list[_Frames]] = dataclasses.field(default_factory=dict)
 
-    def add(self, label: str | None, first: int, after: int, where: str) -> None:
+    def add(self, labels: Mapping[str, str], first: int, after: int, where: str) -> None:
+        """`labels` are by their source: tags, shapes or an attribute's name."""
         first, after = first - self.offset, after - self.offset
         if first < 0 or (self.stop is not None and first > self.stop):
             raise InputError(
                 f"{where}: frame {first + self.offset} lies outside the task {self.name!r}. "
                 "Export that task on its own."
             )
-        self.spans.setdefault(fields.label(label, where), []).append((first, after))
+        for key in labels.items():
+            self.spans.setdefault(key, []).append((first, after))
+
+    def is_partial(self, options: LabelOptions) -> bool:
+        """A job is a part of its task, unless the video shows that it is all of it."""
+        times = None if options.clock_fps else options.frames_of(ids.without_extension(self.name))
+        first, after = self.frames
+        is_short = self.is_job if times is None or not after else after + self.step < len(times) - 1
+        return first > 0 or is_short
 
 
 def matches(path: epath.Path) -> bool:
@@ -68,28 +82,27 @@ def _is_export(path: epath.Path) -> bool:
         return False
 
 
-def read(path: epath.Path, fps: float | None = None) -> list[Video]:
-    if fps is None:
-        raise InputError(
-            f"{path} is CVAT's XML, which counts frames and states no rate. "
-            "Give the videos' frame rate, as in --config.data.fps=25."
-        )
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
     tasks = [task for file in exports.all_in(path, _is_export) for task in _read(file)]
     if unmarked := [task.name for task in tasks if not task.spans]:
         _log.warning("%s: left out, as they have no labels: %s.", path, some(unmarked))
-    runs = [
-        (task, label, run) for task in tasks for label in task.spans for run in _joined(task, label)
-    ]
-    are_points = all(after - first <= task.step for task, _, (first, after) in runs)
-    if runs and are_points:
+    sources = sorted({source for task in tasks for source, _ in task.spans})
+    usual = [source for source in sources if source not in (_TAGS, _SHAPES)][:1] or [_TAGS]
+    choice, what = options.columns.get("label"), f"{path} has labels in"
+    wanted = pick("label", choice, sources, usual, what)
+    runs = [(task, _runs(task, wanted)) for task in tasks if task.spans]
+    are_points = all(after - first <= task.step for task, own in runs for first, after, _ in own)
+    if are_points:
         _log.info("%s: no label lasts over one frame, so each is read as a point.", path)
-    rows = []
-    for task, label, (first, after) in sorted(runs, key=lambda run: run[2]):
-        start, end = round(first / fps, 6), round(after / fps, 6)
-        bounds, time = (None, start) if are_points else ((start, end), None)
-        rows.append(Entry(str(path), task.name, [label], bounds, task.subset, time_s=time))
-    order = {task.name: at for at, task in enumerate(tasks)}
-    return entries.join(sorted(rows, key=lambda row: order[row.file]))
+    rows, where = [], str(path)
+    for task, own in runs:
+        row = Entry(where, task.name, subset=task.subset, is_partial=task.is_partial(options))
+        rows.append(row)
+        for first, after, label in own:
+            start, end = (options.seconds(row.video, frame, where) for frame in (first, after))
+            bounds, time = (None, start) if are_points else ((start, end), None)
+            rows.append(Entry(where, task.name, [label], bounds, time_s=time))
+    return entries.join(rows)
 
 
 def _text(file: epath.Path) -> str:
@@ -112,8 +125,6 @@ def _text(file: epath.Path) -> str:
 def _read(file: epath.Path) -> list[_Task]:
     root = exports.parse_xml(_text(file), str(file), _AGAIN)
     tasks = _tasks(root, file)
-    has_tags = root.find("image/tag") is not None
-    shapes, attributes = set[str](), set[str]()
     for element in root:
         if element.tag in ("version", "meta"):
             continue
@@ -121,21 +132,29 @@ def _read(file: epath.Path) -> list[_Task]:
         task = tasks.get(element.get("task_id", next(iter(tasks)) if len(tasks) == 1 else ""))
         if element.tag not in ("track", "image") or task is None:
             raise InputError(f"{where} is not a track or an image of a listed task. {_AGAIN}")
-        attributes.update(one.get("name", "") for one in element.iter("attribute"))
         if element.tag == "track":
-            for first, after in _visible(element, task.step, where):
-                task.add(element.get("label"), first, after, where)
+            for shape, first, after in _visible(element, task.step, where):
+                task.add(_labels(element, where) | _attributes(shape, where), first, after, where)
             continue
         frame = _count(element.get("id"), where)
         for mark in element:
-            if has_tags and mark.tag != "tag":
-                shapes.add(mark.get("label", ""))
-            else:
-                task.add(mark.get("label"), frame, frame + task.step, where)
-    for what, names in (("shapes, as there are tags", shapes), ("attributes", attributes)):
-        if names:
-            _log.warning("%s: no labels come from %s: %s.", file, what, some(sorted(names), 10))
+            task.add(_labels(mark, where), frame, frame + task.step, where)
     return list(tasks.values())
+
+
+def _labels(mark: Element, where: str) -> dict[str, str]:
+    source = _TAGS if mark.tag == "tag" else _SHAPES
+    return {source: fields.label(mark.get("label"), where)} | _attributes(mark, where)
+
+
+def _attributes(mark: Element, where: str) -> dict[str, str]:
+    """Each one's value, which is blank for no action. A ticked box has its own name."""
+    labels = {}
+    for one in mark.findall("attribute"):
+        name, value = one.get("name", ""), (one.text or "").strip()
+        is_unset = fields.is_blank(value) or value in _UNSET
+        labels[name] = "" if is_unset else fields.label(name if value == "true" else value, where)
+    return labels
 
 
 def _tasks(root: Element, file: epath.Path) -> dict[str, _Task]:
@@ -160,6 +179,8 @@ def _tasks(root: Element, file: epath.Path) -> dict[str, _Task]:
             step=step,
             offset=offsets[subset],
             stop=start + step * size if is_shifted else None,
+            frames=(start, start + step * size),
+            is_job=one.tag == "job" and len(one) > 0,
         )
         offsets[subset] += start + step * size
     return tasks
@@ -171,16 +192,13 @@ def _count(text: str | None, where: str) -> int:
     return int(text)
 
 
-def _visible(track: Element, step: int, where: str) -> Iterator[_Frames]:
+def _visible(track: Element, step: int, where: str) -> Iterator[tuple[Element, int, int]]:
     """A shape holds until the track's next, and the last for one step."""
-    shapes = sorted(
-        (_count(shape.get("frame"), where), _is_outside(shape))
-        for shape in track
-        if shape.tag != "attribute"
-    )
-    for (frame, is_outside), following in itertools.zip_longest(shapes, shapes[1:]):
-        if not is_outside:
-            yield frame, following[0] if following else frame + step
+    shapes = [(_count(one.get("frame"), where), one) for one in track if one.tag != "attribute"]
+    shapes.sort(key=lambda pair: pair[0])
+    for (frame, shape), following in itertools.zip_longest(shapes, shapes[1:]):
+        if not _is_outside(shape):
+            yield shape, frame, following[0] if following else frame + step
 
 
 def _is_outside(shape: Element) -> bool:
@@ -188,12 +206,15 @@ def _is_outside(shape: Element) -> bool:
     return shape.get("outside") == "1" or all(part.get("outside") == "1" for part in parts)
 
 
-def _joined(task: _Task, label: str) -> list[_Frames]:
-    """The label's spans, with those that touch or overlap made one."""
-    runs: list[_Frames] = []
-    for first, after in sorted(task.spans[label]):
-        if runs and first <= runs[-1][1]:
-            runs[-1] = runs[-1][0], max(runs[-1][1], after)
+def _runs(task: _Task, sources: Collection[str]) -> list[tuple[int, int, str]]:
+    """Each label's frames in order, with those that touch or overlap made one."""
+    runs: list[tuple[int, int, str]] = []
+    chosen = (key for key in task.spans if key[0] in sources and key[1])
+    for label, first, after in sorted(
+        (key[1], *span) for key in chosen for span in task.spans[key]
+    ):
+        if runs and runs[-1][2] == label and first <= runs[-1][1]:
+            runs[-1] = runs[-1][0], max(runs[-1][1], after), label
         else:
-            runs.append((first, after))
-    return runs
+            runs.append((first, after, label))
+    return sorted(runs)

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 from etils import epath
 
-from owtal_jax.core.annotations import entries, fields, ids, units
+from owtal_jax.core.annotations import entries, fields, ids
 from owtal_jax.core.annotations.entries import Entry
+from owtal_jax.core.annotations.formats import exports
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.annotations.table import roles
 from owtal_jax.core.annotations.table.grid import Grid, read_grid
@@ -31,27 +33,34 @@ _log = logging.getLogger(__name__)
 
 
 def matches(path: epath.Path) -> bool:
-    if (file := next(_files(path), None)) is None:
-        return False
-    header = _HEADER.search(text := fields.text_of(file), 0, _HEAD_CHARACTERS)
+    return any(_files(path))
+
+
+def _is_export(file: epath.Path) -> bool:
+    header = _HEADER.search(text := exports.head(file), 0, _HEAD_CHARACTERS)
     if not (header and _ROW.search(text, header.end())):
         return False
     return not roles.resolve(read_grid(file, [_BACKGROUND]), {}).of("video")
 
 
-def read(path: epath.Path, fps: float | None = None) -> list[Video]:
-    rate = units.needed_rate(fps, path)
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
     sources: dict[str, epath.Path] = {}
-    for file in _files(path):
-        video = ids.without_extension(file.stem.removesuffix(_ENDING))
-        if (first := sources.setdefault(video, file)) != file:
+    for file in _files(path, is_known=True):
+        if (first := sources.setdefault(video := _video(file), file)) != file:
             raise InputError(f"{first} and {file} both label {video!r}. Keep one.")
     return entries.join(
-        row for video, file in sources.items() for row in _entries(video, file, rate)
+        row for video, file in sources.items() for row in _entries(video, file, options)
     )
 
 
-def _entries(video: str, file: epath.Path, rate: float) -> Iterator[Entry]:
+def _video(file: epath.Path) -> str:
+    """An imported file keeps its own name, in the folder that a project names after the video."""
+    if file.stem.endswith(_ENDING) or file.parent.parent.name != "DATA":
+        return ids.without_extension(file.stem.removesuffix(_ENDING))
+    return file.parent.name
+
+
+def _entries(video: str, file: epath.Path, options: LabelOptions) -> Iterator[Entry]:
     table = read_grid(file, [_BACKGROUND])
     filled = [at for at, key in enumerate(table.header) if key or any(r[at] for r in table.rows)]
     numbers = next((at for at in filled if table.header[at].lower() in _NUMBERS), None)
@@ -73,10 +82,10 @@ def _entries(video: str, file: epath.Path, rate: float) -> Iterator[Entry]:
                     "stands for a frame that is not yet labelled."
                 )
             if value == 1:
-                bounds = round(first / rate, 6), round(last / rate, 6)
+                bounds = options.seconds(video, first, where), options.seconds(video, last, where)
                 yield Entry(where, video, [fields.label(heading, table.where)], bounds)
             is_partial, first = is_partial or value == -1, last
-    duration_s = round(len(table.rows) / rate, 6)
+    duration_s = options.end_s(video, len(table.rows), str(file))
     yield Entry(table.where, video, duration_s=duration_s, is_partial=is_partial)
 
 
@@ -97,10 +106,13 @@ def _number(cell: str) -> float | None:
         return None
 
 
-def _files(path: epath.Path, depth: int = 0) -> Iterator[epath.Path]:
+def _files(path: epath.Path, depth: int = 0, is_known: bool = False) -> Iterator[epath.Path]:
+    """Where the folder `is_known` to be a project, a misshapen `_labels.csv` is not passed over."""
     if not path.is_dir():
-        if depth == 0 or path.name.endswith(f"{_ENDING}.csv"):
+        is_named = path.name.endswith(f"{_ENDING}.csv")
+        may_be = path.suffix.lower() == ".csv" and not path.stem.endswith("_predictions")
+        if (is_known and is_named) or ((may_be or not depth) and _is_export(path)):
             yield path
     elif depth <= _MAX_DEPTH:
         for child in fields.children(path):
-            yield from _files(child, depth + 1)
+            yield from _files(child, depth + 1, is_known)

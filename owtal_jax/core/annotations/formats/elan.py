@@ -1,8 +1,7 @@
 """ELAN's .eaf files, one for each video: a file, or a folder of them."""
 
-import logging
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -10,16 +9,15 @@ from etils import epath
 
 from owtal_jax.core.annotations import entries, fields
 from owtal_jax.core.annotations.formats import exports
+from owtal_jax.core.annotations.options import LabelOptions, pick
 from owtal_jax.core.annotations.records import Interval, Video
 from owtal_jax.core.annotations.table import workbooks
-from owtal_jax.core.errors import InputError, some
+from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
 
 NAME = "ELAN"
 
 MAX_DEPTH = 32  # Of annotations that refer to others.
-
-_log = logging.getLogger(__name__)
 
 
 def matches(path: epath.Path) -> bool:
@@ -29,20 +27,18 @@ def matches(path: epath.Path) -> bool:
     return text.lstrip().startswith("<") and "ANNOTATION_DOCUMENT" in text
 
 
-def read(path: epath.Path) -> list[Video]:
-    videos, skipped = [], set[str]()
-    for file in _documents(path) if path.is_dir() else [path]:
-        root = _parse(file)
-        tiers = _label_tiers(root)
-        videos += entries.join(_entries(root, tiers, file))
-        skipped.update(t.get("TIER_ID", "") for t in root.findall("TIER") if t not in tiers)
-    if skipped:
-        _log.warning(
-            "%s: labels come from the tiers with a controlled vocabulary, or else the top-level "
-            "ones, so not from %s.",
-            *(path, some(sorted(skipped), 10)),
-        )
-    return videos
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
+    roots = {file: _parse(file) for file in (_documents(path) if path.is_dir() else [path])}
+    found = _names(tier for root in roots.values() for tier in root.findall("TIER"))
+    usual = _names(tier for root in roots.values() for tier in _label_tiers(root))
+    choice, what = options.columns.get("label"), f"{path} has the tiers"
+    wanted = pick("label", choice, found, None if set(usual) == set(found) else usual, what)
+    return [v for file, root in roots.items() for v in entries.join(_entries(root, wanted, file))]
+
+
+def _names(tiers: Iterable[Element]) -> list[str]:
+    """Of those that have annotations."""
+    return list(dict.fromkeys(tier.get("TIER_ID", "") for tier in tiers if len(tier)))
 
 
 def _documents(folder: epath.Path) -> list[epath.Path]:
@@ -57,29 +53,32 @@ def _parse(file: epath.Path) -> Element:
     return root
 
 
-def _label_tiers(root: Element) -> list[Element]:
+def _with_vocabulary(root: Element) -> list[Element]:
     closed = {
         kind.get("LINGUISTIC_TYPE_ID")
         for kind in root.findall("LINGUISTIC_TYPE")
         if kind.get("CONTROLLED_VOCABULARY_REF")
     }
-    tiers = root.findall("TIER")
-    with_vocabulary = [tier for tier in tiers if tier.get("LINGUISTIC_TYPE_REF") in closed]
-    return with_vocabulary or [tier for tier in tiers if not tier.get("PARENT_REF")]
+    return [tier for tier in root.findall("TIER") if tier.get("LINGUISTIC_TYPE_REF") in closed]
 
 
-def _entries(root: Element, tiers: Sequence[Element], file: epath.Path) -> list[entries.Entry]:
+def _label_tiers(root: Element) -> list[Element]:
+    return _with_vocabulary(root) or [t for t in root.findall("TIER") if not t.get("PARENT_REF")]
+
+
+def _entries(root: Element, wanted: Collection[str], file: epath.Path) -> list[entries.Entry]:
     name, origin_ms = _media(root, file)
     slots = _slots(root, str(file))
     by_id = {one.get("ANNOTATION_ID"): one for one in root.findall("TIER/ANNOTATION/*")}
     rows = [entries.Entry(str(file), name)]
-    for tier in tiers:
+    closed = _with_vocabulary(root)
+    for tier in (tier for tier in root.findall("TIER") if tier.get("TIER_ID", "") in wanted):
         marks = tier.findall("ANNOTATION/*")
         texts = [one.findtext("ANNOTATION_VALUE", "").strip() for one in marks]
-        if not any(texts):  # A tier for each behaviour, whose marks need no text.
-            texts = [tier.get("TIER_ID", "")] * len(marks)
-        for one, text in zip(marks, texts, strict=True):
-            if text:
+        # A mark needs no text in a tier for each behaviour. In a vocabulary, it is not yet coded.
+        unnamed = "" if tier in closed and any(texts) else tier.get("TIER_ID", "")
+        for one, written in zip(marks, texts, strict=True):
+            if text := written or unnamed:
                 where = f"{file}, annotation {one.get('ANNOTATION_ID')!r}"
                 bounds = _bounds(_aligned(one, by_id, where), slots, origin_ms, where)
                 rows.append(entries.Entry(where, name, [fields.label(text, where)], bounds))

@@ -18,16 +18,18 @@ from etils import epath
 from owtal_jax.core.annotations import entries, fields, ids
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.formats import exports
+from owtal_jax.core.annotations.options import LabelOptions, pick
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.annotations.table import headings, workbooks
-from owtal_jax.core.errors import InputError, counted, some
+from owtal_jax.core.annotations.table.cells import seconds
+from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
 
 NAME = "ELAN's text export"
 
 # In the order of ELAN's columns. Headings are translated, but these ends of them are not.
 _UNITS = {
-    "hh:mm:ss.ms": re.compile(r"\d{1,4}:\d\d:\d\d(?:[.,]\d{1,3})?"),
+    "hh:mm:ss.ms": re.compile(r"\d{1,4}:[0-5]\d:[0-5]\d(?:[.,]\d{1,3})?"),
     "ss.msec": re.compile(r"\d{1,9}(?:[.,]\d{1,20})?(?:[eE][+-]?\d\d?)?"),
     "msec": re.compile(r"\d{1,12}"),
     "frames": re.compile(r"\d{1,4}:\d\d:\d\d[:;]\d\d"),
@@ -86,9 +88,18 @@ def _is_export(path: epath.Path) -> bool:
     )
 
 
-def read(path: epath.Path) -> list[Video]:
-    found = exports.all_in(path, _is_export)
-    return [video for file in found for video in entries.join(_entries(file))]
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
+    exported = [list(_marks(file)) for file in exports.all_in(path, _is_export)]
+    tiers = dict.fromkeys(tier for marks in exported for tier, _ in marks)
+    wanted = pick("label", options.columns.get("label"), tiers, None, f"{path} has the tiers")
+    _log.info("%s: labels come from the tiers %s.", path, some(sorted(wanted), 10))
+    return [
+        video
+        for marks in exported
+        for video in entries.join(
+            row if tier in wanted else Entry(row.where, row.file) for tier, row in marks
+        )
+    ]
 
 
 def _rows(text: str, file: epath.Path) -> Iterator[_Row]:
@@ -144,8 +155,8 @@ def _unheaded(rows: Sequence[_Row]) -> _Times | None:
         has_duration = third == first
         if has_duration and first[0] != "frames":
             own = zip(*columns[begin::count][:3], strict=True)
-            seconds = ([_seconds(cell, first[0]) for cell in row] for row in own)
-            has_duration = all(abs(end - start - length) < 0.002 for start, end, length in seconds)
+            times = ([_seconds(cell, first[0]) for cell in row] for row in own)
+            has_duration = all(abs(end - start - length) < 0.002 for start, end, length in times)
         found.append(_Times(first[0], begin, begin + count, begin + (2 + has_duration) * count))
     return max(found, key=lambda times: (times.after - times.begin, -times.begin), default=None)
 
@@ -156,12 +167,11 @@ def _unit(column: Sequence[str]) -> str:
 
 
 def _seconds(cell: str, unit: str) -> float:
-    parts = reversed(cell.replace(",", ".").split(":"))
-    time = sum(float(part) * 60**at for at, part in enumerate(parts))
-    return round(time / 1000 if unit == "msec" else time, 6)
+    return round(seconds(cell, "", "ms" if unit == "msec" else "s"), 6)
 
 
-def _entries(file: epath.Path) -> Iterator[Entry]:
+def _marks(file: epath.Path) -> Iterator[tuple[str, Entry]]:
+    """Each annotation with its tier."""
     rows = list(_rows(files.read_text(file, workbooks.MAX_BYTES), file))
     header = next((row.cells for row in rows if _headed(row.cells)), [])
     if header:
@@ -173,19 +183,13 @@ def _entries(file: epath.Path) -> Iterator[Entry]:
             f"{file}: not every row has a begin and an end time in the same columns. Export it "
             "from ELAN with both, as hh:mm:ss.ms, ss.msec or msec."
         )
-    marks = [_by_column(row, header) if header else _by_row(row, times) for row in rows]
-    has_text = {tier for _, own in marks for tier, text in own if text}
-    blank = []
-    for row, (named, own) in zip(rows, marks, strict=True):
-        # As in an .eaf file, a tier for each behaviour needs no text.
-        texts = [text if tier in has_text else tier for tier, text in own]
-        labels = [fields.label(text, row.where) for text in texts if text]
-        blank += [] if labels else [row.where]
-        yield Entry(row.where, row.video or named or file.stem, labels, _bounds(row, times))
-    if blank:
-        _log.warning("Left out %s with no text, from %s.", counted(len(blank), "row"), blank[0])
-    if tiers := sorted({tier for _, own in marks for tier, _ in own if tier}):
-        _log.info("%s: labels come from the tiers %s.", file, some(tiers, 10))
+    for row in rows:
+        named, marks = _by_column(row, header) if header else _by_row(row, times)
+        video, bounds = row.video or named or file.stem, _bounds(row, times)
+        for tier, text in marks or [("", "")]:
+            # As in an .eaf file, a mark needs no text in a tier for each behaviour.
+            labels = [fields.label(text or tier, row.where)] if text or tier else []
+            yield tier, Entry(row.where, video, labels, bounds)
 
 
 def _by_row(row: _Row, times: _Times) -> tuple[str, list[tuple[str, str]]]:

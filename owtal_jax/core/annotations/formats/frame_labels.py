@@ -6,9 +6,10 @@ import re
 
 from etils import epath
 
-from owtal_jax.core.annotations import entries, fields, ids, units
+from owtal_jax.core.annotations import entries, fields, ids
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.formats import class_folders
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
@@ -32,8 +33,7 @@ def matches(path: epath.Path) -> bool:
     return any(map(_repeats_labels, texts[:3])) and not class_folders.matches(path)
 
 
-def read(path: epath.Path, fps: float | None = None) -> list[Video]:
-    rate = units.needed_rate(fps, path)
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
     rows, background = [], set[str]()
     for file in _files(path):
         video, first = ids.without_extension(file.stem), 0
@@ -44,10 +44,10 @@ def read(path: epath.Path, fps: float | None = None) -> list[Video]:
             if line.casefold() in _BACKGROUND or fields.is_blank(line):
                 background.add(line)
             else:
-                bounds = round(first / rate, 6), round(last / rate, 6)
+                bounds = options.seconds(video, first, where), options.seconds(video, last, where)
                 rows.append(Entry(where, video, [fields.label(line, where)], bounds))
             first = last
-        rows.append(Entry(str(file), video, duration_s=round(first / rate, 6)))
+        rows.append(Entry(str(file), video, duration_s=options.end_s(video, first, str(file))))
     if background:
         _log.info("%s: read as no action: %s.", path, some(map(repr, sorted(background))))
     return entries.join(rows)

@@ -1,16 +1,16 @@
 """Label Studio's JSON export: timeline labels in frames, labels in seconds, and choices."""
 
-import collections
+import dataclasses
 import logging
 import re
 import urllib.parse
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from etils import epath
 
 from owtal_jax.core.annotations import entries, fields, ids
 from owtal_jax.core.annotations.entries import Entry
+from owtal_jax.core.annotations.options import LabelOptions, frame_rate, how_to_set, pick
 from owtal_jax.core.annotations.records import Interval, Video
 from owtal_jax.core.errors import InputError, some
 
@@ -19,9 +19,20 @@ NAME = "Label Studio JSON"
 _TASKS = re.compile(r"\s*\[\s*[\[\]{]")
 _OWN_KEY = re.compile(r'"(data|annotation_id|lead_time|videoLabels)"\s*:')
 _UPLOAD = re.compile(r"(?:.*/)?upload/(?:\d+/)?[0-9a-f]{8}-(.+)")
+_KINDS = ("timelinelabels", "labels", "choices", "taxonomy")
 _RATES = ("fps", "framerate")
 
 _log = logging.getLogger(__name__)
+
+
+class _Result(NamedTuple):
+    """Labels with frames, with seconds or with neither. Unusual ones are not read unasked."""
+
+    control: str
+    labels: list[str]
+    frames: list[Interval]
+    bounds: Interval | None
+    is_unusual: bool
 
 
 def matches(path: epath.Path) -> bool:
@@ -31,37 +42,72 @@ def matches(path: epath.Path) -> bool:
     return bool(_OWN_KEY.search(text)) or not fields.read_json(path)
 
 
-def read(path: epath.Path, fps: float | None = None) -> list[Video]:
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
     document = fields.read_json(path)
     tasks = {f"{path}, task {number}": task for number, task in enumerate(document, 1)}
     rates = {where: _rate(_data(task, where), where) for where, task in tasks.items()}
-    stated = set(filter(None, rates.values()))
-    if fps and stated - {fps}:
-        _log.warning("%s states its own frame rate, which is used in place of fps=%g.", path, fps)
-    common_rate = stated.pop() if len(stated) == 1 else fps
-    videos, notes = [], collections.defaultdict(list)
-    for where, task in tasks.items():
-        file = _file(task["data"], where)
-        given = [
-            one for one in _objects(task, "annotations", where) if not one.get("was_cancelled")
-        ]
-        if not given:
-            notes["left out, as nobody has annotated them"].append(file)
-            continue
-        if len(given) > 1:
-            notes["annotated twice, so the ground truth or else the latest is read"].append(file)
-        chosen = max(given, key=_precedence)
-        subset = fields.subset(task["data"].get("subset"), where)
-        rows, remarks = [Entry(where, file, subset=subset)], set[str]()
-        for result in _objects(chosen, "result", where):
-            marks = _marks(result, rates[where] or common_rate, where, remarks)
-            rows += [Entry(where, file, labels, bounds) for labels, bounds in marks]
+    common_rate = stated.pop() if len(stated := set(filter(None, rates.values()))) == 1 else None
+    chosen = {where: _annotation(task, where, options) for where, task in tasks.items()}
+    results = {where: _results(one, where) for where, one in chosen.items() if one is not None}
+    controls = {result.control: None for own in results.values() for result in own}
+    unusual = {result.control for own in results.values() for result in own if result.is_unusual}
+    usual = [name for name in controls if name not in unusual] if unusual else None
+    what = f"{path} has labels under"
+    if unusual and len(controls) == 1 and "label" not in options.columns:
+        raise InputError(
+            f"{what} {some(controls, 1, repr)}, which are of boxes, regions or a taxonomy. To read "
+            f"them as actions, with their times, give {how_to_set('label=*')}."
+        )
+    wanted = pick("label", options.columns.get("label"), controls, usual, what)
+    videos, assumed = [], []
+    for where, own in results.items():
+        data, rate = tasks[where]["data"], rates[where] or common_rate
+        file = _file(data, where)
+        rows = [Entry(where, file, subset=fields.subset(data.get("subset"), where))]
+        # A task's rate is that of its timeline, whatever the video's.
+        clock = dataclasses.replace(options, clock_fps=rate) if rate else options
+        for result in (result for result in own if result.control in wanted):
+            spans = [_seconds(span, rows[0].video, where, clock) for span in result.frames]
+            assumed += [file] if spans and not (clock.clock_fps or clock.fps) else []
+            rows += [Entry(where, file, result.labels, span) for span in spans or [result.bounds]]
         videos += entries.join(rows)
-        for remark in sorted(remarks):
-            notes[remark].append(file)
-    for note, names in notes.items():
-        _log.warning("%s, %d videos (%s): %s.", path, len(names), some(names, 3), note)
+    if untouched := [_file(tasks[where]["data"], where) for where in tasks if where not in results]:
+        _log.warning("%s: left out, as nobody has annotated them: %s.", path, some(untouched))
+    if assumed:
+        _log.warning(
+            "%s states no rate, so its frames are taken to be the videos' own. If the project's "
+            "frameRate (24 unless it is set) was another, give it, as in %s.",
+            *(path, how_to_set("unit=24fps")),
+        )
     return videos
+
+
+def _seconds(span: Interval, video: str, where: str, options: LabelOptions) -> Interval:
+    """Frames count from 1 and the last is included. A drag may overshoot the first frame."""
+    first, after = max(span[0] - 1, 0), max(span[1], 0)
+    return options.seconds(video, first, where), options.seconds(video, after, where)
+
+
+def _annotation(task: dict[str, Any], where: str, options: LabelOptions) -> dict[str, Any] | None:
+    """The chosen annotator's, or the ground truth. One person's latest replaces their others."""
+    given = [one for one in _objects(task, "annotations", where) if not one.get("was_cancelled")]
+    latest = {_annotator(one): one for one in sorted(given, key=_precedence)}
+    if options.annotator in latest:
+        return latest[options.annotator]
+    best = max(given, key=_precedence, default=None)
+    if best is None or best.get("ground_truth") or options.annotator == "latest":
+        return best
+    if any(_results(one, where) != _results(best, where) for one in latest.values()):
+        raise InputError(
+            f"{where} has differing annotations by {some(latest)}, and none is the ground truth. "
+            f"Choose with {how_to_set(f'annotator={_annotator(best)}')}, or annotator=latest."
+        )
+    return best
+
+
+def _annotator(annotation: dict[str, Any]) -> str:
+    person = annotation.get("completed_by")
+    return str(person.get("id") if isinstance(person, dict) else person)
 
 
 def _precedence(annotation: dict[str, Any]) -> tuple[bool, str]:
@@ -104,49 +150,46 @@ def _file_name(url: str) -> str:
 
 def _rate(data: dict[str, Any], where: str) -> float | None:
     value = next((data[key] for key in data if ids.letters(key) in _RATES), None)
-    if value in (None, ""):
-        return None
-    try:
-        if 0.001 <= (rate := fields.seconds(value, where)) <= 100_000:
-            return rate
-    except InputError:
-        pass
-    raise InputError(f"{where}: {str(value)[:40]!r} is not a frame rate. Give one such as 25.")
+    return None if value in (None, "") else frame_rate(value, where)
 
 
-def _marks(
-    result: dict[str, Any], rate: float | None, where: str, remarks: set[str]
-) -> Iterator[tuple[list[str], Interval | None]]:
-    """The labels and bounds in one result. What cannot be read is added to `remarks`."""
-    value = result["value"] if isinstance(result.get("value"), dict) else {}
-    if "timelinelabels" in value:
-        labels = _labels(value["timelinelabels"], where)
-        if rate is None:
-            remarks.add(
-                "the labels are read as tags with no times, as the export counts frames at a rate "
-                "that it does not state. For segments, set data.fps to the frameRate of the "
-                "project's <Video> tag, or 24 if it has none, or add that to a task's data "
-                'as "fps"'
-            )
-            yield labels, None
-            return
-        for span in _objects(value, "ranges", where):
-            first, last = fields.interval([span.get("start"), span.get("end")], where)
-            # Frames count from 1 and the last is included. A drag may overshoot the first frame.
-            yield labels, (round(max(first - 1, 0) / rate, 6), round(max(last, 0) / rate, 6))
-    elif "labels" in value and "start" in value:
-        bounds = fields.interval([value["start"], value.get("end")], where)
-        yield _labels(value["labels"], where), bounds
-    elif "choices" in value and not {"start", "ranges"} & value.keys():
-        yield _labels(value["choices"], where), None
-    elif "labels" in value:
-        remarks.add("the labels of boxes are read as tags with no times")
-        yield _labels(value["labels"], where), None
-    else:
-        remarks.add(f"results of the type {str(result.get('type'))[:40]!r} are not read")
+def _results(annotation: dict[str, Any], where: str) -> list[_Result]:
+    """Those that hold labels. Ratings, comments and relations do not."""
+    results = []
+    for result in _objects(annotation, "result", where):
+        value = result["value"] if isinstance(result.get("value"), dict) else {}
+        if (kind := next((key for key in _KINDS if key in value), None)) is None:
+            continue
+        ends = [(span.get("start"), span.get("end")) for span in _objects(value, "ranges", where)]
+        frames = [fields.interval(pair, where) for pair in ends] or _shown(value, where)
+        has_bounds = "start" in value and not frames
+        bounds = fields.interval([value["start"], value.get("end")], where) if has_bounds else None
+        is_remark = kind == "choices" and bool(frames or bounds)  # On a region with its own label.
+        is_unusual = is_remark or kind == "taxonomy" or "sequence" in value
+        control = str(result.get("from_name") or kind)
+        results.append(_Result(control, _labels(value[kind], where), frames, bounds, is_unusual))
+    return results
+
+
+def _shown(box: dict[str, Any], where: str) -> list[Interval]:
+    """The frames in which a box is seen. An enabled keyframe lasts until the next, or the end."""
+    keys = sorted(
+        (fields.seconds(key.get("frame"), where), bool(key.get("enabled")))
+        for key in _objects(box, "sequence", where)
+    )
+    spans, first = [], None
+    for frame, is_enabled in keys:
+        first = frame if first is None else first
+        if not is_enabled:
+            spans.append((first, frame))
+            first = None
+    if first is not None:
+        spans.append((first, fields.seconds(box.get("framesCount", keys[-1][0]), where)))
+    return spans
 
 
 def _labels(names: Any, where: str) -> list[str]:
     if not isinstance(names, list):
         raise InputError(f"{where}: a result's labels must be a list. Export the project again.")
-    return [fields.label(name, where) for name in names]
+    leaves = (name[-1] if isinstance(name, list) and name else name for name in names)
+    return [fields.label(name, where) for name in leaves]

@@ -32,7 +32,7 @@ def read(path: epath.Path, options: LabelOptions = DEFAULTS) -> list[Video]:
     grids = reader.grids_in(path, options, "label")
     first, video = next(grids)
     if not path.is_dir() and all(first.position(own) is not None for own in boris.COLUMNS.values()):
-        return boris.read(first, options.group_by)
+        return boris.read(first, options)
     tables = itertools.chain([(first, video)], grids)
     return entries.join(
         entry

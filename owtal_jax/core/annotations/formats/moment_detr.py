@@ -6,6 +6,7 @@ from typing import Any
 from etils import epath
 
 from owtal_jax.core.annotations import fields, units
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Query
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
@@ -25,11 +26,11 @@ def matches(path: epath.Path) -> bool:
         return True
 
 
-def read(path: epath.Path, fps: float | None = None) -> list[Query]:
+def read(path: epath.Path, options: LabelOptions) -> list[Query]:
     lines = list(fields.json_lines(path))
     queries = [_query(*line) for line in lines]
     rates = {q.video: units.stated_rate(line[2]) for q, line in zip(queries, lines, strict=True)}
-    return units.in_seconds(queries, path, fps, rates)
+    return units.converted(queries, path, options, rates)
 
 
 def _query(where: str, qid: int | str, entry: dict[str, Any]) -> Query:

@@ -8,6 +8,7 @@ from etils import epath
 from owtal_jax.core.annotations import entries, fields, units
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.formats import thumos_text
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.errors import InputError, some
 
@@ -31,7 +32,7 @@ def matches(path: epath.Path) -> bool:
         return False
 
 
-def read(path: epath.Path, fps: float | None = None) -> list[Video]:
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
     rows, idle = [], []
     for file in _class_files(_folder(path)):
         label = fields.label(file.stem, str(file))
@@ -42,7 +43,7 @@ def read(path: epath.Path, fps: float | None = None) -> list[Video]:
             rows.append(Entry(str(file), video, [label], bounds, subset))
     if idle:
         _log.warning("%s: classes with no segment: %s.", path, some(idle))
-    return units.in_seconds(entries.join(sorted(rows, key=lambda row: row.file)), path, fps)
+    return units.converted(entries.join(sorted(rows, key=lambda row: row.file)), path, options)
 
 
 def _folder(path: epath.Path) -> epath.Path:

@@ -3,6 +3,7 @@
 from etils import epath
 
 from owtal_jax.core.annotations import cues, fields
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Interval, Query
 
 NAME = "SRT or WebVTT subtitles"
@@ -10,7 +11,7 @@ NAME = "SRT or WebVTT subtitles"
 matches = cues.matches
 
 
-def read(path: epath.Path) -> list[Query]:
+def read(path: epath.Path, options: LabelOptions) -> list[Query]:
     """A video's cues with the same sentence are one query with several moments."""
     moments: dict[tuple[str, str], dict[Interval, None]] = {}
     for video, track in cues.read(path).items():

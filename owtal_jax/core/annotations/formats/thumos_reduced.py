@@ -9,6 +9,7 @@ from etils import epath
 
 from owtal_jax.core.annotations import fields
 from owtal_jax.core.annotations.formats import thumos_text
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Interval, Segment, Video
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import pickles
@@ -26,7 +27,7 @@ def matches(path: epath.Path) -> bool:
     return path.is_dir() and (_folder(path) / NAMES_FILE).exists()
 
 
-def read(path: epath.Path) -> list[Video]:
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
     folder = _folder(path)
     ids = read_ids(folder / NAMES_FILE)
     columns = [_column(folder / f"{column}.npy", len(ids)) for column in _COLUMNS]

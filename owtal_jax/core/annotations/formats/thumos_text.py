@@ -6,6 +6,7 @@ import re
 from etils import epath
 
 from owtal_jax.core.annotations import fields, units
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Interval, Segment, Video
 from owtal_jax.core.errors import InputError
 
@@ -20,7 +21,7 @@ def matches(path: epath.Path) -> bool:
     return path.is_dir() and bool(_class_files(path))
 
 
-def read(path: epath.Path, fps: float | None = None) -> list[Video]:
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
     segments = collections.defaultdict(list)
     ambiguous = collections.defaultdict(list)
     seen: dict[tuple[str, str], epath.Path] = {}
@@ -41,7 +42,7 @@ def read(path: epath.Path, fps: float | None = None) -> list[Video]:
         )
         for key in sorted(segments.keys() | ambiguous.keys())
     ]
-    return units.in_seconds(videos, path, fps)
+    return units.converted(videos, path, options)
 
 
 def read_intervals(file: epath.Path) -> list[tuple[str, Interval]]:

@@ -1,9 +1,6 @@
 """The VGG Image Annotator's video annotator (VIA 3): its JSON project, and both CSV exports."""
 
-import collections
-import csv
 import dataclasses
-import io
 import logging
 import re
 import urllib.parse
@@ -15,8 +12,9 @@ from etils import epath
 from owtal_jax.core.annotations import entries, fields
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.formats import exports
+from owtal_jax.core.annotations.options import LabelOptions, pick
 from owtal_jax.core.annotations.records import Video
-from owtal_jax.core.annotations.table import workbooks
+from owtal_jax.core.annotations.table import grid, workbooks
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.storage import files
 
@@ -57,7 +55,7 @@ def _is_export(path: epath.Path) -> bool:
     return bool(is_project or _HEADER.search(text) or _IMAGES.search(text))
 
 
-def read(path: epath.Path) -> list[Video]:
+def read(path: epath.Path, options: LabelOptions) -> list[Video]:
     videos = []
     for file in exports.all_in(path, _is_export):
         if _IMAGES.search(text := exports.head(file)):
@@ -65,7 +63,8 @@ def read(path: epath.Path) -> list[Video]:
                 f"{file} is from VIA 2, which annotates images. Use VIA 3's video annotator."
             )
         marks, attributes, listed = (_project if _PROJECT_PART.match(text) else _table)(file)
-        rows = sorted(_entries(marks, attributes, file), key=_order)  # VIA's keys are random.
+        found = _entries(marks, attributes, file, options.columns.get("label"))
+        rows = sorted(found, key=_order)  # VIA's keys are random.
         marked = {row.file for row in rows}
         if unmarked := [name for name in listed if name not in marked]:
             _log.warning("%s: left out, as they have no labels: %s.", file, some(unmarked))
@@ -125,25 +124,18 @@ def _table(file: epath.Path) -> tuple[list[_Mark], dict[str, Any], list[str]]:
     text = files.read_text(file, workbooks.MAX_BYTES)
     if (header := _HEADER.search(text)) is None:
         raise InputError(f"{file} has no CSV_HEADER line. {_AGAIN}")
-    above = text.count("\n", 0, header.start())
     stated = _ATTRIBUTES.search(text)
     if not stated and "coordinates" in header[0].lower():
         raise InputError(f"{file}: its ATTRIBUTE line is missing or damaged. {_AGAIN}")
     attributes = files.parse_json(stated[1], f"{file}, ATTRIBUTE") if stated else {}
     headings = [name.rpartition("=")[2].strip('" ').lower() for name in header[0].split(header[1])]
-    body = io.StringIO(text[header.end() :])
-    reader = csv.reader(body, delimiter=header[1], skipinitialspace=True)
+    body = "\n" * text.count("\n", 0, header.start()) + text[header.end() :]  # Lines keep numbers.
     marks, owners = [], dict[str, str]()
-    try:
-        for cells in reader:
-            if "".join(cells).strip()[:1] in ("", "#"):
-                continue
-            where = f"{file}, line {above + reader.line_num}"
-            if any(cells[len(headings) :]):
-                raise InputError(f"{where} has more cells than the header. {_AGAIN}")
+    for where, cells, _ in grid.split(body, header[1], file):
+        if any(cells[len(headings) :]) and not cells[0].startswith("#"):
+            raise InputError(f"{where} has more cells than the header. {_AGAIN}")
+        if not cells[0].startswith("#"):
             marks.append(_row(dict(zip(headings, cells, strict=False)), owners, where))
-    except csv.Error as error:
-        raise InputError(f"{file}, line {above + reader.line_num}: {error}. {_AGAIN}") from error
     return marks, attributes, list(owners)
 
 
@@ -165,34 +157,31 @@ def _row(row: dict[str, str], owners: dict[str, str], where: str) -> _Mark:
 
 
 def _entries(
-    marks: Sequence[_Mark], attributes: dict[str, Any], file: epath.Path
+    marks: Sequence[_Mark], attributes: dict[str, Any], file: epath.Path, choice: str | None
 ) -> Iterator[Entry]:
-    """Each mark is labelled by its first attribute, as the others tend to be remarks on it."""
+    """Unasked, each mark must have one value, and be of the same kind as the others."""
     has_times = any(mark.times and not mark.is_region for mark in marks)
-    left_out, unused = collections.Counter[str](), set[str]()
+    given, usual, is_clear = [], dict[str, None](), True
     for mark in marks:
-        given = [key for key, value in mark.values.items() if value not in ("", None)]
-        if mark.is_region or not given or (has_times and not mark.times):
-            kind = "marks of a whole file" if given else "marks with no value"
-            left_out["regions of a frame" if mark.is_region else kind] += 1
-            continue
-        given.sort(key=lambda key: key.zfill(9) if key.isdigit() else "")
-        chosen = min(given, key=lambda key: mark.values[key] in _DEFAULTS)
-        others = (key for key in given if key != chosen and mark.values[key] not in _DEFAULTS)
-        unused.update(str(_attribute(attributes, key, file).get("aname", key)) for key in others)
-        labels = _labels(mark.values[chosen], _attribute(attributes, chosen, file), mark.where)
-        if len(mark.times) == 1:
-            time = fields.seconds(mark.times[0], mark.where)
-            yield Entry(mark.where, mark.file, labels, time_s=time)
-        else:
-            bounds = fields.interval(mark.times, mark.where) if mark.times else None
-            yield Entry(mark.where, mark.file, labels, bounds)
-    for kind, count in left_out.items():
-        _log.warning("%s: %s are left out (%d).", file, kind, count)
-    if unused:
-        _log.warning(
-            "%s: a mark's label is its first attribute, so not %s.", file, some(sorted(unused), 10)
-        )
+        keys = [key for key, value in mark.values.items() if value not in ("", None)]
+        keys = [key for key in keys if mark.values[key] not in _DEFAULTS] or keys[:1]
+        keys.sort(key=lambda key: key.zfill(9) if key.isdigit() else "")
+        names = [str(_attribute(attributes, key, file).get("aname", key)) for key in keys]
+        given += [(mark, key, name) for key, name in zip(keys, names, strict=True)]
+        is_aside = mark.is_region or (has_times and not mark.times)
+        usual |= {} if is_aside else dict.fromkeys(names[:1])
+        is_clear = is_clear and len(keys) <= (not is_aside)
+    found, what = dict.fromkeys(name for *_, name in given), f"{file} has the attributes"
+    wanted = pick("label", choice, found, None if is_clear else usual, what)
+    for mark, key, name in given:
+        if name in wanted:
+            labels = _labels(mark.values[key], _attribute(attributes, key, file), mark.where)
+            if len(mark.times) == 1:
+                time = fields.seconds(mark.times[0], mark.where)
+                yield Entry(mark.where, mark.file, labels, time_s=time)
+            else:
+                bounds = fields.interval(mark.times, mark.where) if mark.times else None
+                yield Entry(mark.where, mark.file, labels, bounds)
 
 
 def _attribute(attributes: dict[str, Any], key: str, file: epath.Path) -> dict[str, Any]:

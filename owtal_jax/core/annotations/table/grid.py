@@ -70,7 +70,7 @@ def read_grid(
     for name in sheets or delimiters:
         top: list[list[str]] = []
         with contextlib.suppress(InputError):  # It may only mean that the delimiter is wrong.
-            lines = sheets.get(name) or _split(text, name[:1], path)
+            lines = sheets.get(name) or split(text, name[:1], path)
             top.extend(cells for _, cells, _ in itertools.islice(lines, MAX_TITLE_ROWS + 1))
         widths = collections.Counter(map(len, top))
         if ranks := [_rank(cells, keys, widths[len(cells)]) for cells in top]:
@@ -80,7 +80,7 @@ def read_grid(
     name, *rivals = [name for name in fits if fits[name] == max(fits.values())] or delimiters[0]
     if sheets and rivals and any(fits[name] if wanted else fits[name][:1]):
         raise InputError(f"{path}: the sheets {some([name, *rivals])} each hold a table. Keep one.")
-    lines = sheets.get(name) or _split(text, name, path)
+    lines = sheets.get(name) or split(text, name, path)
     return _grid(path, lines, header_at.get(name, 0), "" if sheets else name, keys)
 
 
@@ -128,7 +128,7 @@ def _grid(path: epath.Path, lines: Iterable[Line], at: int, mark: str, named: se
     return grid
 
 
-def _split(text: str, mark: str, path: epath.Path) -> Iterator[Line]:
+def split(text: str, mark: str, path: epath.Path) -> Iterator[Line]:
     """The rows that are not blank."""
     reader = csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)
     copy, done = io.StringIO(text), 0
