@@ -6,7 +6,6 @@ import logging
 import pytest
 
 from owtal_jax.core.annotations import LabelOptions, read_queries, read_videos, units
-from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Point, Segment, Video
 from owtal_jax.core.errors import InputError
 from tests.cases.test_misread_tables import merged
