@@ -36,7 +36,10 @@ def matches(path: epath.Path) -> bool:
 def _is_export(path: epath.Path) -> bool:
     is_workbook = path.suffix.lower() == ".xlsx" and workbooks.is_workbook(path)
     may_be = is_workbook or "mediafile" in ids.letters(exports.head(path))
-    return may_be and None not in map(_table(path).position, _COLUMNS.values())
+    try:
+        return may_be and None not in map(_table(path).position, _COLUMNS.values())
+    except InputError:  # ELAN's XML mentions media files too. A broken table is refused later.
+        return False
 
 
 def _table(path: epath.Path) -> Grid:

@@ -38,7 +38,7 @@ def matches(path: epath.Path) -> bool:
 
 def _is_export(file: epath.Path) -> bool:
     header = _HEADER.search(text := exports.head(file), 0, _HEAD_CHARACTERS)
-    if not (header and _ROW.search(text, header.end())):
+    if not (header and _ROW.search(text, header.end())) or text.lstrip()[0] in "{[<":
         return False
     return not roles.resolve(read_grid(file, [_BACKGROUND]), {}).of("video")
 
