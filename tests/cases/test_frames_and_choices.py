@@ -167,3 +167,9 @@ def test_the_test_file_may_not_spell_a_class_otherwise(tmp_path):
     data = DataOptions(features=(str(RELEASED / "features"),), **paths)
     with pytest.raises(InputError, match="A and a"):
         read_train_and_test(data, read_videos, 0)
+
+
+def test_teaching_a_known_class_in_another_case_is_refused():
+    localizer = owtal_jax.Localizer.load(RELEASED / "cell")
+    with pytest.raises(InputError, match="differ only in letter case"):
+        localizer.teach([("v0", 1, 3, localizer.classes[0].swapcase())], RELEASED / "features")

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from owtal_jax.core.annotations import fields
 from owtal_jax.core.annotations.records import Query, Record, Video
@@ -19,8 +20,10 @@ _log = logging.getLogger(__name__)
 
 
 def read_renames(rename: files.PathLike | Renames | None) -> Renames:
-    if not rename or isinstance(rename, Mapping):
-        return rename or {}
+    if isinstance(rename, Mapping):
+        return rename
+    if not rename:
+        return {}
     if (path := files.open_path(rename)).is_dir() or not path.exists():
         raise InputError(
             f"data.rename: {rename} is no file. Give a table with the columns from,to."
@@ -49,7 +52,10 @@ def renamed(records: list[Record], renames: Renames) -> list[Record]:
         return records
     if unused := sorted(renames.keys() - _names(records)):
         _log.warning("data.rename: these labels have no %s.", some(unused, show=repr))
-    changed = (_renamed(record, renames) for record in records)
+    changed: list[Any] = [
+        _renamed(one, renames) if isinstance(one, Video) else _reworded(one, renames)
+        for one in records
+    ]
     return [record for record in changed if isinstance(record, Video) or record.text]
 
 
@@ -71,14 +77,16 @@ def check_spellings(records: Sequence[Video | Query], renames: Renames) -> None:
 def _names(records: Sequence[Video | Query]) -> set[str]:
     names = {record.text for record in records if isinstance(record, Query)}
     for video in (record for record in records if isinstance(record, Video)):
-        names.update(video.labels, (mark.label for mark in (*video.segments, *video.points)))
+        names.update(video.labels, (one.label for one in video.segments))
+        names.update(one.label for one in video.points)
     return names
 
 
-def _renamed(record: Record, renames: Renames) -> Record:
-    if isinstance(record, Query):
-        return dataclasses.replace(record, text=renames.get(record.text, record.text))
+def _reworded(query: Query, renames: Renames) -> Query:
+    return dataclasses.replace(query, text=renames.get(query.text, query.text))
 
+
+def _renamed(record: Video, renames: Renames) -> Video:
     def action(label: str) -> str:
         return "" if fields.is_ambiguous(new := renames.get(label, label)) else new
 

@@ -82,7 +82,7 @@ def read_train_and_test(
         frames_of=_frames_of(source_of, data.features, data.test_features),
         id_of=_id_of(data, source_of),
     )
-    records = read(data.annotations, data.durations, options)
+    records: list[Record] = read(data.annotations, data.durations, options)
     names_a_test_set = data.test_annotations or data.test_features or any(r.subset for r in records)
     if data.test_subsets and not names_a_test_set:
         drawn = _with_drawn_test_set(records, data, seed, timed_share)
@@ -91,7 +91,7 @@ def read_train_and_test(
     test: list[Record] = []
     others: list[Record] = []
     if data.test_subsets:
-        pool = records
+        pool: list[Record] = records
         if data.test_annotations:
             frames_of = _frames_of(source_of, data.test_features or data.features)
             own = dataclasses.replace(options, frames_of=frames_of)

@@ -59,10 +59,17 @@ def read(
     ]
     if options.fps:  # The rate can be meant for nothing else, so fractions are no slip.
         options = dataclasses.replace(options, unit=options.bare_unit)
-    renames = classes.read_renames(options.rename)
-    videos = classes.renamed(units.converted(videos, "The examples", options), renames)
-    classes.check_spellings(videos, renames)
-    return videos
+    videos = units.converted(videos, "The examples", options)
+    return classes.renamed(videos, classes.read_renames(options.rename))
+
+
+def check_spellings(videos: Sequence[Video], known: Sequence[str], options: LabelOptions) -> None:
+    """A new class must not be one of the model's in another letter case."""
+    marked = {mark.label for video in videos for mark in video.segments}
+    marked |= {mark.label for video in videos for mark in video.points}
+    new = {name.casefold() for name in marked.difference(known)}
+    twins = Video("", labels=tuple(name for name in known if name.casefold() in new))
+    classes.check_spellings([*videos, twins], classes.read_renames(options.rename))
 
 
 def _frames_of(inputs: Inputs, spec: FeatureSpec) -> frames.FramesOf:

@@ -69,7 +69,8 @@ def read(path: epath.Path, options: LabelOptions) -> list[Video]:
         for result in (result for result in own if result.control in wanted):
             spans = [_seconds(span, rows[0].video, where, clock) for span in result.frames]
             assumed += [file] if spans and not (clock.clock_fps or clock.fps) else []
-            rows += [Entry(where, file, result.labels, span) for span in spans or [result.bounds]]
+            rows += [Entry(where, file, result.labels, span) for span in spans]
+            rows += [] if spans else [Entry(where, file, result.labels, result.bounds)]
         videos += entries.join(rows)
     if untouched := [_file(tasks[where]["data"], where) for where in tasks if where not in results]:
         _log.warning("%s: left out, as nobody has annotated them: %s.", path, some(untouched))
