@@ -79,7 +79,7 @@ def test_video_duration_key(reference):
 def test_every_json_layout_takes_a_duration_under_other_names(save, stated):
     line = {"vid": "a", "query": "he runs", "relevant_windows": [[1.5, 2]], **stated}
     assert read_queries([save("a.jsonl", line)])[0].duration_s == 10
-    assert read_queries([save("b.json", {"a": captions([[25, 50]], **stated)})])[0].duration_s == 10
+    assert read_queries([save("b.json", {"a": captions([[0, 15]], **stated)})])[0].duration_s == 10
     assert read_videos([save("c.json", {"a": actions([[1, 2]], **stated)})])[0].duration_s == 10
     assert read_durations(save("d.json", {"a": stated})) == {"a": 10}
 
