@@ -33,7 +33,8 @@ def seconds(cell: str, where: str, unit: str = "s") -> float:
         minutes = 60 * int(clock[1] or 0) + int(clock[2])
         return round(60 * minutes + float(re.sub("[,:]", ".", clock[3])), 6)
     if not (match := _WITH_UNIT.fullmatch(cell)):
-        raise InputError(f"{where}: {cell[:40]!r} is not a time. Write it as 12.5 or 0:00:12.500.")
+        remedy = "Write it as 1234.5 or 0:12.5, in plain digits with no thousands marks."
+        raise InputError(f"{where}: {cell[:40]!r} is not a time. {remedy}")
     scale = SECONDS_IN[unit if match[1] == cell else "ms" if match[2] else "s"]
     time = fields.seconds(match[1].replace(",", "."), where)
     return time if scale == 1 else round(time * scale, 6)

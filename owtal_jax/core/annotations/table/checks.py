@@ -108,8 +108,8 @@ def of_entries(rows: Rows, read: Read) -> Iterator[Doubt]:
     for column in (c for c in roles.of(*TIMES) if grid.keys[c.at] not in TIMES[:2]):
         own = [(row, e) for row, e in read if (e.time_s if column.role == "time" else e.bounds)]
         clocks = (e for row, e in own if ":" in row[column.at] and not column.is_mapped)
-        late = (max(e.bounds or [e.time_s or 0]) - (e.duration_s or _LONG_VIDEO_S) for e in clocks)
-        if 2 * sum(excess > 1 for excess in late) > len(own):
+        past = (max(e.bounds or [e.time_s or 0]) - (e.duration_s or _LONG_VIDEO_S) for e in clocks)
+        if 2 * sum(excess > 1 for excess in past) > len(own):
             yield _doubt(grid.where, [column], "may hold times of day")
     if roles.of("status") and (at := grid.position(["subject"])) is not None:
         if (subject := rows.options.subject) not in (None, "*", *values[at]):

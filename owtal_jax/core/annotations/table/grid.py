@@ -77,7 +77,7 @@ def read_grid(
             at = header_at[name] = ranks.index(best := max(ranks))
             roles = {meaning(cell)[0] for cell in top[at]} & {"video", wanted or "video"}
             fits[name] = (best[0], len(roles), best[1] > 0) if sheets else best
-    name, *rivals = [name for name in fits if fits[name] == max(fits.values())] or delimiters[0]
+    name, *rivals = [name for name in fits if fits[name] == max(fits.values())] or [delimiters[0]]
     if sheets and rivals and any(fits[name] if wanted else fits[name][:1]):
         raise InputError(f"{path}: the sheets {some([name, *rivals])} each hold a table. Keep one.")
     lines = sheets.get(name) or split(text, name, path)

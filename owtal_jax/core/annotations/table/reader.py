@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from etils import epath
 
-from owtal_jax.core.annotations import entries, fields
+from owtal_jax.core.annotations import entries, fields, groups
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.table import checks, roles, workbooks
@@ -65,17 +65,22 @@ def entries_of(
             raise InputError(f"{entry.where} has a sentence, but no start and end.")
     except InputError as error:
         raise roles.refusal(error, grid, [*columns, *proposed]) from error
-    level = logging.INFO if is_alone and kind != "duration" else logging.DEBUG
-    units = (c.unit or rows.bare_unit * (c.role in roles.TIMES) for c in columns)
-    said = (
-        f"{c.name} as {c.role}:{u}".rstrip(":") if c.role else f"{c.name} not used"
-        for c, u in zip(columns, units, strict=True)
-    )
-    _log.log(level, "%s: columns: %s.", grid.where, some(said, 60))
-    if one := max(found, key=lambda entry: (bool(entry.labels), bool(entry.bounds)), default=None):
-        times = " to ".join(f"{t:.10g} s" for t in one.bounds or [one.time_s] if t is not None)
-        facts = filter(
-            None, (f"video {one.video!r}", some(one.labels, show=repr), times, one.subset)
-        )
-        _log.log(level, "For example, %s is read as: %s.", one.where, ", ".join(facts))
+    if found and kind != "duration":
+        _report(rows, read, logging.INFO if is_alone else logging.DEBUG)
     return found if found or columns.of("video") else [Entry(grid.where, video)]
+
+
+def _report(rows: Rows, read: checks.Read, level: int) -> None:
+    said, group = [], rows.grid.position(groups.headings(rows.options.group_by))
+    for column in rows.roles:
+        unit = column.unit or rows.bare_unit * (column.role in roles.TIMES)
+        role = "group" if column.at == group else f"{column.role}:{unit}".rstrip(":")
+        said.append(f"{column.name} as {role}" if role else f"{column.name} not used")
+    _log.log(level, "%s: columns: %s.", rows.grid.where, some(said, 60))
+    one = max((entry for _, entry in read), key=lambda e: (bool(e.labels), bool(e.bounds)))
+    times = " to ".join(f"{t:.10g} s" for t in one.bounds or [one.time_s] if t is not None)
+    facts = filter(None, (f"video {one.video!r}", some(one.labels, show=repr), times, one.subset))
+    _log.log(level, "For example, %s is read as: %s.", one.where, ", ".join(facts))
+    timed = (entry for row, entry in read if not (entry.labels or rows.cell(row, "rejected")))
+    if bare := [entry.where for entry in timed if entry.bounds or entry.time_s]:
+        _log.warning("%d rows have times but no label, so mark no action: %s.", len(bare), bare[0])

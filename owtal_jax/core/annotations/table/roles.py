@@ -87,6 +87,8 @@ def refusal(fault: object, grid: Grid, columns: Iterable[Column]) -> InputError:
         elif any(values):
             pairs.append(f"ROLE={name}")
     mapping = shlex.quote(",".join(pairs + [f"tags={'+'.join(tags)}"] * bool(tags)))
+    if not any(meaning(name)[0] for name in grid.header):
+        fault = f"{fault} No heading is known. If that line is no header row, add one."
     return InputError(
         f"{fault}\nHeadings found: {some(grid.header, 60, lambda name: repr(name[:60]))}. "
         "To say what they hold, complete this (it is --columns where there is no config):\n"

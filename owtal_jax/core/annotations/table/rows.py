@@ -93,7 +93,7 @@ class Rows:
 
     def _file(self, row: list[str], where: str) -> str:
         if not (cell := next((row[c.at] for c in self._columns["video"]), self._video)):
-            raise InputError(f"{where} names no video. Give it on every row.")
+            raise InputError(f"{where} names no video. Give it, or remove a row of units or notes.")
         return cells.name(cell, where)
 
     def _labels(self, row: list[str], where: str) -> Iterator[str]:
