@@ -177,6 +177,11 @@ def test_tags_points_and_segments_mix_across_files(tmp_path):
         read_videos([idle, points])
 
 
+def test_times_with_no_label_are_named(folder, caplog):
+    assert read_videos(written(folder, "video,start,end,label\na,1,2,")) == [Video("a")]
+    assert "times but no label" in caplog.text
+
+
 def test_a_written_table_reads_back(folder):
     text = csv_text(["video", "start", "end", "label"], [["-a", 1, 2, "=1+1"]])
     assert read_videos(written(folder, text)) == [

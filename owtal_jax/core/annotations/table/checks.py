@@ -112,9 +112,9 @@ def of_entries(rows: Rows, read: Read) -> Iterator[Doubt]:
         if 2 * sum(excess > 1 for excess in past) > len(own):
             yield _doubt(grid.where, [column], "may hold times of day")
     if roles.of("status") and (at := grid.position(["subject"])) is not None:
-        if (subject := rows.options.subject) not in (None, "*", *values[at]):
+        for subject in set((rows.options.subject or "*").split("+")) - {"*", *values[at]}:
             yield f"{grid.where} has no subject {subject!r}, but {some(values[at])}", []
-        if not subject and _varies((e.video, row[at]) for row, e in read if e.labels):
+        if not rows.options.subject and _varies((e.video, r[at]) for r, e in read if e.labels):
             yield f"{grid.where}: a video has several subjects. Add subject=NAME, or subject=*", []
     if roles.of("fully_checked") and roles.of("rejected"):  # The review page wrote it.
         return

@@ -40,17 +40,14 @@ class Rows:
         for where, row in zip(self.grid.places, self.grid.rows, strict=True):
             if cell := self.cell(row, "fps"):
                 self._rates[ids.without_extension(self._file(row, where))][cell] = where
+        wanted = (self.options.subject or "*").split("+")
         begun: dict[object, list[Entry]] = collections.defaultdict(list)
         named = map(self.grid.column, (groups.headings(self.options.group_by), ["subject"]))
         for where, row, group, subject in zip(
             self.grid.places, self.grid.rows, *named, strict=True
         ):
             entry = self._entry(row, where, groups.in_cell(group, where))
-            if (
-                self._columns["status"]
-                and subject
-                and self.options.subject not in (None, "*", subject)
-            ):
+            if self._columns["status"] and subject and {"*", subject}.isdisjoint(wanted):
                 entry = Entry(where, entry.file, group=entry.group)
             own = begun[entry.video, subject, *entry.labels]
             if (status := self._status(row, entry)) == "point":
