@@ -301,7 +301,9 @@ def test_a_video_may_be_called_like_a_heading(saved, text):
 def test_captions_in_whole_seconds_may_state_a_rate(tmp_path):
     path = tmp_path / "captions.json"
     path.write_text('{"a": {"fps": 30, "timestamps": [[2, 7]], "sentences": ["a dog runs"]}}')
-    assert read_queries([path])[0].moments == ((2, 7),)
+    with pytest.raises(InputError, match="unit=seconds"):
+        read_queries([path])
+    assert read_queries([path], options=LabelOptions.parse("unit=seconds"))[0].moments == ((2, 7),)
 
 
 def test_classes_called_0_and_1_stay_classes_beside_other_digits(tmp_path):

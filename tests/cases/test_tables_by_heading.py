@@ -195,6 +195,8 @@ def test_frames_are_their_own_videos(saved):
         ("video,label,Behavior\na,run,sit", "label=Behaviur", "Did you mean 'Behavior'"),
         ("video,label\na,run", "lable=label", "lable=label is no role"),
         ("video,Tat\na,run", "label=Tat,video=Tat", "has another role"),
+        ("4,9.5,groom", None, "no header row"),
+        ("4,9.5,groom\n20,24,rear", None, "no header row"),
         ("video,Tat\na,run", "ROLE=Tat", "replace ROLE"),
     ],
 )

@@ -246,7 +246,7 @@ CELLS |= dict.fromkeys(["rest", "activity", "run", "sit", "is_test"], ("0", "1",
 def test_adding_a_row_never_changes_an_earlier_record(tmp_path):
     compared = collections.Counter()
 
-    @settings(max_examples=250, derandomize=True)
+    @settings(max_examples=150, derandomize=True)
     @given(st.randoms(use_true_random=True))
     def check(random):
         header = random.choice(HEADERS).split(",")

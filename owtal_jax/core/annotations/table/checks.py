@@ -54,8 +54,9 @@ def of_columns(rows: Rows, kind: str, is_alone: bool) -> Iterator[Doubt]:
     if units[0] != units[1] and not (starts and ends and starts[0].is_mapped | ends[0].is_mapped):
         fault = "gives no segment, which is a start with an end or a duration in the same unit"
         yield _doubt(grid.where, starts + ends, fault)
-    is_tagged = any(values[c.at] or not is_alone for c in roles.of("tags"))
-    if not (roles.of(kind, f"video_{kind}") or is_tagged or (roles.of("tags") and not grid.rows)):
+    may_be_blank = roles.of("video", *TIMES) and not (is_alone and grid.rows)
+    is_tagged = any(values[c.at] or may_be_blank for c in roles.of("tags"))
+    if not (roles.of(kind, f"video_{kind}") or is_tagged):
         hint = ". Sentences are for grounding_jax" * (kind == "label")
         yield f"{grid.where}: no column is the {kind}{hint}", []
     words = (cell for c in roles.of("") for cell in values[c.at] if not _TIME_LIKE.fullmatch(cell))
