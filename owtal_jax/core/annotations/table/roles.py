@@ -98,7 +98,7 @@ def refusal(fault: object, grid: Grid, columns: Iterable[Column]) -> InputError:
 
 
 def _entries(mapping: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
-    for role in (r for r in mapping if mapping[r] != "*" and r != "annotator"):
+    for role in (role for role in mapping if mapping[role] != "*"):
         for entry in map(str.strip, mapping[role].split("+")):
             match = re.fullmatch(f"(.+):({_UNITS.get(role, '(?!)')})", entry)
             yield (role, match[1], match[2]) if match else (role, entry, "")
