@@ -23,7 +23,7 @@ from owtal_jax.localization import demo, unknowns
 from owtal_jax.localization.config import Settings
 from owtal_jax.localization.data import Split, load_dataset
 from owtal_jax.localization.decoding.listing import shortlist
-from owtal_jax.localization.metrics import describe_intervals, score, summary_tables
+from owtal_jax.localization.metrics import score
 from owtal_jax.localization.metrics.precision import mean_tag_ap
 from owtal_jax.localization.model import Analyser, Model, Network, build_method
 from owtal_jax.localization.models.base import Analysed, Analysis, Method, TrainingSet
@@ -259,17 +259,14 @@ class Localization(Task[Model, Results]):
         return score(results.predictions, videos, self.settings.scoring()) if videos else {}
 
     def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
-        page["tables"] = summary_tables(metrics) if metrics else []
-        page["notes"] = (*page["notes"], *metrics.get("cautions", ()))
-        page["caption"] = describe_intervals(metrics)
         test, data = self.dataset.test, self.settings.data
         paths, is_extracted = data.test_features or data.features, test.corpus.spec.extractor
         names = test.corpus.names
         keys = {names[video]: key for video, key in test.corpus.keys.items()}
         media = video_files(paths, keys) if is_extracted and test.videos else {}
-        shown = {names[video]: found for video, found in results.short_lists.items()}
         videos = [dataclasses.replace(video, id=names[video.id]) for video in test.videos]
-        write_report(path, renamed(results.predictions, names), shown, videos, media, **page)
+        found, scoring = renamed(results.predictions, names), self.settings.scoring()
+        write_report(path, found, videos, metrics, scoring, media=media, **page)
 
     def _analyse(self, stages: Sequence[Variables], split: Split, calibrating: bool) -> Analyses:
         replicated = list(map(self.analyser.devices.replicate, stages))

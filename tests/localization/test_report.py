@@ -21,7 +21,8 @@ def report(
 ):
     """Every fourth video holds an unknown class, and has a high novelty."""
     bounds = np.arange(detections)[:, None] + np.array([0.0, 1.5])
-    found = Detections(np.arange(detections) % 2, bounds, np.linspace(1, 0, detections))
+    labels, scores = np.arange(detections) % 2, np.linspace(1, 0, detections)
+    found = Detections(labels, bounds, scores, listed=np.ones(detections, bool))
     videos, predicted = [], {}
     for n in range(count):
         label = name if n % 4 else "other"
@@ -40,7 +41,7 @@ def report(
         predictions=Predictions(
             (name,), predicted, 0.5, groups=[Group(g, (name,)) for g in groups]
         ),
-        shown=dict.fromkeys(predicted, found),
+        metrics={},
         videos=videos,
         media=dict(zip(predicted, media, strict=False)),
     )

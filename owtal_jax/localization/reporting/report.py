@@ -10,7 +10,10 @@ from owtal_jax.core.annotations.records import UNKNOWN, Segment, Video
 from owtal_jax.core.errors import some
 from owtal_jax.core.presentation.charts import Bar, sample_evenly
 from owtal_jax.core.presentation.html import write_page
+from owtal_jax.core.presentation.text import Table
 from owtal_jax.core.storage import files
+from owtal_jax.localization.decoding.listing import shortlist
+from owtal_jax.localization.metrics import Scoring, describe_intervals, summary_tables
 from owtal_jax.localization.metrics.errors import AMBIGUOUS, KINDS, count_kinds, diagnose, timed
 from owtal_jax.localization.reporting import gallery
 from owtal_jax.localization.types import Detections, Group, Predictions
@@ -29,20 +32,27 @@ _NEEDS_SEGMENTS = (
 def write_report(
     path: files.PathLike,
     predictions: Predictions,
-    shown: Mapping[str, Detections],
     videos: Sequence[Video],
+    metrics: Mapping[str, Any],
+    scoring: Scoring | None = None,
+    *,
+    tables: Sequence[Table] = (),
+    notes: Sequence[str] = (),
     media: Mapping[str, pathlib.Path] = {},
     **page: Any,
 ) -> None:
     """Writes one offline page. A section with nothing to show is left out.
 
     Args:
-        shown: Each video's short list, in seconds.
-        videos: The test videos.
-        media: Their video files, if the run read any.
-        page: What every report has: `title`, `notes`, `settings` by dotted key, `tables` of metrics
-            with the headline first, and `curves` of each loss term's (step, value) pairs.
+        metrics: What `score` made of these predictions, videos and `scoring`.
+        tables: These stand at the top.
+        media: The videos' files, for pictures.
+        page: The `title`, and whatever else run.html.jinja takes.
     """
+    shown = {name: shortlist(one.detections) for name, one in predictions.videos.items()}
+    page["tables"] = [*tables, *(summary_tables(metrics) if metrics else [])]
+    page["notes"] = (*notes, *metrics.get("cautions", ()))
+    page["caption"] = describe_intervals(metrics)
     truth = {video.id: video.segments for video in timed(videos)}
     classes = set(predictions.classes)
     known = [video for video in videos if _labels(video) <= classes]
