@@ -18,7 +18,6 @@ from owtal_jax.core.annotations.records import Point, Segment
 from tests.test_released import RELEASED
 
 FILES = {"a": "a.mp4", "b": "deep/b.avi", "=c": "=c.mp4"}
-NO_DURATION = LabelOptions.parse("ignore=duration")
 JUMP = Mark(1.0, 2.5, "jump")
 
 
@@ -54,7 +53,7 @@ def test_the_users_rows_and_columns_are_kept(tmp_path, encoding):
     lines += ["elsewhere;gone.mp4;3;4;run;1", "ü;b;;;sit;"]
     (path := tmp_path / "labels.csv").write_text("\r\n".join(lines), encoding)
     path.chmod(0o640)
-    labels = Labels(path, FILES, NO_DURATION)
+    labels = Labels(path, FILES)
     assert labels.current().videos["b"] == ([Mark(None, None, "sit", extra={0: "ü"})], True)
     labels.edit([Change("a", JUMP, Mark(1, 4.25, "hop")), Change("a", after=Mark(7, 8, "jump"))])
     assert list(csv.reader(io.StringIO(path.read_text("utf-8-sig")), delimiter=";")) == [
@@ -65,7 +64,7 @@ def test_the_users_rows_and_columns_are_kept(tmp_path, encoding):
         [*lines[3].split(";"), "", "", ""],
     ]
     assert path.stat().st_mode & 0o777 == 0o640
-    assert len(annotations.read_videos([path], options=NO_DURATION)) == 3
+    assert len(annotations.read_videos([path])) == 3
 
 
 def test_an_edit_changes_no_other_line(tmp_path):
@@ -166,7 +165,7 @@ def test_a_first_match_of_a_tag_does_not_make_the_rest_background(tmp_path):
 def test_a_duration_follows_a_segment_that_starts_at_zero(tmp_path):
     lines = ["video,start,end,label,duration", "a,0,2,jump,2", "a,5,8,jump,3"]
     (path := tmp_path / "l.csv").write_text("\n".join(lines))
-    Labels(path, FILES, NO_DURATION).edit([Change("a", Mark(0, 2, "jump"), Mark(0, 4, "jump"))])
+    Labels(path, FILES).edit([Change("a", Mark(0, 2, "jump"), Mark(0, 4, "jump"))])
     assert "\na,0.00,4.00,jump,4.00," in path.read_text()
 
 

@@ -10,13 +10,18 @@ import grounding_jax
 import owtal_jax
 from grounding_jax.grounding import predictions_file
 from grounding_jax.grounding.types import Answer
-from owtal_jax.core.annotations import LabelOptions, read_queries, read_videos, stored
+from owtal_jax.app.session import Session
+from owtal_jax.core.annotations import LabelOptions, read_queries, read_videos, select, stored
+from owtal_jax.core.annotations.ids import IdIndex
 from owtal_jax.core.annotations.records import Segment
 from owtal_jax.core.config.options import DataOptions
+from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features import frames
+from owtal_jax.core.features.formats import video_files
 from owtal_jax.core.features.splits import read_train_and_test
 from owtal_jax.localization.few_shot import examples
+from tests.videos import scene, tiny_encoder, write_video
 
 RELEASED = pathlib.Path(__file__).parents[1] / "released/format1"
 
@@ -173,3 +178,98 @@ def test_teaching_a_known_class_in_another_case_is_refused():
     localizer = owtal_jax.Localizer.load(RELEASED / "cell")
     with pytest.raises(InputError, match="differ only in letter case"):
         localizer.teach([("v0", 1, 3, localizer.classes[0].swapcase())], RELEASED / "features")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_refused"),
+    [
+        ("run", "run.", True),
+        ("run", "\uff52\uff55\uff4e", True),
+        ("sit down", "sit_down", True),
+        ("1.5", "15", False),
+        ("turn+", "turn-", False),
+        ("कि", "का", False),
+        ("?", "!", False),
+    ],
+)
+def test_classes_that_differ_only_in_how_they_are_typed(tmp_path, one, other, is_refused):
+    labels = saved(tmp_path, "l.csv", f"video,label\na,{one}\nb,{other}")
+    if is_refused:
+        with pytest.raises(InputError, match=r"width or punctuation.*data\.rename"):
+            read_videos([labels])
+    else:
+        assert [video.labels for video in read_videos([labels])] == [(one,), (other,)]
+
+
+def test_a_slip_in_a_subset_does_not_cost_its_video(tmp_path):
+    videos = read_videos([saved(tmp_path, "l.csv", "video,label,subset\na,x,train\nb,x,Training.")])
+    with pytest.raises(InputError, match=r"'b' is in the subset 'training\.'.*data\.train_subsets"):
+        select(videos, ["train"], "data.train_subsets")
+    assert select(videos, ["train", "training."], "") == videos
+
+
+def test_teaching_names_the_videos_that_a_bare_name_could_be():
+    localizer = owtal_jax.Localizer.load(RELEASED / "cell")
+    rows = next((RELEASED / "features").iterdir())
+    with pytest.raises(InputError, match="'clip', which could be day1/clip, day2/clip"):
+        localizer.teach([("clip", 1, 3, "new")], {"day1/clip": rows, "day2/clip": rows})
+
+
+@pytest.mark.parametrize("tool", ["boris", "elan", "label_studio"])
+def test_a_tools_videos_of_one_name_keep_their_folders(tmp_path, tool):
+    paths = dict(enumerate(["day1/clip.mp4", "day2/clip.mp4", "day2/other.mp4"], 1))
+    if tool == "boris":
+        rows = (f"o{n},run,{n},9,C:/lab/{path}" for n, path in paths.items())
+        header = "Observation id,Behavior,Start (s),Stop (s),Media file name"
+        labels = saved(tmp_path, "l.csv", "\n".join([header, *rows]))
+    elif tool == "elan":
+        labels = tmp_path
+        for n, path in paths.items():
+            text = f"""<ANNOTATION_DOCUMENT>
+                <HEADER><MEDIA_DESCRIPTOR MEDIA_URL="file:///lab/{path}"/></HEADER>
+                <TIME_ORDER><TIME_SLOT TIME_SLOT_ID="a" TIME_VALUE="{n}000"/>
+                <TIME_SLOT TIME_SLOT_ID="b" TIME_VALUE="9000"/></TIME_ORDER>
+                <TIER TIER_ID="run"><ANNOTATION>
+                <ALIGNABLE_ANNOTATION TIME_SLOT_REF1="a" TIME_SLOT_REF2="b"/>
+                </ANNOTATION></TIER></ANNOTATION_DOCUMENT>"""
+            saved(tmp_path, f"{n}.eaf", text)
+    else:
+        tasks = [
+            {
+                "data": {"video": f"s3://lab/{path}"},
+                "annotations": [{"result": [{"value": {"start": n, "end": 9, "labels": ["run"]}}]}],
+            }
+            for n, path in paths.items()
+        ]
+        labels = saved(tmp_path, "l.json", json.dumps(tasks))
+    files = {path[:-4]: tmp_path / "videos" / path for path in paths.values()}
+    found = {IdIndex(files, files).find(video): own for video, own in marks(labels).items()}
+    assert found == {path[:-4]: (Segment(n, 9, "run"),) for n, path in paths.items()}
+
+
+def test_extracted_features_and_the_review_page_count_the_videos_frames(tmp_path):
+    wanted = {
+        tmp_path / f"features/{name}.npz": write_video(
+            tmp_path / f"videos/{name}.mp4", scene([]), 1, fps=fps
+        )
+        for name, fps in (("a", 10), ("b", 20))
+    }
+    (tmp_path / "features").mkdir()
+    extractor = Extractor.of(str(tiny_encoder(tmp_path / "encoder")), 0.5)
+    dict(video_files.extract_missing(wanted, extractor))
+    labels = saved(tmp_path, "l.csv", "video,start_frame,end_frame,label\na,2,8,x\nb,4,16,x")
+    paths = {"features": (str(tmp_path / "features"),), "annotations": (str(labels),)}
+    found = read_train_and_test(DataOptions(**paths, test_subsets=()), read_videos, 0).train
+    assert [video.segments for video in found] == [(Segment(0.2, 0.8, "x"),)] * 2
+    with pytest.raises(InputError, match="'b' has 20 frames a second"):
+        read_train_and_test(DataOptions(**paths, fps=10), read_videos, 0)
+
+    with pytest.raises(InputError, match=r"cannot be edited here.*times in seconds"):
+        Session(tmp_path / "videos", str(labels), None, {})
+    labels.write_text(
+        "video,start,end,label\na,00:00:00:02,00:00:00:08,x\nb,00:00:00:04,00:00:00:16,x"
+    )
+    page = Session(tmp_path / "videos", str(labels), None, {}).labels
+    page.match({"a": "a.mp4", "b": "b.mp4"})
+    shown = [(m.start, m.end) for own in page.current().videos.values() for m in own.marks]
+    assert shown == [(0.2, 0.8)] * 2

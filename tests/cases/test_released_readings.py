@@ -89,7 +89,7 @@ def test_whole_seconds_beside_a_rate_are_refused_only_if_the_video_is_far_shorte
 
 def test_clocks_past_their_own_segments_length_are_no_times_of_day(saved):
     text = "video,label,start_timestamp,end_timestamp,duration\na,run,00:00:45,00:00:48,3"
-    assert pasted(saved(text), cause="each action's") == [
+    assert read_videos([saved(text)]) == [
         Video("a", labels=("run",), segments=(Segment(45, 48, "run"),))
     ]
 
@@ -113,7 +113,6 @@ def test_notes_beside_sentences(saved):
     [
         ("fps", "variable", "30"),
         ("fps", "0", "30"),
-        ("duration", "4", "4"),
         ("fps,FPS", "30,30", "30,30"),
         ("duration_ms", "300", "2000"),
         ("phase", "training", "test"),

@@ -214,3 +214,55 @@ def test_one_mapping_serves_a_foreign_table_and_a_plain_one(saved):
     paths = [saved("video,In,Out,Tat\na,4,9.5,groom"), saved("video,label\nb,rear", "tags.csv")]
     videos = read_videos(paths, options=LabelOptions.parse("start=In,end=Out,label=Tat"))
     assert [video.labels for video in videos] == [("groom",), ("rear",)]
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("start,end,duration", "0,2,2", "4,9.5,5.5"),
+        ("start,end,length", "0:00,0:02,0:02", "0:04,0:09.5,0:05.5"),
+        ("start_ms,end_ms,duration", "0,2000,2000", "4000,9500,5500"),
+        ("start_frame,end_frame,fps,duration", "0,20,10,20", "40,95,10,55"),
+        ("start_frame,end_frame,fps,n_frames", "0,20,10,20", "40,95,10,55"),
+        ("start_frame,fps,num_frames", "0,10,20", "40,10,55"),
+    ],
+)
+def test_a_duration_that_repeats_the_times_is_not_the_videos(saved, header, first, second):
+    videos = read(saved(f"video,{header},label\na,{first},rear\nb,{second},groom"))
+    assert [(v.duration_s, *v.segments) for v in videos] == [
+        (None, Segment(0, 2, "rear")),
+        (None, GROOM),
+    ]
+
+
+def test_a_duration_that_may_be_either_is_asked_about(saved):
+    whole = "video,start,end,duration,label\na,0,60,60,rear"
+    assert pasted(saved(whole), cause="may be each video's")[0].duration_s == 60
+    assert [v.duration_s for v in read(saved(f"{whole}\nb,4,9.5,30,groom"))] == [60, 30]
+    mixed = saved(f"{whole}\nb,4,9.5,30,groom\nc,4,9.5,5.5,groom")
+    assert {v.duration_s for v in pasted(mixed, cause="on every row")} == {None}
+
+
+@pytest.mark.parametrize(
+    ("text", "roles", "cause"),
+    [
+        ("id,movie,start,end,label\n1,a.mp4,4,9.5,groom", ("ignore", "video"), "may be the video"),
+        ("video,start_ms,duration,label\na,4000,5500,groom", (), "in the same unit"),
+        ("video,time,label,state\na,4,groom,on\na,9.5,groom,off", ("status",), "hold the status"),
+        ("video,start,end,label,start2,end2\na,4,9.5,groom,20,24", (), "may hold times"),
+    ],
+)
+def test_the_printed_mapping_settles_a_doubt(saved, text, roles, cause):
+    assert pasted(saved(text), *roles, cause=cause) == [
+        Video("a", labels=("groom",), segments=(GROOM,))
+    ]
+
+
+def test_a_row_of_classes_that_are_named_like_headings(saved):
+    path = saved("file,label 1,label 2,remarks\na,activity,end,dark")
+    assert pasted(path, cause="both look like the header")[0].labels == ("activity", "end")
+
+
+def test_a_misspelt_unit_is_not_passed_over(saved):
+    with pytest.raises(InputError, match=":frame, which is no unit of start"):
+        read(saved("video,start,end,label\na,100,125,run"), "start=start:frame,end=end:frame")

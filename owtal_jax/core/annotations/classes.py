@@ -1,8 +1,10 @@
-"""`data.rename`, and classes that differ only in their letter case."""
+"""`data.rename`, and classes that differ only in how they are typed."""
 
 import collections
 import dataclasses
 import logging
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -59,15 +61,22 @@ def renamed(records: list[Record], renames: Renames) -> list[Record]:
     return [record for record in changed if isinstance(record, Video) or record.text]
 
 
+def spelling(name: str) -> str:
+    """Without case, width, and the marks that part words, unless a number follows."""
+    text = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[-\s_.,;:!?。、](?!\d)", "", text) or text
+
+
 def check_spellings(records: Sequence[Video | Query], renames: Renames) -> None:
     """`Run` and `run` are two classes only if the user's table gives both."""
     spellings = collections.defaultdict(list)
     for name in sorted(_names([record for record in records if isinstance(record, Video)])):
-        spellings[name.casefold()].append(name)
+        spellings[spelling(name)].append(name)
     twins = [own for own in spellings.values() if own[1:] and not {*own} <= {*renames.values()}]
     if twins:
         raise InputError(
-            f"Some classes differ only in letter case: {some(map(' and '.join, twins))}. Give "
+            "Some classes differ only in letter case, width or punctuation: "
+            f"{some(map(' and '.join, twins))}. Give "
             "--config.data.rename=FILE (in commands with no config, --rename), a table with the "
             f"columns from,to. Its row {twins[0][0]},{twins[0][1]} merges the two, and rows that "
             "give each its own name keep them apart."

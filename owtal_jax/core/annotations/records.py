@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TypeVar
 
+from owtal_jax.core.annotations.ids import letters
 from owtal_jax.core.errors import InputError, counted, some, suggest
 
 UNKNOWN = "unknown"
@@ -139,6 +140,12 @@ def select(records: Sequence[Record], subsets: Sequence[str], where: str) -> lis
         if canonical_subset(subset) not in map(canonical_subset, present):
             raise InputError(f"{where} has no subset {subset!r}. {suggest(subset, present)}")
     wanted = set(map(canonical_subset, subsets))
+    for record in (record for record in records if canonical_subset(record.subset) not in wanted):
+        if record.subset and (meant := canonical_subset(letters(record.subset))) in wanted:
+            raise InputError(
+                f"Video {record.video!r} is in the subset {record.subset!r}, which is {meant!r} "
+                f"but for its punctuation. Correct it, or add it to {where}."
+            )
     return [record for record in records if canonical_subset(record.subset) in wanted]
 
 

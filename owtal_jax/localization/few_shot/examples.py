@@ -64,11 +64,11 @@ def read(
 
 
 def check_spellings(videos: Sequence[Video], known: Sequence[str], options: LabelOptions) -> None:
-    """A new class must not be one of the model's in another letter case."""
+    """A new class must not be one of the model's in another spelling."""
     marked = {mark.label for video in videos for mark in video.segments}
     marked |= {mark.label for video in videos for mark in video.points}
-    new = {name.casefold() for name in marked.difference(known)}
-    twins = Video("", labels=tuple(name for name in known if name.casefold() in new))
+    new = {classes.spelling(name) for name in marked.difference(known)}
+    twins = Video("", labels=tuple(name for name in known if classes.spelling(name) in new))
     classes.check_spellings([*videos, twins], classes.read_renames(options.rename))
 
 
@@ -134,6 +134,11 @@ def _ids_among(
 ) -> list[str]:
     index = IdIndex(given, media)
     found = {video.id: index.find(video.id) for video in videos}
+    for video in (video for video in found if len(index.fits(video)) > 1):
+        raise InputError(
+            f"The examples are in {video!r}, which could be {some(index.fits(video))}. Name it "
+            "with its folder, or give only the video that is meant."
+        )
     if missing := [video for video, name in found.items() if name is None]:
         raise InputError(
             f"The examples are in {some(missing)}, but the inputs are {some(given, 3)}. "

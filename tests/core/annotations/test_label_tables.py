@@ -13,7 +13,6 @@ from owtal_jax.core.annotations import read_durations, read_queries, read_videos
 from owtal_jax.core.annotations.records import Point, Query, Segment, Video
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation.text import csv_text
-from tests.mappings import pasted
 
 TAGS = ["run", "High jump", "café", "<script>", "=1+1", "lift (left, right)", "007"]
 SPANS = st.tuples(st.integers(0, 400_000), st.integers(1, 9000)).map(
@@ -190,7 +189,7 @@ def test_a_written_table_reads_back(folder):
 
 
 def test_the_segments_durations_are_not_the_videos(folder):
-    (video,) = pasted(*written(folder, "video,start,end,duration,label\na,1,1:03,62,run"))
+    (video,) = read_videos(written(folder, "video,start,end,duration,label\na,1,1:03,62,run"))
     assert (video.duration_s, video.segments) == (None, (Segment(1, 63, "run"),))
 
 

@@ -218,6 +218,7 @@ def test_a_table_gives_the_clean_tables_result_or_a_refusal(tmp_path):
     check()
     # Only ticks can be unclear with no slip: their headings may be ours.
     assert set(refused) <= {"ticks", "unknown heading", *SLIPS}, refused
+    del refused["unknown heading"]  # Two subsets' headings in seven are there to be refused.
     assert read_count["ticks"] > 10 and refused.total() < read_count.total(), (read_count, refused)
 
 

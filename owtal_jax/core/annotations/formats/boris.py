@@ -80,10 +80,11 @@ def videos_of(all_rows: Sequence[Row], where: object, options: LabelOptions) -> 
     is_mixed = any(len({row["subject"] for row in rows}) > 1 for rows in observations.values())
     usual = list(subjects)[:1] if is_mixed else None
     wanted = pick("subject", options.subject, subjects, usual, f"{where} has the subjects")
+    names = exports.video_names(p for row in all_rows for p in (row["file"], *_played(row)))
     videos = []
     for rows in observations.values():
-        events = list(map(_event, rows))
-        listed = _listed_files(rows[0]) or _named_files(events, rows[0], options)
+        events = [_event(row, names[row["file"]]) for row in rows]
+        listed = _listed_files(rows[0], names) or _named_files(events, rows[0], names, options)
         named = {event.group for event in events}
         group = named.pop() if len(named) == 1 else None  # For the files that have no event.
         media = [Entry(rows[0]["where"], name, duration_s=s, group=group) for name, s in listed]
@@ -96,7 +97,7 @@ def number(cell: str, where: str) -> float:
     return fields.seconds(cell.replace(",", "."), where)  # BORIS writes no thousands marks.
 
 
-def _event(row: Row) -> Entry:
+def _event(row: Row, file: str) -> Entry:
     """In the time of the observation's media, played one after another."""
     where = row["where"]
     if fields.is_blank(row["file"]):
@@ -110,7 +111,7 @@ def _event(row: Row) -> Entry:
             "each file's creation time, and give a table of video, start, end and label."
         )
     label, group = fields.label(row["behavior"], where), groups.in_cell(row["group"], where)
-    return Entry(where, exports.file_name(row["file"]), [label], (start, stop), group=group)
+    return Entry(where, file, [label], (start, stop), group=group)
 
 
 def _instant_as_point(event: Entry) -> Entry:
@@ -119,12 +120,18 @@ def _instant_as_point(event: Entry) -> Entry:
     return event
 
 
-def _listed_files(row: Row) -> Media:
+def _played(row: Row) -> list[str]:
+    """The first player's files, from the lines above the table or else from its column."""
+    source = _PLAYER.sub("", row["source"].split("|")[0])
+    return row["media"].split("\n") if row.get("media") else source.split(";")
+
+
+def _listed_files(row: Row, name_of: Mapping[str, str]) -> Media:
     """The first player's files, where the export gives their lengths."""
     if any(fields.is_blank(row[key]) for key in ("source", "lengths")):
         return []
     where = row["where"]
-    names = list(map(exports.file_name, _PLAYER.sub("", row["source"].split("|")[0]).split(";")))
+    names = [name_of[path] for path in _played(row)]
     lengths = [number(cell, where) for cell in row["lengths"].split("|")[0].split(";")]
     if len(names) != len(lengths):
         raise InputError(
@@ -134,11 +141,13 @@ def _listed_files(row: Row) -> Media:
     return [(name, fields.duration(s, where)) for name, s in zip(names, lengths, strict=True)]
 
 
-def _named_files(events: Sequence[Entry], row: Row, options: LabelOptions) -> Media:
+def _named_files(
+    events: Sequence[Entry], row: Row, name_of: Mapping[str, str], options: LabelOptions
+) -> Media:
     """Older exports omit the lengths, so the videos or the user's durations must give them."""
-    where, above = row["where"], list(filter(None, row.get("media", "").split("\n")))
+    where, above = row["where"], [name_of[p] for p in _played(row) if p and row.get("media")]
     in_order = sorted(events, key=lambda event: event.bounds or ())
-    names = [*dict.fromkeys([*map(exports.file_name, above), *(e.file for e in in_order)])]
+    names = [*dict.fromkeys([*above, *(e.file for e in in_order)])]
     total = None if fields.is_blank(row["total"]) else number(row["total"], where)
     if len(names) == 1:
         return [(names[0], fields.duration(total, where))]

@@ -33,7 +33,13 @@ def read(path: epath.Path, options: LabelOptions) -> list[Video]:
     usual = _names(tier for root in roots.values() for tier in _label_tiers(root))
     choice, what = options.columns.get("label"), f"{path} has the tiers"
     wanted = pick("label", choice, found, None if set(usual) == set(found) else usual, what)
-    return [v for file, root in roots.items() for v in entries.join(_entries(root, wanted, file))]
+    media = {file: _media(root, file) for file, root in roots.items()}
+    names = exports.video_names(address for address, _ in media.values())
+    return [
+        video
+        for file, (address, origin_ms) in media.items()
+        for video in entries.join(_entries(roots[file], wanted, file, names[address], origin_ms))
+    ]
 
 
 def _names(tiers: Iterable[Element]) -> list[str]:
@@ -66,8 +72,9 @@ def _label_tiers(root: Element) -> list[Element]:
     return _with_vocabulary(root) or [t for t in root.findall("TIER") if not t.get("PARENT_REF")]
 
 
-def _entries(root: Element, wanted: Collection[str], file: epath.Path) -> list[entries.Entry]:
-    name, origin_ms = _media(root, file)
+def _entries(
+    root: Element, wanted: Collection[str], file: epath.Path, name: str, origin_ms: float
+) -> list[entries.Entry]:
     slots = _slots(root, str(file))
     by_id = {one.get("ANNOTATION_ID"): one for one in root.findall("TIER/ANNOTATION/*")}
     rows = [entries.Entry(str(file), name)]
@@ -86,12 +93,12 @@ def _entries(root: Element, wanted: Collection[str], file: epath.Path) -> list[e
 
 
 def _media(root: Element, file: epath.Path) -> tuple[str, float]:
-    """The first video's name, and the time in it at which the annotations' clock starts."""
+    """The first video's address, and the time in it at which the annotations' clock starts."""
     media = root.findall("HEADER/MEDIA_DESCRIPTOR")
     for one in media:
         if not one.get("MIME_TYPE", "").startswith("audio") and (url := one.get("MEDIA_URL")):
-            name = exports.file_name(urllib.parse.unquote(url))
-            return name, fields.seconds(one.get("TIME_ORIGIN", 0), f"{file}, TIME_ORIGIN")
+            address = urllib.parse.unquote(url)
+            return address, fields.seconds(one.get("TIME_ORIGIN", 0), f"{file}, TIME_ORIGIN")
     return file.stem, 0.0
 
 

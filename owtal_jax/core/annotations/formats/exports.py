@@ -1,10 +1,11 @@
 """What the labelling tools' readers share: finding their files, and parsing XML safely."""
 
+import collections
 import io
 import json
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from xml.etree.ElementTree import Element
 
 from etils import epath
@@ -60,6 +61,13 @@ def _candidates(folder: epath.Path) -> list[epath.Path]:
 def file_name(path: str) -> str:
     """The last part of a path from any system."""
     return re.split(r"[/\\]", path.strip())[-1]
+
+
+def video_names(paths: Iterable[str]) -> dict[str, str]:
+    """Each path's file name, as it may be another machine's. Namesakes keep their folders."""
+    spelt = {path: path.strip().replace("\\", "/") for path in paths}
+    counts = collections.Counter(file_name(path) for path in set(spelt.values()) if "/" in path)
+    return {p: own if counts[file_name(p)] > 1 else file_name(p) for p, own in spelt.items()}
 
 
 def parse_xml(text: str, where: str, remedy: str) -> Element:

@@ -10,6 +10,7 @@ from etils import epath
 
 from owtal_jax.core.annotations import entries, fields, ids
 from owtal_jax.core.annotations.entries import Entry
+from owtal_jax.core.annotations.formats import exports
 from owtal_jax.core.annotations.options import LabelOptions, frame_rate, how_to_set, pick
 from owtal_jax.core.annotations.records import Interval, Video
 from owtal_jax.core.errors import InputError, some
@@ -59,10 +60,11 @@ def read(path: epath.Path, options: LabelOptions) -> list[Video]:
             f"them as actions, with their times, give {how_to_set('label=*')}."
         )
     wanted = pick("label", options.columns.get("label"), controls, usual, what)
+    names = _names({where: task["data"] for where, task in tasks.items()})
     videos, assumed = [], []
     for where, own in results.items():
         data, rate = tasks[where]["data"], rates[where] or common_rate
-        file = _file(data, where)
+        file = names[where]
         rows = [Entry(where, file, subset=fields.subset(data.get("subset"), where))]
         # A task's rate is that of its timeline, whatever the video's.
         clock = dataclasses.replace(options, clock_fps=rate) if rate else options
@@ -72,7 +74,7 @@ def read(path: epath.Path, options: LabelOptions) -> list[Video]:
             rows += [Entry(where, file, result.labels, span) for span in spans]
             rows += [] if spans else [Entry(where, file, result.labels, result.bounds)]
         videos += entries.join(rows)
-    if untouched := [_file(tasks[where]["data"], where) for where in tasks if where not in results]:
+    if untouched := [names[where] for where in tasks if where not in results]:
         _log.warning("%s: left out, as nobody has annotated them: %s.", path, some(untouched))
     if assumed:
         _log.warning(
@@ -128,25 +130,32 @@ def _objects(parent: dict[str, Any], key: str, where: str) -> list[dict[str, Any
     return items
 
 
-def _file(data: dict[str, Any], where: str) -> str:
-    """The video's name, without the server's folders and the hash that an upload gets."""
+def _names(tasks: dict[str, dict[str, Any]]) -> dict[str, str]:
+    """Each task's video. A path in local storage is below the user's own folder, so it stays."""
+    paths = {where: _file(data, where) for where, data in tasks.items()}
+    served = exports.video_names(path for path, is_local in paths.values() if not is_local)
+    return {where: served.get(path, path) for where, (path, _) in paths.items()}
+
+
+def _file(data: dict[str, Any], where: str) -> tuple[str, bool]:
     texts = [data.get("video"), data.get("video_url"), *data.values()]
     names = [_file_name(text) for text in texts if isinstance(text, str)]
-    if name := next((name for name in names if ids.extension(name)), None):
+    if name := next((name for name in names if ids.extension(name[0])), None):
         return name
-    if isinstance(data.get("video"), str) and names[0]:
+    if isinstance(data.get("video"), str) and exports.file_name(names[0][0]):
         return names[0]
     raise InputError(f'{where} names no video. Its "data" needs a "video".')
 
 
-def _file_name(url: str) -> str:
+def _file_name(url: str) -> tuple[str, bool]:
+    """Without the hash that an upload gets, and whether it is in local storage."""
     address, _, query = url.partition("?")
     local = urllib.parse.parse_qs(query).get("d")  # As in /data/local-files/?d=clips/a.mp4.
     if local:
-        return local[0]
+        return local[0], True
     stored = urllib.parse.parse_qs(query).get("filepath")  # An upload that is kept in a bucket.
     address = stored[0] if stored else urllib.parse.unquote(address)
-    return upload[1] if (upload := _UPLOAD.fullmatch(address)) else address.rpartition("/")[2]
+    return upload[1] if (upload := _UPLOAD.fullmatch(address)) else address, False
 
 
 def _rate(data: dict[str, Any], where: str) -> float | None:

@@ -31,7 +31,8 @@ def matches(path: epath.Path) -> bool:
 def read(path: epath.Path, options: LabelOptions = DEFAULTS) -> list[Video]:
     grids = reader.grids_in(path, options, "label")
     first, video = next(grids)
-    if not path.is_dir() and all(first.position(own) is not None for own in boris.COLUMNS.values()):
+    is_boris = None not in map(first.position, boris.COLUMNS.values())
+    if is_boris and not (path.is_dir() or first.rival):
         return boris.read(first, options)
     tables = itertools.chain([(first, video)], grids)
     return entries.join(

@@ -16,7 +16,9 @@ Read = list[tuple[list[str], Entry]]
 
 _TIME_LIKE = re.compile(r"[\[(]*+\d(?:[\d:;.,–\s\])>-]|to|ms|sec|min|[smh])*+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
-_TIMED_NAME = re.compile(r"\d(:\d\d|[.,]\d++ ?([-– ]|to) ?\d| (to )?\d)|[(\[]\d++ ?[-–] ?\d")
+_TIMED_NAME = re.compile(
+    r"\d(:\d\d|[.,]\d++ ?([-– ]|to) ?\d| (to )?\d|s ?[-–] ?\d)|[(\[]\d++ ?[-–] ?\d"
+)
 _NO_TIMES = re.compile(
     ".*(id|score|count|class)|confidence|index|no|nr|number|ordinal|fold|rank|rating|weight|age"
     "|year|day|date|trial|session|participant|subject|camera|group|width|height|novelty"
@@ -24,10 +26,13 @@ _NO_TIMES = re.compile(
 _SUBSET = re.compile("train(ing)?|val(id|idation)?|dev|test(ing)?|eval|holdout", re.IGNORECASE)
 _NUMBERING = ("", "id", "index", "unnamed: 0")
 _LONG_VIDEO_S = 4 * 3600
+_ROUNDING_S = 0.051
 
 
 def of_columns(rows: Rows, kind: str, is_alone: bool) -> Iterator[Doubt]:
     grid, roles, values = rows.grid, rows.roles, rows.grid.values
+    if grid.rival:
+        yield f"{grid.rival} and {grid.where} both look like the header. Keep one, or map it", []
     ticks = {c for c in roles if None not in map(fields.tick, values[c.at]) and not c.is_mapped}
     is_named = any(c not in ticks or "label" in grid.keys[c.at] for c in roles.of("label"))
     if kind == "label" and not (is_named or any(c.is_mapped for c in roles.of("tags"))):
@@ -53,7 +58,10 @@ def of_columns(rows: Rows, kind: str, is_alone: bool) -> Iterator[Doubt]:
     units = [{u for role, u in first if own and role == own[0].role} for own in (starts, ends)]
     if units[0] != units[1] and not (starts and ends and starts[0].is_mapped | ends[0].is_mapped):
         fault = "gives no segment, which is a start with an end or a duration in the same unit"
-        yield _doubt(grid.where, starts + ends, fault)
+        shared = max(units[0] | units[1], default="") if starts and ends else ""
+        text, unsure = _doubt(grid.where, starts + ends, fault)
+        alike = [dataclasses.replace(c, unit=c.unit or shared) for c in starts + ends]
+        yield text, alike if shared else unsure
     may_be_blank = roles.of("video", *TIMES) and not (is_alone and grid.rows)
     is_tagged = any(values[c.at] or may_be_blank for c in roles.of("tags"))
     if not (roles.of(kind, f"video_{kind}") or is_tagged):
@@ -90,19 +98,38 @@ def of_cells(rows: Rows) -> Iterator[Doubt]:
             yield f"{where}: {column.name} has blanks, which the mapping below counts as no", []
 
 
+def has_redundant_duration(rows: Rows, read: Read) -> bool:
+    """Whether it only repeats end minus start. No video is as short as that, if one starts late."""
+    starts = _starts_of_repeats(rows, given := [pair for pair in read if pair[1].duration_s])
+    return len(starts) == len(given) and any(starts)
+
+
+def _starts_of_repeats(rows: Rows, read: Read) -> list[float]:
+    """Of the rows whose duration is their end minus their start, in seconds or as written."""
+    starts, is_bare = [], not any(column.unit for column in rows.roles.of("duration"))
+    for row, entry in read if rows.roles.of("end") else ():
+        if not entry.bounds or rows.cell(row, "video_duration"):
+            continue
+        start, end = entry.bounds
+        a, b, n = (rows.cell(row, role) for role in ("start", "end", "duration"))
+        as_written = is_bare and (a + b + n).isdecimal() and float(b) - float(a) == float(n)
+        if as_written or abs(end - start - (entry.duration_s or 0)) < _ROUNDING_S:
+            starts.append(start if start > _ROUNDING_S else 0)
+    return starts
+
+
 def of_entries(rows: Rows, read: Read) -> Iterator[Doubt]:
     grid, roles, values = rows.grid, rows.roles, rows.grid.values
     if (columns := roles.of("duration")) and (given := [p for p in read if p[1].duration_s]):
-        spans = [(*e.bounds, e.duration_s or 0) for _, e in given if e.bounds]
-        fit = any(s[0] for s in spans) and all(abs(b - a - n) < 0.051 for a, b, n in spans)
+        starts = _starts_of_repeats(rows, given)
         late = [(e.time_s or 0) > (e.duration_s or 0) + 1 and not e.is_clock for _, e in given]
-        if (
-            fit
-            or 2 * sum(late) >= len(late)
-            or _varies((entry.video, entry.duration_s) for _, entry in given)
-        ):
-            fault = "seems to be each action's, but beside an end or a time it is the video's"
-            yield _doubt(grid.where, columns, fault, role="ignore" if spans else "")
+        varies = _varies((entry.video, entry.duration_s) for _, entry in given)
+        if any(starts) or 2 * sum(late) >= len(late) or varies:
+            fault = "seems to be each action's, but is not end minus start on every row"
+            yield _doubt(grid.where, columns, fault, role="ignore" if roles.of("end") else "")
+        if len(starts) == len(given):
+            fault = "may be each video's length, as below, or its action's, which is to ignore"
+            yield _doubt(grid.where, columns, fault, role="video_duration")
         is_count = not columns[0].unit and all(map(str.isdecimal, values[columns[0].at]))
         if is_count and (rows.has_frames or rows.bare_unit == "frames"):
             yield _doubt(grid.where, columns, "may be :frames, like the times, or :s", unit="s")
@@ -130,6 +157,10 @@ def of_entries(rows: Rows, read: Read) -> Iterator[Doubt]:
     group = grid.position([rows.options.group_by or "group"])
     skipped = (group, 0 if grid.header[0].lower() in _NUMBERING else None)
     unused = [column for column in roles.of("") if values[column.at] and column.at not in skipped]
+    keys = [c for c in roles.of("video") if grid.keys[c.at] in ("id", "name") and not c.is_mapped]
+    named = [c for c in roles if c in keys + unused and any(map(ids.extension, values[c.at]))]
+    if keys and named and keys[0] not in named:
+        yield _doubt(grid.where, [keys[0], named[0]], "are two columns that may be the video")
     if lost := {column: what for column in unused if (what := _might_hold(rows, column.at, read))}:
         yield _doubt(grid.where, [*lost], f"may hold {next(iter(lost.values()))}, but has no role")
 
@@ -139,6 +170,7 @@ def _might_hold(rows: Rows, at: int, read: Read) -> str | None:
     key, values = rows.grid.keys[at], rows.grid.values[at]
     is_numeric = 2 * sum(map(bool, map(_TIME_LIKE.fullmatch, values))) >= len(values)
     is_a_note = _NO_TIMES.fullmatch(key) or any(e.bounds and row[at] in values for row, e in read)
+    is_a_note = is_a_note and not re.fullmatch(r"(start|end|stop|onset|offset)(time)?\d+", key)
     statuses = {STATUS.get(ids.letters(cell)) for cell in values} if rows.roles.of("time") else ()
     may_split = not (rows.roles.of("subset") or key in ("session", "trial", "block", "condition"))
     signs = {

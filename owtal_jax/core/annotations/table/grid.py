@@ -35,8 +35,7 @@ class Grid:
     places: list[str]  # The same for each row.
     rows: list[list[str]]
     delimiter: str = ""  # A workbook has none.
-    above: str = ""  # The text of the title rows.
-    written: Sequence[str] = ()  # The text of each row.
+    rival: str = ""  # The place of another line that could as well be the header.
 
     @functools.cached_property
     def keys(self) -> list[str]:
@@ -101,17 +100,18 @@ def _grid(path: epath.Path, lines: Iterable[Line], at: int, mark: str, named: se
     if any(letters(a) == letters(b) and meaning(a)[0] == "video" for a, b in pairs):
         at = min(at + 1, len(top) - 1)  # A header of two rows heads the videos in both.
     (where, header, written), best = top[at], _rank(top[at][1], named)
-    for row, (place, cells, _) in enumerate(top):
-        is_rival = (rank := _rank(cells, named)) == best or row < at - 1
-        if is_rival and rank[1] > 1 and cells != header and not best[0]:
-            remedy = "Keep one, or name its headings in data.columns."
-            raise InputError(f"{place} and {where} both look like the header. {remedy}")
-    texts: list[str] = []
-    grid = Grid(where, header, [], [], mark, "".join(line[2] for line in top[:at]), texts)
+    rivals = (
+        place
+        for row, (place, cells, _) in enumerate(top)
+        if (rank := _rank(cells, named))[1] > 1
+        and cells != header
+        and (rank == best or row < at - 1)
+    )
+    grid = Grid(where, header, [], [], mark, "" if best[0] else next(rivals, ""))
     # In prose, a space follows the comma.
     bare_mark = re.compile(re.escape(mark) + ("" if f"{header[0]}{mark} " in written else "(?! )"))
-    for place, cells, text in itertools.chain(top[at + 1 :], lines):
-        if (len(texts) + 1) * (width := len(header)) > MAX_CELLS:
+    for place, cells, _ in itertools.chain(top[at + 1 :], lines):
+        if (len(grid.rows) + 1) * (width := len(header)) > MAX_CELLS:
             raise InputError(f"{path} has over {MAX_CELLS:,} cells. Remove unused columns.")
         swallowed = [len(bare_mark.findall(cell)) for cell in cells if mark and "\n" in cell]
         if any(swallowed) and (max(swallowed) >= width - 1 or len(cells) < width):
@@ -124,7 +124,6 @@ def _grid(path: epath.Path, lines: Iterable[Line], at: int, mark: str, named: se
         if cells != header and not _TOTALS.fullmatch("\t".join(cells)):
             grid.places.append(place)
             grid.rows.append((cells + [""] * width)[:width])
-            texts.append(text)
     return grid
 
 

@@ -37,7 +37,8 @@ _WITH_A_UNIT = {
     "lastframe": ("end", "last_frame"),
     "endingframe": ("end", "frames"),
     "frame(?:number|no|index|idx?)?": ("time", "frames"),
-    "(?:num|n|total)frames|framecount": ("video_duration", "frames"),
+    "(?:num|n)frames|framecount": ("duration", "frames"),
+    "totalframes": ("video_duration", "frames"),
 }
 ROLES = (*_PATTERNS, "tags", "ignore")
 

@@ -1,5 +1,6 @@
 """Takes a table, or a folder with one for each video, through every step, and says how."""
 
+import dataclasses
 import logging
 from collections.abc import Iterator
 
@@ -57,7 +58,12 @@ def entries_of(
     try:
         refuse(checks.of_columns(rows, kind, is_alone))
         refuse(checks.of_cells(rows))
-        read = list(rows)
+        if checks.has_redundant_duration(rows, read := list(rows)):
+            read = [(row, dataclasses.replace(entry, duration_s=None)) for row, entry in read]
+            columns[:] = [
+                dataclasses.replace(c, role="ignore") if c.role == "duration" else c
+                for c in columns
+            ]
         if kind != "duration" and not roles.is_own(grid.header):
             refuse(checks.of_entries(rows, read))
         entries.join(found := [entry for _, entry in read])  # For its refusals.

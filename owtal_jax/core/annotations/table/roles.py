@@ -109,9 +109,11 @@ def _mapped(grid: Grid, mapping: Mapping[str, str], found: list[Column]) -> Iter
     is_plain, taken = is_own(grid.header) or {*grid.header} <= {*ROLES, "score"}, dict[int, str]()
     exact = {name: at for at, own in enumerate(grid.header) for name in (own, f"#{at + 1}")}
     for role, name, unit in _entries(mapping):
-        if (at := exact.get(name, grid.position([name]))) is None and (
-            role == "ignore" or is_plain
-        ):
+        at, (heading, _, ending) = exact.get(name, grid.position([name])), name.rpartition(":")
+        if at is None and heading and grid.position([heading]) is not None:
+            fault = f"in data.columns, {role}={name} ends in :{ending}, which is no unit of {role}."
+            raise refusal(f"{grid.where}: {fault}", grid, found)
+        if at is None and (role == "ignore" or is_plain):
             continue
         if role not in ROLES or at is None or taken.setdefault(at, role) != role:
             fault = "is no role" if role not in ROLES else "names a column that has another role"

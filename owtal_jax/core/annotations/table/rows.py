@@ -13,8 +13,8 @@ from owtal_jax.core.annotations.table.grid import Grid
 from owtal_jax.core.annotations.table.roles import TIMES, Column, Roles
 from owtal_jax.core.errors import InputError, some
 
-STATUS = dict.fromkeys(("start", "begin", "onset", "statestart"), "start")
-STATUS |= dict.fromkeys(("stop", "end", "offset", "statestop"), "stop")
+STATUS = dict.fromkeys(("start", "begin", "onset", "on", "statestart"), "start")
+STATUS |= dict.fromkeys(("stop", "end", "offset", "off", "statestop"), "stop")
 STATUS |= dict.fromkeys(("", "point", "statepoint", "pointevent"), "point")
 
 _ORDER = {"ms": 1, "frames": 2, "last_frame": 2}  # A row is read by its seconds, if it has any.
@@ -133,7 +133,7 @@ class Rows:
         ):
             raise InputError(
                 f"{entry.where} needs a time, and start, stop or point under {column.name}, not "
-                f"{row[column.at][:40]!r}. Give other words as in status=HEADING:on/off."
+                f"{row[column.at][:40]!r}. Give other words as in status=HEADING:in/out."
             )
         return status
 
