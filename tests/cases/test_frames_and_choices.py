@@ -211,7 +211,7 @@ def test_a_slip_in_a_subset_does_not_cost_its_video(tmp_path):
 def test_teaching_names_the_videos_that_a_bare_name_could_be():
     localizer = owtal_jax.Localizer.load(RELEASED / "cell")
     rows = next((RELEASED / "features").iterdir())
-    with pytest.raises(InputError, match="'clip', which could be day1/clip, day2/clip"):
+    with pytest.raises(InputError, match="'clip' could be day1/clip, day2/clip"):
         localizer.teach([("clip", 1, 3, "new")], {"day1/clip": rows, "day2/clip": rows})
 
 
@@ -273,3 +273,14 @@ def test_extracted_features_and_the_review_page_count_the_videos_frames(tmp_path
     page.match({"a": "a.mp4", "b": "b.mp4"})
     shown = [(m.start, m.end) for own in page.current().videos.values() for m in own.marks]
     assert shown == [(0.2, 0.8)] * 2
+
+
+def test_frames_of_a_bare_name_that_fits_two_videos(tmp_path):
+    for day in ("day1", "day2"):
+        write_video(tmp_path / f"videos/{day}/clip.mp4", scene([]), 0.5)
+    labels = saved(tmp_path, "l.csv", "video,start_frame,end_frame,label\nclip,1,3,x")
+    data = DataOptions(features=(str(tmp_path / "videos"),), annotations=(str(labels),))
+    with pytest.raises(InputError, match="'clip' could be day1/clip, day2/clip"):
+        read_train_and_test(data, read_videos, 0)
+    with pytest.raises(InputError, match="'clip' could be day1/clip, day2/clip"):
+        marks(labels, frames_of=frames.under(tmp_path / "videos"))

@@ -239,6 +239,8 @@ def test_a_duration_that_may_be_either_is_asked_about(saved):
     whole = "video,start,end,duration,label\na,0,60,60,rear"
     assert pasted(saved(whole), cause="may be each video's")[0].duration_s == 60
     assert [v.duration_s for v in read(saved(f"{whole}\nb,4,9.5,30,groom"))] == [60, 30]
+    (video,) = read(saved("start,end,duration,label\n0,2,2,rear", "each/a.csv").parent)
+    assert (video.duration_s, video.segments) == (None, (Segment(0, 2, "rear"),))
     mixed = saved(f"{whole}\nb,4,9.5,30,groom\nc,4,9.5,5.5,groom")
     assert {v.duration_s for v in pasted(mixed, cause="on every row")} == {None}
 

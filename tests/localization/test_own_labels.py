@@ -97,13 +97,13 @@ def test_a_test_set_with_no_action_is_refused_before_training(flags):
 
 def test_check_lists_what_does_not_fit(flags):
     text = flags["data.annotations"].read_text()
-    flags["data.annotations"].write_text(text.replace("v00.mp4,run", "v0.mp4,Run"))
+    flags["data.annotations"].write_text(text.replace("v00.mp4,run", "v0.mp4,running"))
     flags["data.skip_missing"] = True
     printed = "\n".join(summarise(Settings.of(recipe("custom", flags))))
     for line in (
         "features (1): v00",
         "that fit (1): v0\n",
-        "'Run' (1) and 'run' (9)",
+        "'run' (9) and 'running' (1)",
         "Test videos",
     ):
         assert line in printed

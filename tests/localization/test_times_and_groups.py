@@ -184,6 +184,7 @@ def test_no_group_is_split(load, group_by, timed):
     tested = set()
     for seed in range(4):
         changes = {"data.group_by": group_by, "calibration.held_out": 0.1, "seed": seed}
+        changes |= {} if group_by == "Person" else {"data.columns": "ignore=person"}
         dataset = load(rows, changes, header="video,start,end,person,run")
         splits = (dataset.train, dataset.held_out, dataset.test)
         people = [{video.id[:2] for video in split.videos} for split in splits]

@@ -84,6 +84,12 @@ class IdIndex:
         """None where no id fits, or several fit equally well."""
         return fits[0] if len(fits := self.fits(name)) == 1 else None
 
+    def only(self, name: str) -> str | None:
+        """As `find`, but a name that fits several is refused."""
+        if len(fits := self.fits(name)) > 1:
+            raise InputError(f"The video {name!r} could be {some(fits)}. Name it with its folder.")
+        return next(iter(fits), None)
+
     def fits(self, name: str) -> list[str]:
         """The ids that fit best."""
         if name in self._ids:

@@ -27,7 +27,7 @@ def finder(find: Callable[[str], str | None], read: FramesOf) -> FramesOf:
 
 
 def among(videos: Mapping[str, pathlib.Path]) -> FramesOf:
-    return finder(IdIndex(videos, videos).find, lambda video: frame_times(videos[video]))
+    return finder(IdIndex(videos, videos).only, lambda video: frame_times(videos[video]))
 
 
 def under(where: files.PathLike) -> FramesOf:

@@ -126,7 +126,7 @@ def _frames_of(source_of: _SourceOf, *places: tuple[str, ...]) -> frames.FramesO
 
     def read(video: str) -> FrameTimes | None:
         for source in filter(None, map(source_of, filter(None, places))):
-            if (key := source.find(video)) is not None:
+            if (key := source.index.only(video) or source.find(video)) is not None:
                 return source.frame_times(key)
         return None
 

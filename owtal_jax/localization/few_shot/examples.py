@@ -89,7 +89,7 @@ def _frames_of(inputs: Inputs, spec: FeatureSpec) -> frames.FramesOf:
 
     index = functools.cache(lambda: IdIndex(sources()))
     return frames.finder(
-        lambda video: index().find(video), lambda name: FeatureSource.frame_times(*sources()[name])
+        lambda video: index().only(video), lambda name: FeatureSource.frame_times(*sources()[name])
     )
 
 
@@ -133,12 +133,7 @@ def _ids_among(
     videos: Sequence[Video], given: Mapping[str, Any], media: Mapping[str, pathlib.Path] = {}
 ) -> list[str]:
     index = IdIndex(given, media)
-    found = {video.id: index.find(video.id) for video in videos}
-    for video in (video for video in found if len(index.fits(video)) > 1):
-        raise InputError(
-            f"The examples are in {video!r}, which could be {some(index.fits(video))}. Name it "
-            "with its folder, or give only the video that is meant."
-        )
+    found = {video.id: index.only(video.id) for video in videos}
     if missing := [video for video, name in found.items() if name is None]:
         raise InputError(
             f"The examples are in {some(missing)}, but the inputs are {some(given, 3)}. "

@@ -99,9 +99,10 @@ def of_cells(rows: Rows) -> Iterator[Doubt]:
 
 
 def has_redundant_duration(rows: Rows, read: Read) -> bool:
-    """Whether it only repeats end minus start. No video is as short as that, if one starts late."""
+    """Whether it only repeats end minus start. From 0, it may be a listed video's length too."""
     starts = _starts_of_repeats(rows, given := [pair for pair in read if pair[1].duration_s])
-    return len(starts) == len(given) and any(starts)
+    is_the_actions = any(starts) or not rows.roles.of("video")
+    return 0 < len(starts) == len(given) and is_the_actions
 
 
 def _starts_of_repeats(rows: Rows, read: Read) -> list[float]:
