@@ -65,6 +65,7 @@ def test_the_file_gives_the_same_metrics_and_an_older_one_gives_the_older_keys(t
     assert "2 of 8 listed" in printed and "only 6 segments in 2 groups" in printed
     path.write_text(path.read_text().replace('"short_list"', '"other"'))
     added = ("short_list", "unknown_decision", "intervals", "resampled", "cautions")
+    added += ("segmentation", "events", "confusion", "notes")
     assert evaluate(path, labels) == {key: metrics[key] for key in metrics.keys() - added}
 
 
@@ -79,7 +80,7 @@ def generated(count, timed=True):
         guessed = np.where(rng.random(8) < 0.7, labels.repeat(2), rng.integers(3, size=8))
         moved = bounds.repeat(2, axis=0) + rng.uniform(-2, 2, (8, 2))
         found = Detections(guessed, moved, rng.random(8), rng.random(8))
-        predicted[videos[-1].id] = VideoPrediction(found, None, rng.random(2), rng.random())
+        predicted[videos[-1].id] = VideoPrediction(found, None, rng.random(2), rng.random(), 40)
     return videos, predicted
 
 
@@ -104,13 +105,14 @@ def test_the_intervals_are_those_of_scoring_each_resample_afresh(monkeypatch, ti
         afresh.append(leaves(score(again, renamed, scoring)))
     metrics = score(run(predicted, groups=groups), videos, scoring)
     intervals = leaves(metrics["intervals"])
-    assert len(intervals) == (22 if timed else 8)
+    assert len(intervals) == (55 if timed else 8)
     for path, interval in intervals.items():
         values = [
             m[key] for m in afresh for key in (path, (*path, "avg"), (*path, "AP")) if key in m
         ]
+        values += [0] * (8 - len(values))  # A cell with no time is left out.
         assert interval == pytest.approx(np.percentile(values, [2.5, 97.5]), abs=0.011), path
-    assert format_metrics(metrics).count("95% interval") == (9 if timed else 3)
+    assert format_metrics(metrics).count("95% interval") == (10 if timed else 3)
 
 
 def test_a_small_test_set_is_called_so(monkeypatch):
@@ -124,9 +126,11 @@ def test_a_small_test_set_is_called_so(monkeypatch):
     assert "only 20 segments in 5 videos" in scored(5)["cautions"][0]
     assert "36 segments lie in only 9 videos" in scored(9)["cautions"][0]
     assert "how well unknown is found" in scored(14)["cautions"][-1]
-    assert scored(1)["intervals"]["mAP"] is None and "n/a" in format_metrics(scored(1))
+    assert not any(leaves(scored(5)["intervals"]).values()) and scored(6)["intervals"]["mAP"]
+    assert "at least 6 videos, and the test set has 5" in format_metrics(scored(5))
     alone = scored(60, groups=dict.fromkeys(predicted, "anna"))
-    assert alone["resampled"] == {"unit": "video", "count": 60}
+    assert alone["resampled"] == {"unit": "group", "count": 1}
+    assert not any(leaves(alone["intervals"]).values())
     assert "all of one group" in alone["cautions"][0]
     monkeypatch.setattr(bootstrap, "_WIDEST", 1)
     assert "points wide" in scored(60)["cautions"][0]

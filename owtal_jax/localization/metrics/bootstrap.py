@@ -4,6 +4,7 @@ Matching is done within a video, so a resample only counts each video a number o
 """
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from owtal_jax.localization.metrics.pooling import Pool
 
 RESAMPLES = 500
 PERCENTILES = (2.5, 97.5)
+LEAST_TO_RESAMPLE = 6  # Videos or groups.
 
 _LEAST_UNITS = 10
 _LEAST_SEGMENTS = 30
@@ -29,25 +31,22 @@ class Resamples:
         unit: What is drawn, "video" or "group".
         member_of: Each video's unit.
         copies: How often each of the B resamples holds each video.
-        is_one_group: Whether videos are drawn only because they are all of one group.
     """
 
     unit: str
     member_of: Int[np.ndarray, " V"]
     copies: Float[np.ndarray, "V B"]
-    is_one_group: bool
 
     @classmethod
     def draw(cls, videos: Sequence[str], groups: object) -> "Resamples":
         """`groups` is what the run recorded. It serves only if it has all of these videos."""
         known = groups if isinstance(groups, Mapping) and groups.keys() >= set(videos) else {}
-        names, member_of = np.unique([str(known.get(v)) for v in videos], return_inverse=True)
-        if not (by_group := len(names) > 1):
-            member_of = np.arange(len(videos))
+        member_of = np.arange(len(videos))
+        if known:
+            member_of = np.unique([str(known[video]) for video in videos], return_inverse=True)[1]
         units = int(member_of.max()) + 1
         copies = np.random.default_rng(0).multinomial(units, np.full(units, 1 / units), RESAMPLES)
-        unit, is_one_group = "group" if by_group else "video", bool(known) and not by_group
-        return cls(unit, member_of, copies.T[member_of].astype(np.float32), is_one_group)
+        return cls("group" if known else "video", member_of, copies.T[member_of].astype(np.float32))
 
     def units_of(self, video: np.ndarray | slice = slice(None)) -> int:
         return len(np.unique(self.member_of[video]))
@@ -58,13 +57,41 @@ class Resamples:
         return (every.repeat(copies[video].astype(int)) for copies in self.copies.T)
 
     def intervals(self, values: Any) -> Any:
-        """Percentiles, in percent, of each array of B fractions in a tree. NaNs are left out."""
+        """The percentiles of each array of B values in a tree; None where they cannot tell."""
         if isinstance(values, Mapping):
             return {name: self.intervals(value) for name, value in values.items()}
-        defined = np.asarray(values, float)[~np.isnan(values)]
-        if not len(defined) or self.units_of() < 2:
-            return None
-        return np.percentile(100 * defined, PERCENTILES).round(2).tolist()
+        span = percentiles(values) if self.is_enough else None
+        return span if span and span[0] < span[1] else None
+
+    @functools.cached_property
+    def is_enough(self) -> bool:
+        return self.units_of() >= LEAST_TO_RESAMPLE
+
+
+def percentiles(values: Float[np.ndarray, " B"]) -> list[float] | None:
+    """None if more than a tail's worth is undefined, as for a class that few videos have."""
+    if 100 * (is_undefined := np.isnan(values)).mean() > PERCENTILES[0]:
+        return None
+    return np.percentile(values[~is_undefined].astype(float), PERCENTILES).round(2).tolist()
+
+
+def totals(
+    kind: Int[np.ndarray, " N"],
+    kinds: int,
+    video: Int[np.ndarray, " N"],
+    copies: Float[np.ndarray, "V B"],
+    amount: Float[np.ndarray, " N"] | None = None,
+) -> Float[np.ndarray, "kinds B"]:
+    """The count, or the summed amount, of each kind of entry in each resample."""
+    from scipy import sparse  # Slow to import, and other programs' files get no intervals.
+
+    amount = np.ones(len(video), np.float32) if amount is None else amount
+    return sparse.csr_array((amount, (kind, video)), (kinds, len(copies))) @ copies
+
+
+def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """NaN where there is no whole."""
+    return part / np.where(whole > 0, whole, np.nan)
 
 
 def class_aps(
@@ -86,15 +113,10 @@ def _summed_precision(
     copies: Float[np.ndarray, "V B"],
 ) -> Float[np.ndarray, " B"]:
     """The interpolated precision at every hit. A hit's copies all take that of the last one."""
-    from scipy import sparse  # Slow to import, and other programs' files get no intervals.
-
     # Only the hits' ranks are needed, so the detections before each are counted by video.
     hits = np.flatnonzero(hit.any(axis=0))
-    where = np.searchsorted(hits, np.arange(len(video))), video
-    between = sparse.csr_array(
-        (np.ones(len(video), np.float32), where), (len(hits) + 1, len(copies))
-    )
-    ranks = np.maximum((between @ copies).cumsum(axis=0), 1)
+    between = totals(np.searchsorted(hits, np.arange(len(video))), len(hits) + 1, video, copies)
+    ranks = np.maximum(between.cumsum(axis=0), 1)
     total = np.zeros(copies.shape[1])
     for own in map(np.flatnonzero, hit[:, hits]):
         weights = copies[video[hits[own]]]
@@ -137,8 +159,8 @@ def cautions(pool: Pool, resamples: Resamples, headline: Sequence[float] | None)
     sentences, unknown = [], video[label == pool.unknown]
     if few := shortage(video, ""):
         sentences.append(
-            f"The test set is too small to tell how good the model is: {few}. With so few, the "
-            "intervals are themselves too narrow."
+            f"The test set is too small to tell how good the model is: {few}."
+            + " With so few, the intervals are themselves too narrow." * resamples.is_enough
         )
     elif headline and (width := headline[1] - headline[0]) > _WIDEST:
         sentences.append(
@@ -147,6 +169,6 @@ def cautions(pool: Pool, resamples: Resamples, headline: Sequence[float] | None)
         )
     if len(unknown) and (few := shortage(unknown, "unknown ")):
         sentences.append(f"The test set is too small to tell how well unknown is found: {few}.")
-    if resamples.is_one_group:
+    if resamples.unit == "group" and resamples.units_of() == 1:
         sentences.append("The test videos are all of one group, so cannot tell how others will do.")
     return sentences

@@ -36,6 +36,9 @@ class Pool:
         video_scores: How likely each video is to hold each label; -inf where nothing says so.
         is_empty: Whether each video is annotated as holding no action.
         flagged: Whether each video is said to hold an unknown action.
+        has_times: Whether each video's detections can be judged, which tags alone cannot do.
+        duration_s: The predictions' own, or else the annotations'; NaN where neither has one.
+        unrounded: The same in seconds, where the protocol has turned bounds into snippets.
     """
 
     labels: tuple[str, ...]
@@ -51,6 +54,15 @@ class Pool:
     is_empty: Bool[np.ndarray, " V"]
     flagged: Bool[np.ndarray, " V"]
     video_novelty: Float[np.ndarray, " V"]
+    has_times: Bool[np.ndarray, " V"]
+    duration_s: Float[np.ndarray, " V"]
+    ambiguous_video: Int[np.ndarray, " K"]
+    ambiguous_bounds: Float[np.ndarray, "K 2"]
+    unrounded: "Pool | None" = None
+
+    @property
+    def lacks_duration(self) -> Bool[np.ndarray, " V"]:
+        return self.has_times & np.isnan(self.duration_s)
 
     @property
     def unknown(self) -> int:
@@ -58,13 +70,15 @@ class Pool:
 
     def hits(self, located: Located, tiou: Sequence[float]) -> Bool[np.ndarray, "thresholds N"]:
         """Whether each detection takes an instance of its class in its video."""
+        return self.matches(located, tiou) != precision.UNMATCHED
+
+    def matches(self, located: Located, tiou: Sequence[float]) -> Int[np.ndarray, "thresholds N"]:
         (found, video), labels = located, len(self.labels)
         group, truth_group = (
             video * labels + found.label,
             self.truth_video * labels + self.truth_label,
         )
-        taken = precision.match(group, found.bounds, truth_group, self.truth_bounds, tiou)
-        return taken != precision.UNMATCHED
+        return precision.match(group, found.bounds, truth_group, self.truth_bounds, tiou)
 
 
 def pool(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) -> Pool:
@@ -93,30 +107,20 @@ def pool(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) ->
     video_scores = _video_scores(said, relabel, video, found)
     has_times = _has_times(videos)
 
-    def judged(found: Detections, video: Int[np.ndarray, " N"]) -> Located:
-        keep = has_times[video]
-        if scoring.protocol == "snippet":
-            found = dataclasses.replace(found, bounds=_snippets(found.bounds, predictions))
-            keep &= _unambiguous(video, found.bounds, videos, predictions)
-        found, video = found[keep], video[keep]
-        start, end = found.bounds.T
-        order = np.lexsort((found.label, end, start, video, -found.score))
-        return found[order], video[order]
-
-    (found, video), short_list = judged(found, video), None
+    (found, video), short_list = _ranked(found, video, has_times[video]), None
     if predictions.has_short_list:
         listed = [dataclasses.replace(one, detections=shortlist(one.detections)) for one in said]
-        short_list = judged(*_joined(listed, relabel))
+        shown, owner = _joined(listed, relabel)
+        short_list = _ranked(shown, owner, has_times[owner])
 
     instances = [segment for truth in videos for segment in truth.segments]
     truth_bounds = np.array([(segment.start_s, segment.end_s) for segment in instances], float)
     truth_bounds = truth_bounds.reshape(-1, 2)
-    if scoring.protocol == "snippet":
-        truth_bounds = _snippets(truth_bounds, predictions)
+    durations = [one.duration_s or v.duration_s for one, v in zip(said, videos, strict=True)]
 
     novelty = np.array([one.novelty for one in said], float)  # None becomes NaN.
     tau = predictions.threshold
-    return Pool(
+    pooled = Pool(
         labels=(*known, UNKNOWN),
         detections=found,
         video=video,
@@ -130,7 +134,21 @@ def pool(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) ->
         is_empty=np.array([truth.is_empty for truth in videos]),
         flagged=chosen[:, unknown] if tau is None else novelty > float(tau),
         video_novelty=novelty,
+        has_times=has_times,
+        duration_s=np.array(durations, float),
+        ambiguous_video=_owners([len(truth.ambiguous) for truth in videos]),
+        ambiguous_bounds=np.reshape([span for v in videos for span in v.ambiguous], (-1, 2)),
     )
+    return _in_snippets(pooled, predictions) if scoring.protocol == "snippet" else pooled
+
+
+def _ranked(
+    found: Detections, video: Int[np.ndarray, " N"], keep: Bool[np.ndarray, " N"]
+) -> Located:
+    found, video = found[keep], video[keep]
+    start, end = found.bounds.T
+    order = np.lexsort((found.label, end, start, video, -found.score))
+    return found[order], video[order]
 
 
 def _joined(said: Sequence[VideoPrediction], relabel: Int[np.ndarray, " C+1"]) -> Located:
@@ -194,17 +212,25 @@ def _snippets(
     return np.round((seconds - predictions.offset_s) * per_s)
 
 
-def _unambiguous(
-    video: Int[np.ndarray, " N"],
-    snippets: Float[np.ndarray, "N 2"],
-    videos: Sequence[Video],
-    predictions: Predictions,
-) -> Bool[np.ndarray, " N"]:
-    """Which detections share no snippet with an ambiguous interval of their video."""
-    owner = _owners([len(truth.ambiguous) for truth in videos])
-    seconds = np.array([span for truth in videos for span in truth.ambiguous]).reshape(-1, 2)
-    touching, _, _ = precision.overlaps(video, snippets, owner, _snippets(seconds, predictions))
-    return np.isin(np.arange(len(video)), touching, invert=True)
+def _in_snippets(pool: Pool, predictions: Predictions) -> Pool:
+    """Rounds the bounds, and drops the detections that share a snippet with an ambiguous one."""
+    ambiguous = pool.ambiguous_video, _snippets(pool.ambiguous_bounds, predictions)
+
+    def rounded(found: Detections, video: Int[np.ndarray, " N"]) -> Located:
+        found = dataclasses.replace(found, bounds=_snippets(found.bounds, predictions))
+        touching, _, _ = precision.overlaps(video, found.bounds, *ambiguous)
+        return _ranked(found, video, np.isin(np.arange(len(video)), touching, invert=True))
+
+    found, video = rounded(pool.detections, pool.video)
+    return dataclasses.replace(
+        pool,
+        detections=found,
+        video=video,
+        short_list=rounded(*pool.short_list) if pool.short_list else None,
+        truth_bounds=_snippets(pool.truth_bounds, predictions),
+        ambiguous_bounds=ambiguous[1],
+        unrounded=pool,
+    )
 
 
 def _check_videos(predictions: Predictions, videos: Sequence[Video]) -> None:

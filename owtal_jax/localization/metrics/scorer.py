@@ -1,29 +1,101 @@
 """Every metric of a set of predictions, in one JSON-ready record."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from owtal_jax.core.annotations.records import UNKNOWN, Video
-from owtal_jax.localization.metrics import bootstrap, open_set, pooling, precision, short_list
+from owtal_jax.core.errors import counted, some
+from owtal_jax.localization.metrics import (
+    bootstrap,
+    events,
+    open_set,
+    pooling,
+    precision,
+    segmentation,
+    short_list,
+)
 from owtal_jax.localization.metrics.bootstrap import Resamples
-from owtal_jax.localization.metrics.pooling import Pool
+from owtal_jax.localization.metrics.pooling import Located, Pool
 from owtal_jax.localization.metrics.precision import per_class_ap
 from owtal_jax.localization.metrics.settings import Scoring
 from owtal_jax.localization.types import Predictions
 
 Row = dict[str, float | None]
 
+_COMPARED = ("segmentation", "events", "short_list", "mAP", "known_mAP", "unknown_AP", "video_AP")
+
 
 def score(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) -> dict[str, Any]:
     """Scores predictions against the videos' annotations: percentages, or None where undefined."""
-    pool, resamples = pooling.pool(predictions, videos, scoring), None
-    if predictions.has_short_list:  # Without one, a file scores exactly as it always has.
-        groups = (predictions.scoring or {}).get("groups")
-        resamples = Resamples.draw(sorted(video.id for video in videos), groups)
+    # A file that does not say what is listed scores exactly as it always has.
+    resamples = _draw(predictions, videos) if predictions.has_short_list else None
+    return _score(predictions, videos, scoring, resamples)[0]
+
+
+def compare(
+    predictions: Predictions, other: Predictions, videos: Sequence[Video], scoring: Scoring
+) -> dict[str, Any]:
+    """`score`, and under `against` the other's scores and our lead, with a paired interval."""
+    resamples = _draw(predictions, videos)
+    (metrics, drawn), (theirs, their_drawn) = (
+        _score(one, videos, scoring, resamples) for one in (predictions, other)
+    )
+    sections = [name for name in _COMPARED if name in drawn and name in their_drawn]
+
+    def estimates(values: Any, scores: Any) -> Any:
+        """The score that each array of resampled values stands beside."""
+        if isinstance(values, Mapping):
+            return {name: estimates(value, scores[name]) for name, value in values.items()}
+        return scores.get("avg", scores.get("AP")) if isinstance(scores, Mapping) else scores
+
+    def paired(ours: np.ndarray, others: np.ndarray) -> list[float] | None:
+        can_tell = resamples.intervals(ours) or resamples.intervals(others)
+        return bootstrap.percentiles(ours - others) if can_tell else None
+
+    drawn, their_drawn = ({name: own[name] for name in sections} for own in (drawn, their_drawn))
+    ours, scores = estimates(drawn, metrics), estimates(their_drawn, theirs)
+    against = {
+        "scores": scores,
+        "difference": _mapped(lambda a, b: None if None in (a, b) else a - b, ours, scores),
+        "intervals": _mapped(paired, drawn, their_drawn),
+    }
+    return metrics | {"against": against}
+
+
+def sensitivity_curves(
+    predictions: Predictions, videos: Sequence[Video], scoring: Scoring
+) -> dict[str, dict[str, Float[np.ndarray, " K"]]]:
+    """Each class's `sensitivity` and `false_alarms_per_hour` at each `score` of the full ranking.
+
+    It is empty if a video's duration is not known.
+    """
+    pool = pooling.pool(predictions, videos, scoring)
+    return events.curves(pool.unrounded or pool)
+
+
+def _draw(predictions: Predictions, videos: Sequence[Video]) -> Resamples:
+    groups = (predictions.scoring or {}).get("groups")
+    groups = groups or {video.id: video.group for video in videos if video.group}
+    return Resamples.draw(sorted(video.id for video in videos), groups)
+
+
+def _mapped(function: Callable[..., Any], *trees: Any) -> Any:
+    """The function of each leaf that all the trees have."""
+    if not isinstance(trees[0], Mapping):
+        return function(*trees)
+    shared = (name for name in trees[0] if all(name in tree for tree in trees))
+    return {name: _mapped(function, *(tree[name] for tree in trees)) for name in shared}
+
+
+def _score(
+    predictions: Predictions, videos: Sequence[Video], scoring: Scoring, resamples: Resamples | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The metrics, and their values in each resample."""
+    pool, values = pooling.pool(predictions, videos, scoring), {}
     if not len(pool.truth_label):
         return _score_tags(pool, resamples)
     label, hit = pool.detections.label, pool.hits((pool.detections, pool.video), scoring.tiou)
@@ -38,18 +110,51 @@ def score(predictions: Predictions, videos: Sequence[Video], scoring: Scoring) -
         metrics["top_k"][str(limit)] = _means(limited, pool.unknown, scoring.tiou)
     if pool.unknown in ap:
         metrics |= {"video": _video(pool), "open_set": _open_set(pool)}
+    if resamples:
+        values = _in_percent(_resampled(pool, hit, scoring, resamples))
     if resamples and pool.short_list:
         counts = short_list.count(pool, pool.short_list)
         for name, rates in short_list.rates(counts, np.ones(len(videos))).items():
             metrics[name] = {key: _percent(float(rate)) for key, rate in rates.items()}
             metrics[name]["counts"] = {key: int(n.sum()) for key, n in counts[name].items()}
-        values = _resampled(pool, hit, scoring, resamples)
-        values |= short_list.rates(counts, resamples.copies)
+        values |= _in_percent(short_list.rates(counts, resamples.copies))
+        exact = pool.unrounded or pool
+        answer, drawn = _score_answer(exact, exact.short_list or pool.short_list, resamples)
+        metrics, values = answer | metrics, values | drawn
+        ids = np.array(sorted(video.id for video in videos))
+        if lacking := ids[pool.lacks_duration].tolist():
+            metrics["notes"] = [
+                "Accuracy, kappa and false alarms an hour need every video's duration, which is "
+                f"not given for {counted(len(lacking), 'video')}: {some(lacking, 3)}. Give "
+                "`evaluate` --durations or --videos."
+            ]
+    if resamples:
         metrics |= _certainty(pool, resamples, values, values["mAP"])
-    return metrics | {"protocol": scoring.protocol, "videos": len(videos), "detections": len(label)}
+    metrics |= {"protocol": scoring.protocol, "videos": len(videos), "detections": len(label)}
+    return metrics, values
 
 
-def _score_tags(pool: Pool, resamples: Resamples | None) -> dict[str, Any]:
+def _score_answer(
+    pool: Pool, listed: Located, resamples: Resamples
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    listed = events.judged(pool, listed)
+    copies = np.column_stack([np.ones(len(pool.is_empty)), resamples.copies])  # The test set first.
+    figures = segmentation.figures(pool, listed, copies)
+    figures["events"] = events.figures(pool, listed, copies)
+    counts = {name: row.pop("counts") for name, row in figures["events"].items()}
+    # Rounded, as the last digits of a sum depend on the machine.
+    metrics = _mapped(lambda v: None if np.isnan(v[0]) else round(float(v[0]), 9), figures)
+    for name, row in metrics["events"].items():
+        row["counts"] = _mapped(lambda values: int(values[0]), counts[name])
+    return metrics, _mapped(lambda values: values[1:], figures)
+
+
+def _in_percent(fractions: Mapping[str, Any]) -> dict[str, Any]:
+    return _mapped(lambda values: 100 * np.asarray(values, float), fractions)
+
+
+def _score_tags(pool: Pool, resamples: Resamples | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    values: dict[str, Any] = {}
     metrics: dict[str, Any] = {"video_AP": _video_ap(pool)}
     if is_open := pool.annotated[:, pool.unknown].any():
         metrics["video"] = _video(pool)
@@ -61,9 +166,9 @@ def _score_tags(pool: Pool, resamples: Resamples | None) -> dict[str, Any]:
         }
         mean = bootstrap.mean_of_present([ap for name, ap in aps.items() if name != UNKNOWN])
         flags = {"video": _resampled_video(pool, resamples)} if is_open else {}
-        values = {"video_AP": {"mean": mean, "per_class": aps}, **flags}
-        metrics |= _certainty(pool, resamples, values, mean)
-    return metrics | {"videos": len(pool.is_empty)}
+        values = _in_percent({"video_AP": {"mean": mean, "per_class": aps}, **flags})
+        metrics |= _certainty(pool, resamples, values, 100 * mean)
+    return metrics | {"videos": len(pool.is_empty)}, values
 
 
 def _certainty(

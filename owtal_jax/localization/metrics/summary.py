@@ -3,11 +3,20 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from owtal_jax.core.errors import counted
 from owtal_jax.core.presentation.text import Table, format_tables, number_table
+from owtal_jax.localization.metrics import events
+from owtal_jax.localization.metrics.bootstrap import LEAST_TO_RESAMPLE
 from owtal_jax.localization.metrics.short_list import TIOU
 
 _INTERVAL = "95% interval"
 _MEANS = {"mAP": "mAP", "known_mAP": "known mAP", "unknown_AP": "unknown AP"}
+_EVENTS = {
+    "sensitivity": "sensitivity (%)",
+    "precision": "precision (%)",
+    "false_alarms_per_hour": "false alarms an hour",
+    "onset_error_s": "onset error (s)",
+}
 _VIDEO = {
     "accuracy": "accuracy",
     "floor": "accuracy if none is flagged",
@@ -18,6 +27,52 @@ _VIDEO = {
 
 def summary_tables(metrics: Mapping[str, Any]) -> list[Table]:
     """The title, header and rows of each table. The first column names the rows."""
+    return [*_leading_tables(metrics), *_ranking_tables(metrics)]
+
+
+def event_table(metrics: Mapping[str, Any]) -> Table:
+    spans = metrics["intervals"]["events"]
+    rows = [
+        [name, "{correct:,} of {annotated:,}".format(**row["counts"])]
+        + [_beside(row[key], spans[name][key]) for key in _EVENTS]
+        for name, row in metrics["events"].items()
+    ]
+    title = f"The listed detections of each class, at tIoU {events.TIOU} ({_INTERVAL})"
+    return title, ["class", "found", *_EVENTS.values()], rows
+
+
+def _leading_tables(metrics: Mapping[str, Any]) -> list[Table]:
+    tables = [_comparison_table(metrics)] if "against" in metrics else []
+    if scores := metrics.get("segmentation"):
+        title, header, rows = number_table("The listed detections (%)", "", {"score": scores})
+        if any(spans := metrics["intervals"]["segmentation"].values()):
+            rows.append([_INTERVAL, *map(_span, spans)])
+        tables.append((title, header, rows))
+    return tables
+
+
+def _comparison_table(metrics: Mapping[str, Any]) -> Table:
+    def headlines(tree: Mapping[str, Any]) -> dict[str, Any]:
+        means = {name: tree[key] for key, name in _MEANS.items() if key in tree}
+        tags = {"video-level AP": tree["video_AP"]["mean"]} if "video_AP" in tree else {}
+        return tree.get("segmentation", {}) | means | tags
+
+    theirs, leads, spans = (
+        headlines(metrics["against"][part]) for part in ("scores", "difference", "intervals")
+    )
+    rows = {
+        name: {
+            "predictions": None if lead is None else theirs[name] + lead,
+            "against": theirs[name],
+            "difference": lead,
+        }
+        for name, lead in leads.items()
+    }
+    title = "Compared on the same videos (%; an interval that holds 0 shows no difference)"
+    return _with_intervals(number_table(title, "metric", rows), spans, rows)
+
+
+def _ranking_tables(metrics: Mapping[str, Any]) -> list[Table]:
     spans = metrics.get("intervals", {})
     if "video_AP" in metrics:
         aps, spans = metrics["video_AP"], spans.get("video_AP", {})
@@ -56,13 +111,19 @@ def summary_tables(metrics: Mapping[str, Any]) -> list[Table]:
 
 
 def describe_intervals(metrics: Mapping[str, Any]) -> str:
-    """What the intervals mean; empty if there are none."""
-    if "resampled" not in metrics or (count := metrics["resampled"]["count"]) < 2:
+    """What the intervals mean, or why there are none; empty if nothing was resampled."""
+    if "resampled" not in metrics:
         return ""
-    unit = metrics["resampled"]["unit"]
+    count, unit = metrics["resampled"]["count"], metrics["resampled"]["unit"]
+    if count < LEAST_TO_RESAMPLE:
+        return (
+            f"There are no intervals: resampling takes at least {LEAST_TO_RESAMPLE} {unit}s, and "
+            f"the test set has {counted(count, unit)}."
+        )
     return (
         f"The intervals come from resampling the {count:,} test {unit}s. They do not cover "
-        f"another training seed, or {unit}s unlike these."
+        f"another training seed, or {unit}s unlike these. A score has none if it rests on too few "
+        "of them, or if they all agree."
     )
 
 
@@ -72,8 +133,16 @@ def format_metrics(metrics: Mapping[str, Any]) -> str:
         scored = "with tags but no segments, so the times of detections are not scored"
     else:
         scored = f"{metrics['detections']:,} detections, {metrics['protocol']} protocol"
-    tables = format_tables(f"{metrics['videos']:,} videos, {scored}", summary_tables(metrics))
-    remarks = [describe_intervals(metrics), *metrics.get("cautions", ())]
+    leading, ranking = _leading_tables(metrics), _ranking_tables(metrics)
+    if "events" in metrics:  # One table of the classes is enough for a terminal.
+        ranking.pop()
+        title, header, rows = event_table(metrics)
+        aps = {name: row["avg"] for name, row in metrics["per_class"].items()}
+        spans = metrics["intervals"]["per_class"]
+        rows = [[*row, _beside(aps.get(row[0]), spans.get(row[0]))] for row in rows]
+        leading.append((title, [*header, "AP (%)"], rows))
+    tables = format_tables(f"{metrics['videos']:,} videos, {scored}", [*leading, *ranking])
+    remarks = [*metrics.get("notes", ()), describe_intervals(metrics), *metrics.get("cautions", ())]
     return "\n\n".join(filter(None, [tables, *remarks]))
 
 
@@ -102,10 +171,11 @@ def _short_list_tables(metrics: Mapping[str, Any]) -> list[Table]:
             f"{n['known_called_unknown']:,} of {n['known']:,}",
         ),
     }
-    return [
+    tables = [
         table(f"The short list, at tIoU {TIOU} (%)", "short_list", found),
         table("Errors of the unknown decision (%; lower is better)", "unknown_decision", errors),
     ]
+    return tables if n["unknown"] or n["known_called_unknown"] else tables[:1]
 
 
 def _flag_tables(metrics: Mapping[str, Any]) -> list[Table]:
@@ -126,6 +196,12 @@ def _with_intervals(
     at, cells = at or len(header), [_INTERVAL, *(_span(spans[key]) for key in keys)]
     header, *rows = ([*r[:at], c, *r[at:]] for r, c in zip([header, *rows], cells, strict=True))
     return title, header, rows
+
+
+def _beside(value: float | None, interval: Sequence[float] | None) -> str:
+    if value is None:
+        return "n/a"
+    return f"{value:.1f} ({_span(interval)})" if interval else f"{value:.1f}"
 
 
 def _span(interval: Sequence[float] | None) -> str:
