@@ -5,7 +5,8 @@ from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.features.clips import Inputs
 from owtal_jax.core.presentation.outputs.destinations import Destinations
 from owtal_jax.core.runtime.process import keep_compiled_programs
-from owtal_jax.localization.predictor import Localizer, predict_videos
+from owtal_jax.localization.predictor import EncodedVideo, Localizer, predict_videos
+from owtal_jax.localization.reporting.curves import CurveFiles
 from owtal_jax.localization.reporting.outputs import WRITERS, format_detections, short_lists
 from owtal_jax.localization.zero_shot import names
 
@@ -32,10 +33,17 @@ def main() -> None:
         metavar="A,B|FILE.txt|off",
         help="what unknown segments may be guessed to be (default: a list of everyday actions)",
     )
+    parser.add_argument(
+        "--threshold",
+        metavar="SCORE|A=0.2,B=0.5",
+        help="the least score to be listed (default: the model's)",
+    )
+    parser.add_argument("--curves", metavar="DIR", help="also write each video's scores over time")
     flags = parser.parse_intermixed_args()
     inputs = Inputs.from_flags(flags)
     also_read = [flags.annotations, flags.rename, flags.classes, flags.names]
     destinations = Destinations.checked(flags, WRITERS, inputs, also_read)
+    curves = flags.curves is not None and CurveFiles(flags.curves, [*also_read, *inputs.files])
     classes = names.from_flag(flags.classes, "--classes")
     guessed = () if flags.names == "off" else names.from_flag(flags.names, "--names")
     if classes:  # Before an encoder is downloaded.
@@ -44,8 +52,21 @@ def main() -> None:
 
     keep_compiled_programs()
     localizer = Localizer.load(flags.model, trust=flags.trust, classes=classes)
+
+    def write_curves(name: str, video: EncodedVideo) -> None:
+        if curves:
+            curves.write(name, localizer.classes, video.times, video.probabilities)
+
     predictions, media, failures = predict_videos(
-        localizer, inputs, flags.annotations, flags.all, flags.unknown, guessed, options
+        localizer,
+        inputs,
+        flags.annotations,
+        flags.all,
+        flags.unknown,
+        guessed,
+        options,
+        flags.threshold,
+        write_curves,
     )
     if destinations.output:
         destinations.output(predictions, media)

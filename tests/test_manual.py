@@ -404,7 +404,8 @@ def test_reproduce(reader, tmp_path):
 @pytest.mark.slow
 def test_extending(reader):
     reader.follow("docs/extending.md", until="## The papers' modules")  # test_nn runs the rest.
-    assert_finished("runs/energy")
+    assert_finished("runs/conv", "runs/energy")
+    assert "conv.py:ConvBackbone" in pathlib.Path("runs/conv/model/model.json").read_text()
     assert "energy:Energy" in pathlib.Path("runs/energy/model/model.json").read_text()
     assert "test_000" in reader.printed("owtal_jax.predict")
     (model,) = pathlib.Path("runs/tables/demo").rglob("model.json")

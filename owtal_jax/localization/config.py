@@ -9,6 +9,7 @@ from owtal_jax.core.config import options, settings
 from owtal_jax.core.config.options import RuntimeOptions, TrainOptions
 from owtal_jax.core.config.settings import setting
 from owtal_jax.localization import TASK, models
+from owtal_jax.localization.decoding.options import DecodingOptions
 from owtal_jax.localization.metrics.settings import PROTOCOLS, TOP_K_RULES, UNLISTED, Scoring
 from owtal_jax.localization.models.base import LanguageOptions
 
@@ -74,9 +75,15 @@ _SECTIONS: dict[str, type] = {
     "data": DataOptions,
     "language": LanguageOptions,
     "calibration": CalibrationOptions,
+    "decoding": DecodingOptions,
     "evaluation": EvaluationOptions,
     "runtime": RuntimeOptions,
 }
+
+
+def is_decoding(key: str) -> bool:
+    """Whether a setting only turns scores into segments, and so can change without training."""
+    return key.startswith("decoding.") or key == "co2net.class_threshold"
 
 
 def all_sections() -> dict[str, type]:
@@ -100,14 +107,15 @@ class Settings:
     data: DataOptions
     language: LanguageOptions
     calibration: CalibrationOptions
+    decoding: DecodingOptions
     evaluation: EvaluationOptions
     runtime: RuntimeOptions
 
     @classmethod
     def of(cls, config: ConfigDict) -> "Settings":
         method = models.METHODS.chosen(config)
-        usual = models.METHODS.configured(method[0]).default_backbone
-        parts = (models.BACKBONES.chosen(config, usual), method)
+        kind = models.METHODS.configured(method[0])
+        parts = (models.backbones_under(kind).chosen(config, kind.default_backbone), method)
         checked = cls(
             settings.read_seed(config), *parts, **settings.read_sections(config, _SECTIONS)
         )

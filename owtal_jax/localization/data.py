@@ -364,7 +364,11 @@ def _known_classes(videos: Sequence[Video], unknown: Sequence[str]) -> tuple[str
 
 
 def _with_streams(spec: FeatureSpec, settings: Settings) -> FeatureSpec:
-    data, backbone = settings.data, models.BACKBONES.configured(settings.backbone[0])
+    data, backbones = (
+        settings.data,
+        models.backbones_under(models.METHODS.configured(settings.method[0])),
+    )
+    backbone = backbones.configured(settings.backbone[0])
     if len(spec.source_widths) == 2:
         return spec
     if data.streams == 1:

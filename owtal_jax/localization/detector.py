@@ -1,6 +1,7 @@
 """What prediction asks of a model, be it trained, taught or zero-shot."""
 
 import abc
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -9,6 +10,8 @@ from jaxtyping import Float
 
 from owtal_jax.core.features.spec import FeatureSpec
 from owtal_jax.core.timebase import Timebase
+from owtal_jax.localization.decoding import listing
+from owtal_jax.localization.decoding.options import DecodingOptions, Threshold, min_scores
 from owtal_jax.localization.types import VideoPrediction
 
 
@@ -19,10 +22,13 @@ class Detector(abc.ABC):
         classes: The names that it answers with. A detection's label is an index into them, or
             their count for unknown.
         features: What it reads.
+        decoding: The settings that it was saved with.
     """
 
     classes: tuple[str, ...]
     features: FeatureSpec
+    decoding: DecodingOptions = DecodingOptions()
+    are_classes_exclusive = False
 
     @property
     def threshold(self) -> float | None:
@@ -35,13 +41,42 @@ class Detector(abc.ABC):
 
     @abc.abstractmethod
     def score(self, rows: Float[np.ndarray, "T D"]) -> Any:
-        """Scores over time, which only `decode` and `describe` need to understand."""
+        """Scores over time, which only the model itself needs to understand."""
 
     @abc.abstractmethod
     def decode(
         self, scores: Any, timebase: Timebase, only: Sequence[int] | None = None
     ) -> VideoPrediction:
         """Ranked detections in seconds: of whatever is there, or `only` of these known classes."""
+
+    @abc.abstractmethod
+    def probabilities(self, scores: Any) -> Float[np.ndarray, "T C"]:
+        """Each class's curve over time, in [0, 1]."""
+
+    def predict(
+        self,
+        scores: Any,
+        timebase: Timebase,
+        only: Sequence[int] | None = None,
+        threshold: Threshold | None = None,
+    ) -> VideoPrediction:
+        """`decode`, under the model's decoding settings and any threshold that is given."""
+        prediction = self.decode(scores, timebase, only)
+        found, least = prediction.detections, min_scores(threshold, self.classes)
+        least = np.where(np.isnan(least), min_scores(self.decoding.threshold, self.classes), least)
+        if not np.isnan(least).all():
+            is_open = only is None
+            nms = (
+                listing.class_agnostic_nms
+                if is_open and self.are_classes_exclusive
+                else listing.per_class_nms
+            )
+            found = nms(found, listing.passing(found, least, self.threshold if is_open else None))
+            chosen = tuple(np.unique(found.label[found.listed]).tolist())
+            prediction = dataclasses.replace(prediction, chosen=chosen)
+        if iou := self.decoding.nms_iou:
+            found = found[np.sort(listing.nms(found, iou))]
+        return dataclasses.replace(prediction, detections=found)
 
     def describe(
         self, scores: Any, bounds: Float[np.ndarray, "N 2"]

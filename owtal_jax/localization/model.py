@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from owtal_jax.core.annotations.records import UNKNOWN
+from owtal_jax.core.config import settings
 from owtal_jax.core.config.registry import Choice
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.spec import FeatureDescription, FeatureSpec
@@ -27,6 +28,7 @@ from owtal_jax.core.storage.saved_model import SavedModel, require
 from owtal_jax.core.timebase import Timebase
 from owtal_jax.localization import TASK, models
 from owtal_jax.localization.decoding import decision
+from owtal_jax.localization.decoding.options import DecodingOptions, unknown_share
 from owtal_jax.localization.detector import Detector
 from owtal_jax.localization.models.base import Analysis, Arrays, Method, Shape, Snippets
 from owtal_jax.localization.types import VideoPrediction
@@ -36,8 +38,8 @@ logger = logging.getLogger(__name__)
 
 def build_method(backbone: tuple[str, Any], method: tuple[str, Any], shape: Shape) -> Method:
     """A method on its backbone, each from a name and its options."""
-    built = models.BACKBONES.configured(backbone[0])(backbone[1], shape)
-    return models.METHODS.configured(method[0])(method[1], built)
+    kind = models.METHODS.configured(method[0])
+    return kind(method[1], models.backbones_under(kind).configured(backbone[0])(backbone[1], shape))
 
 
 class Description(TypedDict):
@@ -52,6 +54,7 @@ class Description(TypedDict):
     closed_set: bool
     features: FeatureDescription
     notes: tuple[str, ...]
+    decoding: dict[str, Any]
     taught_classes: NotRequired[tuple[str, ...]]
 
 
@@ -74,6 +77,7 @@ class Model(Detector):
     calibration: Arrays
     closed_set: bool = False
     notes: tuple[str, ...] = ()
+    decoding: DecodingOptions = dataclasses.field(default_factory=DecodingOptions)
 
     @property
     def threshold(self) -> float | None:
@@ -81,16 +85,8 @@ class Model(Detector):
         return None if self.closed_set or threshold == decision.NEVER else threshold
 
     def answering(self, unknown: str | float) -> "Model":
-        if unknown in ("auto", "off"):
+        if (share := unknown_share(unknown)) is None:
             return dataclasses.replace(self, closed_set=self.closed_set or unknown == "off")
-        try:
-            share = float(unknown)
-        except (TypeError, ValueError):
-            share = math.nan
-        if not 0 < share < 1:
-            raise InputError(
-                f"unknown is {unknown!r}. Give auto, off, or a share between 0 and 1 such as 0.05."
-            )
         if (calibration := self.method.with_share(self.calibration, share)) is None:
             raise InputError(
                 f"The method {self.names['method']} has a fixed threshold for unknown actions. "
@@ -99,7 +95,7 @@ class Model(Detector):
         return dataclasses.replace(self, calibration=calibration, closed_set=False)
 
     def caution(self) -> str | None:
-        if self.threshold is not None:
+        if self.threshold is not None or self.decoding.unknown == "off":
             return None
         return (
             "This model has no threshold for unknown actions, so it gives each one a known label "
@@ -125,6 +121,9 @@ class Model(Detector):
             return self.method.decode_known(scores, self.calibration, only)
         return self.method.decode(scores, self.calibration)
 
+    def probabilities(self, scores: Analysis) -> Float[np.ndarray, "T C"]:
+        return self.method.probabilities(scores, self.calibration)
+
     def describe(
         self, scores: Analysis, bounds: Float[np.ndarray, "N 2"]
     ) -> Float[np.ndarray, "N E"] | None:
@@ -144,6 +143,7 @@ class Model(Detector):
             "closed_set": self.closed_set,
             "features": self.features.description(),
             "notes": self.notes,
+            "decoding": dataclasses.asdict(self.decoding),
         }
 
     def stored(self) -> SavedModel:
@@ -172,7 +172,8 @@ class Model(Detector):
         stored, arrays = saved.description, saved.arrays
         features = FeatureSpec.restore(stored["features"], arrays["features"])
         shape = Shape(stored["classes"], features.stream_widths, stored["median_rows"])
-        backbone = models.BACKBONES.restore(stored["backbone"], trust, shape)
+        backbones = models.backbones_under(models.METHODS.trusted(stored["method"]["name"], trust))
+        backbone = backbones.restore(stored["backbone"], trust, shape)
         return cls(
             names={key: stored[key]["name"] for key in ("backbone", "method")},
             method=models.METHODS.restore(stored["method"], trust, backbone),
@@ -182,6 +183,7 @@ class Model(Detector):
             calibration=arrays["calibration"],
             closed_set=stored["closed_set"],
             notes=stored["notes"],
+            decoding=settings.read(DecodingOptions, stored["decoding"], "decoding"),
         )
 
 

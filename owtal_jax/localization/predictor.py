@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from owtal_jax.core import annotations, cli
 from owtal_jax.core.annotations.ids import IdIndex, match_predicted
@@ -22,6 +23,7 @@ from owtal_jax.core.storage.provenance import Provenance
 from owtal_jax.core.timebase import Timebase
 from owtal_jax.localization import loading, unknowns
 from owtal_jax.localization.decoding.listing import shortlist
+from owtal_jax.localization.decoding.options import Threshold, min_scores
 from owtal_jax.localization.detector import Detector
 from owtal_jax.localization.few_shot import examples, teaching
 from owtal_jax.localization.types import Predictions, VideoPrediction
@@ -66,7 +68,7 @@ class UnknownGroup:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EncodedVideo:
-    """The networks' outputs for one video. Its fields are private."""
+    """A model's scores over time for one video. Its fields are private."""
 
     model: Detector = dataclasses.field(repr=False)
     name: str
@@ -74,8 +76,24 @@ class EncodedVideo:
     timebase: Timebase
     rows: np.ndarray = dataclasses.field(repr=False)
 
+    @property
+    def times(self) -> Float[np.ndarray, " T"]:
+        """The middle of each snippet, in seconds."""
+        edges = self.timebase.seconds(np.arange(len(self.rows) + 1))
+        return ((edges[:-1] + edges[1:]) / 2).round(6)
+
+    @functools.cached_property
+    def probabilities(self) -> Float[np.ndarray, "T C"]:
+        """Of each of the localizer's `classes` at those times. Classes may overlap."""
+        return np.array(self.model.probabilities(self.scores))
+
     def decode(
-        self, labels: Sequence[str] | None, all: bool, unknown: str | float, guess: Guesser
+        self,
+        labels: Sequence[str] | None,
+        all: bool,
+        unknown: str | float,
+        guess: Guesser,
+        threshold: Threshold | None = None,
     ) -> tuple[VideoPrediction, unknowns.Unknowns]:
         classes, only = self.model.classes, None
         if labels is not None:
@@ -86,7 +104,7 @@ class EncodedVideo:
                         f"{self.name}: the model has no class {label!r}. {suggest(label, classes)}"
                     )
             only = sorted(set(map(classes.index, labels)))
-        full = self.model.answering(unknown).decode(self.scores, self.timebase, only)
+        full = self.model.answering(unknown).predict(self.scores, self.timebase, only, threshold)
         if full.is_new_scene and len(self.rows) < _FEWEST_ROWS:
             logger.warning("%s: %.2g s is too short to judge.", self.name, self.timebase.duration_s)
         elif full.is_new_scene:
@@ -177,6 +195,7 @@ class Localizer:
         all: bool = False,
         unknown: str | float = "auto",
         names: Sequence[str] | None = None,
+        threshold: Threshold | None = None,
     ) -> list[Detection]:
         """The actions in one video, best first.
 
@@ -188,11 +207,13 @@ class Localizer:
                 known segments may be called unknown. "auto" is the model's own threshold.
             names: What unknown segments may be guessed to be, in place of our list of everyday
                 actions. An empty list turns guessing off.
+            threshold: The least score to be listed, in place of the model's own: one number, or
+                one for each of some classes, as in {"fall": 0.2}.
         """
         self._answering(unknown, is_tagged=labels is not None)
         guess = self._guessing(names)
         video = self._encoded(features, stride_s, duration_s, offset_s)
-        prediction, _ = video.decode(labels, all, unknown, guess)
+        prediction, _ = video.decode(labels, all, unknown, guess, threshold)
         return _detections(prediction, self.classes)
 
     def group_unknown(
@@ -304,9 +325,12 @@ def predict_videos(
     unknown: str = "auto",
     names: Sequence[str] | None = None,
     options: LabelOptions = DEFAULTS,
+    threshold: Threshold | None = None,
+    on_encoded: Callable[[str, EncodedVideo], None] | None = None,
 ) -> tuple[Predictions, dict[str, pathlib.Path], InputError | None]:
     """The `predict` command: its predictions, the files of real videos, and what failed."""
     model, media = localizer._answering(unknown, is_tagged=tags is not None), {}
+    min_scores(threshold, model.classes)  # A mistake is named before any video is read.
     guess, readers, described = localizer._guessing(names), inputs.readers(model.features), {}
     tags_of = None if tags is None else _read_tags(tags, model.classes, list(readers), options)
 
@@ -314,7 +338,10 @@ def predict_videos(
         labels = tags_of(video) if tags_of else None  # First, as reading a video takes long.
         if (clip := readers[video]()).media:
             media[video] = clip.media
-        prediction, described[video] = localizer.encode(clip).decode(labels, all, unknown, guess)
+        encoded = localizer.encode(clip)
+        prediction, described[video] = encoded.decode(labels, all, unknown, guess, threshold)
+        if on_encoded:
+            on_encoded(video, encoded)
         return prediction
 
     videos, failures = cli.each({video: video for video in readers}, predict)

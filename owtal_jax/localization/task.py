@@ -10,6 +10,7 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from owtal_jax.core.config.settings import flatten
 from owtal_jax.core.features.corpus import Corpus
 from owtal_jax.core.features.splits import groups_of
 from owtal_jax.core.layers.batch import Variables
@@ -20,9 +21,10 @@ from owtal_jax.core.training.driver import Metrics, Task, drive
 from owtal_jax.core.training.run import Run, fingerprint, holds_weights
 from owtal_jax.core.training.step import Stage
 from owtal_jax.localization import demo, unknowns
-from owtal_jax.localization.config import Settings
+from owtal_jax.localization.config import Settings, is_decoding
 from owtal_jax.localization.data import Split, load_dataset
 from owtal_jax.localization.decoding.listing import shortlist
+from owtal_jax.localization.decoding.options import min_scores
 from owtal_jax.localization.metrics import score
 from owtal_jax.localization.metrics.precision import mean_tag_ap
 from owtal_jax.localization.model import Analyser, Model, Network, build_method
@@ -152,12 +154,14 @@ class Localization(Task[Model, Results]):
         self.schedule = schedule(method, settings, len(self.train_corpus))
         if method.backbone.training_only_stages:
             self.schedule = _as_begun(self.schedule, run)
+        min_scores(settings.decoding.threshold, self.dataset.classes)  # A mistake, before training.
+        sections = {p.section: dataclasses.asdict(p.options) for p in (method.backbone, method)}
         self.identity = {
             "backbone": settings.backbone[0],
             "train.batch_size": settings.train.batch_size or method.backbone.batch_size,
             "data.streams": settings.data.streams,
             "stage_starts": [s.start for s in self.schedule],
-            **{p.section: dataclasses.asdict(p.options) for p in (method.backbone, method)},
+            **{key: value for key, value in flatten(sections).items() if not is_decoding(key)},
             **self.dataset.identity(),
             "language_resources": fingerprint(self.head_state),
         }
@@ -197,7 +201,7 @@ class Localization(Task[Model, Results]):
             self._analyse(stages, s, True) for s in (dataset.train, dataset.held_out)
         )
         holding = dataset.held_out.training_set(dataset.classes, [None] * len(held_out))
-        return Model(
+        model = Model(
             names={"backbone": settings.backbone[0], "method": settings.method[0]},
             method=self.method,
             classes=dataset.classes,
@@ -208,7 +212,9 @@ class Localization(Task[Model, Results]):
             ),
             closed_set=settings.evaluation.closed_set,
             notes=notes,
+            decoding=settings.decoding,
         )
+        return model.answering(settings.decoding.unknown)
 
     def test(self, model: Model) -> Results:
         test, devices = self.dataset.test, self.analyser.devices
@@ -285,7 +291,7 @@ def _decode(
     model: Model, analysis: Analysis, read: Callable[[], np.ndarray], timebase: Timebase
 ) -> list[Any]:
     """A video's prediction and its listed unknown segments, as plain values."""
-    prediction = model.decode(analysis, timebase)
+    prediction = model.predict(analysis, timebase)
     chosen = None if prediction.chosen is None else list(prediction.chosen)
     fields = dataclasses.asdict(prediction) | {"chosen": chosen}
     unknown = unknowns.Unknowns.of(model, prediction.detections, analysis, read, timebase)

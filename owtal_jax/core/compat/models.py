@@ -11,5 +11,5 @@ def upgrade_model(stored: dict[str, Any]) -> dict[str, Any]:
     """The contents of a model.json, as the newest version has them."""
     if stored["format_version"] <= 3 and isinstance(stored.get("features"), dict):
         unused: dict[str, Any] = {"extractor": None, "offset_s": 0.0, "magnitudes": []}
-        stored = stored | {"features": unused | stored["features"]}
+        stored = {"decoding": {}} | stored | {"features": unused | stored["features"]}
     return stored

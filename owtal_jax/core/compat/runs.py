@@ -22,6 +22,7 @@ _IDENTITY_KEYS = {
     "the language resources": "language_resources",
     "the stage boundaries, which train.steps sets,": "stage_starts",
 }
+_DECODING = "co2net.class_threshold"  # It was part of the identity, though training ignores it.
 # Where today's defaults stop, these runs went on.
 _WENT_ON: dict[Any, Flat] = {
     "owtal_jax": {"data.skip_unusable": True, "data.unlisted": "skip"},
@@ -46,7 +47,11 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
         "format_version": 2,
         "config": config,
         "overrides": overrides,
-        "identity": {_IDENTITY_KEYS.get(key, key): value for key, value in identity.items()},
+        "identity": {
+            _IDENTITY_KEYS.get(key, key): value
+            for key, value in identity.items()
+            if key != _DECODING
+        },
         "inputs": record.get("inputs", []),
     }
 

@@ -1,7 +1,13 @@
 """Tables of backbones and methods by name, which a user's own classes can join."""
 
+import dataclasses
+import functools
 import importlib
-from collections.abc import Mapping, Sequence
+import importlib.util
+import pathlib
+import sys
+import types
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from owtal_jax.core.config import settings
@@ -15,22 +21,28 @@ class Choice(TypedDict):
     options: dict[str, Any]
 
 
+@dataclasses.dataclass(frozen=True)
 class Registry:
-    """Maps names to `module:Class` paths, imported only when used."""
+    """Maps names to `module:Class` paths, imported only when used.
 
-    def __init__(self, kind: str, paths: Mapping[str, str]) -> None:
-        self.kind = kind
-        self.paths = dict(paths)
+    Attributes:
+        adapt: Turns a class that the user names into one of this kind.
+    """
+
+    kind: str
+    paths: Mapping[str, str]
+    adapt: Callable[[Any], Any] = lambda kind: kind
 
     def configured(self, name: str) -> Any:
-        """The class that a config names: a built-in one, or the user's by its import path."""
-        module, colon, attribute = self.paths.get(name, name).partition(":")
+        """The class that a config names: a built-in one, or `module:Class` or `file.py:Class`."""
+        module, colon, attribute = self.paths.get(name, name).rpartition(":")
         if not colon:
             raise InputError(f"There is no {self.kind} {name!r}. {suggest(name, self.paths)}")
         try:
-            return getattr(importlib.import_module(module), attribute)
-        except (ImportError, AttributeError, ValueError, TypeError) as error:
+            found = getattr(_imported(module), attribute)
+        except (OSError, ImportError, AttributeError, ValueError, TypeError) as error:
             raise InputError(f"The {self.kind} {name} cannot be imported: {error}.") from error
+        return self.adapt(found)
 
     def sections(self) -> dict[str, type]:
         """The config sections of the built-in classes."""
@@ -43,17 +55,20 @@ class Registry:
         kind = self.configured(name)
         return name, settings.read(kind.Options, config.get(kind.section, {}), kind.section)
 
-    def restore(self, stored: Choice, trusted: Sequence[type | str], *args: Any) -> Any:
+    def restore(self, stored: Choice, trust: Sequence[type | str], *args: Any) -> Any:
         """An instance from the name and options in a saved model."""
-        kind = self._trusted(stored["name"], trusted)
+        kind = self.trusted(stored["name"], trust)
         return kind(settings.read(kind.Options, stored["options"], kind.section), *args)
 
-    def _trusted(self, name: str, trusted: Sequence[type | str]) -> Any:
+    def trusted(self, name: str, trust: Sequence[type | str]) -> Any:
         """The class that a saved model names. A stored file never decides what is imported."""
-        for kind in trusted:
-            if isinstance(kind, type) and name == f"{kind.__module__}:{kind.__qualname__}":
-                return kind
-        if name in self.paths or name in trusted:
+        as_module = _as_module(name)
+        for kind in trust:
+            if isinstance(kind, type) and as_module == f"{kind.__module__}:{kind.__qualname__}":
+                return self.adapt(kind)
+            if isinstance(kind, str) and _as_module(kind) == as_module:  # Its file may have moved.
+                return self.configured(kind)
+        if name in self.paths:
             return self.configured(name)
         if ":" not in name:
             raise InputError(f"The model uses the {self.kind} {name!r}. Upgrade owtal-jax.")
@@ -61,3 +76,24 @@ class Registry:
             f"The model uses the {self.kind} {name}, which is not part of owtal-jax. If you trust "
             f"that code, pass --trust={name}, or `trust=[TheClass]` to `load`."
         )
+
+
+def _as_module(name: str) -> str:
+    """`models/mine.py:Net` as `mine:Net`."""
+    module, _, attribute = name.rpartition(":")
+    return f"{pathlib.PurePath(module).stem}:{attribute}" if module.endswith(".py") else name
+
+
+def _imported(module: str) -> types.ModuleType:
+    if module.endswith(".py"):
+        return _from_file(pathlib.Path(module).expanduser().resolve())
+    return importlib.import_module(module)
+
+
+@functools.cache
+def _from_file(path: pathlib.Path) -> types.ModuleType:
+    spec = importlib.util.spec_from_file_location(f"<{path}>", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

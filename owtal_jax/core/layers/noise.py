@@ -87,6 +87,13 @@ class Noise(struct.PyTreeNode):
             return self
         return Noise(_fold_in(self.keys, jnp.uint32(zlib.crc32(name.encode()))))
 
+    def flax_keys(self, number: Int[ArrayLike, ""]) -> Array | None:
+        """A JAX key for each example, for the module with this number. None in prediction."""
+        if self.keys is None:
+            return None
+        own = _fold_in(self.keys, jnp.asarray(number, jnp.uint32))
+        return jax.random.wrap_key_data(own, impl=_HASH_KEYS)
+
     def uniform(self, *shape: int) -> Float[Array, "B ..."]:
         """Values strictly between 0 and 1."""
         return ((self._bits(shape) >> 9).astype(jnp.float32) + 0.5) / 2**23

@@ -39,8 +39,10 @@ def align(rows: Sequence[Sequence[str]], style: str = "plain", header: Sequence[
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    escaped = ([fields.escaped(c) if isinstance(c, str) else c for c in row] for row in rows)
-    csv.writer(buffer := io.StringIO()).writerows([header, *escaped])
+    escaped = (
+        [fields.escaped(c) if isinstance(c, str) else c for c in row] for row in (header, *rows)
+    )
+    csv.writer(buffer := io.StringIO()).writerows(escaped)
     return buffer.getvalue()
 
 

@@ -27,6 +27,20 @@ def is_listed(detections: Detections) -> Bool[np.ndarray, " N"]:
     return _survives(detections, detections.score >= np.minimum(best, _SHARE_OF_BEST * best))
 
 
+def passing(
+    found: Detections, min_scores: Float[np.ndarray, " C+1"], max_novelty: float | None
+) -> Eligible:
+    """What may be listed by the user's thresholds. A label whose own is NaN stays as it is listed.
+
+    A lower threshold adds only segments of known classes that are not too novel.
+    """
+    least, listed = min_scores[found.label], is_listed(found)
+    may_join = found.label < len(min_scores) - 1
+    if found.novelty is not None and max_novelty is not None:
+        may_join &= found.novelty <= max_novelty
+    return np.where(np.isnan(least), listed, (found.score >= least) & (listed | may_join))
+
+
 def best_of_label(found: Detections) -> Float[np.ndarray, " N"]:
     """For each detection, the highest score that its label has."""
     best = np.full(found.label.max(initial=0) + 1, -np.inf)
@@ -34,12 +48,12 @@ def best_of_label(found: Detections) -> Float[np.ndarray, " N"]:
     return best[found.label]
 
 
-def nms(found: Detections) -> Int[np.ndarray, " M"]:
-    """The detections that overlap no better one of their label."""
+def nms(found: Detections, iou: float = 1e-6) -> Int[np.ndarray, " M"]:
+    """The detections that overlap no better one of their label by this much."""
     kept = [np.zeros(0, int)]
     for label in np.unique(found.label):
         own = np.flatnonzero(found.label == label)
-        kept.append(own[hard_nms(found.bounds[own], found.score[own], 1e-6, pad=0.0)])
+        kept.append(own[hard_nms(found.bounds[own], found.score[own], iou, pad=0.0)])
     return np.concatenate(kept)
 
 

@@ -32,7 +32,7 @@ class TaughtModel(Detector):
 
     def __init__(self, trained: Model, head: FewShotHead, classes: tuple[str, ...]) -> None:
         self.trained, self.head = trained, head
-        self.classes, self.features = classes, trained.features
+        self.classes, self.features, self.decoding = classes, trained.features, trained.decoding
 
     @property
     def threshold(self) -> float | None:
@@ -67,6 +67,13 @@ class TaughtModel(Detector):
                 network.class_scores, scores.taught.max(axis=0)[taught >= trained]
             ),
         ).in_seconds(timebase)
+
+    def probabilities(self, scores: Scores) -> Float[np.ndarray, "T C"]:
+        """The higher of the two, for a class that was both trained and taught."""
+        own = self.trained.probabilities(scores.network)
+        both = np.pad(own, ((0, 0), (0, len(self.classes) - own.shape[1])))
+        both[:, self.head.taught] = np.maximum(both[:, self.head.taught], scores.taught)
+        return both
 
     def describe(
         self, scores: Scores, bounds: Float[np.ndarray, "N 2"]

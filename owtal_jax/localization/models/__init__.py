@@ -1,5 +1,10 @@
 """The backbones and methods, by the names that configs and saved models use."""
 
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+
 from owtal_jax.core.config.registry import Registry
 
 BACKBONES = Registry(
@@ -26,3 +31,14 @@ METHODS = Registry(
         "exemplar": "owtal_jax.localization.models.exemplar.method:Exemplar",
     },
 )
+
+
+def backbones_under(method: Any) -> Registry:
+    """BACKBONES, where a plain Flax module stands for the one that trains it for this method."""
+
+    def adapt(kind: Any) -> Any:
+        if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+            return kind
+        return type(kind.__name__, (BACKBONES.configured(method.module_host),), {"module": kind})
+
+    return dataclasses.replace(BACKBONES, adapt=adapt)

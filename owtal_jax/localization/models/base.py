@@ -9,6 +9,7 @@ import flax.linen as nn
 import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int
+from scipy import special
 
 from owtal_jax.core.layers.batch import Batch, Terms, Variables
 from owtal_jax.core.layers.noise import Noise
@@ -66,13 +67,15 @@ class Snippets(NamedTuple):
         activations: S, each snippet's logits, (B, T, C + 1).
         video_logits: The logits whose softmax is the video's class scores P, (B, C + 1).
         auxiliary: What only the backbone's own loss reads.
+
+    A module that is named by `--config.backbone` gives only the first three.
     """
 
     features: Float[Array, "B T D"]
     attention: Float[Array, "B T"]
     activations: Float[Array, "B T C+1"]
-    video_logits: Float[Array, "B C+1"]
-    auxiliary: Mapping[str, Array]
+    video_logits: Float[Array, "B C+1"] | Any = None
+    auxiliary: Mapping[str, Array] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -193,6 +196,11 @@ class Backbone(abc.ABC):
     def propose(self, analysis: Analysis, chosen: Sequence[int], novelty: float) -> Detections:
         """Detections of the chosen labels, in the video's own rows."""
 
+    def probabilities(self, analysis: Analysis) -> Float[np.ndarray, "rows C"]:
+        """Each class's probability in each of the video's own rows."""
+        classes = special.softmax(analysis.activations.astype(np.float64), axis=1)[:, :-1]
+        return analysis.attention[:, None] * classes
+
     def next_proposals(self, analysis: Analysis, labels: Float[np.ndarray, " C"] | None) -> Any:
         """A video's proposals for the next stage. Only training videos have labels."""
         return None
@@ -228,6 +236,7 @@ class Method:
     learns_from_partial: ClassVar[bool] = False  # Whether it trains on partly checked videos.
     guesses_groups: ClassVar[bool] = False  # Whether names stand in for data.group_by.
     default_backbone: ClassVar[str] = "co2net"
+    module_host: ClassVar[str] = "snippet"  # The backbone that trains a user's Flax module.
     held_out: ClassVar[float] = 0.0  # The default of calibration.held_out.
 
     def __init__(self, options: Any, backbone: Backbone) -> None:
@@ -317,6 +326,10 @@ class Method:
         detections = self.backbone.propose(analysis, chosen, 0.0)
         novelty = self.novelty(analysis, calibration)
         return VideoPrediction(detections, chosen, analysis.class_scores, novelty)
+
+    def probabilities(self, analysis: Analysis, calibration: Arrays) -> Float[np.ndarray, "rows C"]:
+        """The curves that segments are cut from."""
+        return self.backbone.probabilities(analysis)
 
     def describe(
         self, analysis: Analysis, bounds: Float[np.ndarray, "N 2"], calibration: Arrays

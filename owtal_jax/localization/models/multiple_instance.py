@@ -5,7 +5,9 @@ A video is a bag of snippets, and its tags say only that some of them show each 
 
 import dataclasses
 from collections.abc import Sequence
+from typing import ClassVar
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -125,6 +127,7 @@ class MultipleInstanceBackbone(Backbone):
     Options = SnippetOptions
     options: SnippetOptions
     batch_size = 16
+    module: ClassVar[type[nn.Module] | None] = None  # A user's own, to predict in place of ours.
 
     def default_steps(self, videos: int, batch_size: int) -> int:
         return 1500
@@ -139,6 +142,9 @@ class MultipleInstanceBackbone(Backbone):
 
     def padded_length(self, rows: int) -> int:
         return bucket(rows)
+
+    def probabilities(self, analysis: Analysis) -> Float[np.ndarray, "rows C"]:
+        return beliefs(analysis)[:, :-1]
 
     def propose(self, analysis: Analysis, chosen: Sequence[int], novelty: float) -> Detections:
         """The unknown label is cut from the belief in any action."""

@@ -42,6 +42,8 @@ logger = logging.getLogger(__name__)
 class ZeroShot(Detector):
     """It never answers unknown."""
 
+    are_classes_exclusive = True
+
     def __init__(self, classes: Sequence[str], encoder: str) -> None:
         self.classes = names.checked(classes, "classes")
         dual = DualEncoder(encoder)
@@ -66,6 +68,9 @@ class ZeroShot(Detector):
         return np.concatenate(
             [probabilities(part, self._texts, len(self.classes)) for part in parts]
         )
+
+    def probabilities(self, scores: Probabilities) -> Probabilities:
+        return scores
 
     def decode(
         self, scores: Probabilities, timebase: Timebase, only: Sequence[int] | None = None

@@ -177,6 +177,15 @@ class ASMLocBackbone(base.Backbone):
     def propose(self, analysis: Analysis, chosen: Sequence[int], novelty: float) -> Detections:
         return _proposals(analysis, chosen, novelty, ASMLOC_FINAL)
 
+    def probabilities(self, analysis: Analysis) -> Float[np.ndarray, "rows C"]:
+        warped, warp = (
+            super().probabilities(analysis),
+            warping.Warp.of(analysis.rows, analysis.proposals),
+        )
+        centres = warp.to_video((np.arange(len(warped)) + 0.5) / len(warped))
+        rows = np.arange(analysis.rows) + 0.5
+        return np.column_stack([np.interp(rows, centres, curve) for curve in warped.T])
+
     def next_proposals(
         self, analysis: Analysis, labels: Float[np.ndarray, " C"] | None
     ) -> warping.Proposals:

@@ -6,12 +6,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from owtal_jax.core.layers.averaged import Averaged, Layout
 from owtal_jax.core.layers.batch import Batch, Term, Terms
+from owtal_jax.core.layers.masked import masked_mean
 from owtal_jax.core.layers.noise import Noise
 from owtal_jax.core.runtime.plan import Example, generator
+from owtal_jax.localization.models.adapter import Members
 from owtal_jax.localization.models.base import Snippets, TrainingSet
 from owtal_jax.localization.models.multiple_instance import (
     MultipleInstanceBackbone,
@@ -71,6 +73,32 @@ class SnippetNetwork(Averaged):
         return gain * product + weights[f"{name}_bias"]
 
 
+class _AroundModule(nn.Module):
+    """A user's module, with the video-level scores and the classifier that methods ask for."""
+
+    module: type[nn.Module]
+    num_classes: int
+
+    def setup(self) -> None:
+        self.members = Members(self.module, self.num_classes, 1)
+        self.classifier = nn.Dense(self.num_classes + 1)
+
+    def __call__(self, batch: Batch, noise: Noise) -> Snippets:
+        hidden, attention, logits = (array[0] for array in self.members(batch, noise))
+        activations = jnp.pad(logits, ((0, 0), (0, 0), (0, 1)))
+        pooled = pool(jax.nn.softmax(smooth(activations, batch.valid)), batch.valid)
+        return Snippets(hidden, attention, activations, jnp.log(pooled))
+
+    def classify(self, features: Float[Array, "B T D"], noise: Noise) -> Float[Array, "B T C+1"]:
+        return self.classifier(features)
+
+
+def guide_loss(snippets: Snippets, valid: Bool[Array, "B T"]) -> Float[Array, " B"]:
+    """Teaches attention each snippet's probability of not being background."""
+    foreground = 1 - jax.nn.softmax(jax.lax.stop_gradient(snippets.activations))[..., -1:]
+    return masked_mean(jnp.square(snippets.attention[..., None] - foreground), valid)[:, 0]
+
+
 def snippet_loss(snippets: Snippets, batch: Batch) -> Terms:
     """Smoothed logits keep a tag from resting on one row. Presence needs videos with no action."""
     beliefs = jax.nn.softmax(smooth(snippets.activations, batch.valid))
@@ -88,7 +116,9 @@ def snippet_loss(snippets: Snippets, batch: Batch) -> Terms:
 
 
 class SnippetBackbone(MultipleInstanceBackbone):
-    def network(self, stage: int) -> SnippetNetwork:
+    def network(self, stage: int) -> nn.Module:
+        if self.module:
+            return _AroundModule(self.module, len(self.shape.classes))
         options, width = self.options, sum(self.shape.stream_widths)
         sizes = len(self.shape.classes), width, options.width
         return SnippetNetwork(*sizes, options.input_dropout, options.dropout)
@@ -116,4 +146,7 @@ class SnippetBackbone(MultipleInstanceBackbone):
         return examples
 
     def loss(self, snippets: Snippets, batch: Batch) -> Terms:
-        return snippet_loss(snippets, batch)
+        terms = snippet_loss(snippets, batch)
+        if self.module:  # The papers' methods pool the most attended snippets.
+            terms["guide"] = Term(batch.mean(guide_loss(snippets, batch.valid)))
+        return terms

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +15,7 @@ from owtal_jax.core.layers.batch import Batch, Term, Terms
 from owtal_jax.core.runtime.plan import Example, generator
 from owtal_jax.localization.models.base import Analysis, Snippets, TrainingSet
 from owtal_jax.localization.models.exemplar import folds, losses, pseudo_labels
-from owtal_jax.localization.models.exemplar.network import MEMBERS, Student, Teacher
+from owtal_jax.localization.models.exemplar.network import MEMBERS, ModuleStudent, Student, Teacher
 from owtal_jax.localization.models.multiple_instance import (
     CHUNK_ROWS,
     MultipleInstanceBackbone,
@@ -38,7 +39,9 @@ class ContextBackbone(MultipleInstanceBackbone):
         first = min(max(steps // 2, 1), _MOST_TEACHER_STEPS)
         return [range(first), range(first, max(steps, first + 1))]
 
-    def network(self, stage: int) -> Teacher:
+    def network(self, stage: int) -> nn.Module:
+        if stage and self.module:
+            return ModuleStudent(self.module, len(self.shape.classes))
         options, kind = self.options, Student if stage else Teacher
         width = max(options.width * (3 if stage else 4) // 8, 1)
         sizes = len(self.shape.classes), self.shape.stream_widths, width

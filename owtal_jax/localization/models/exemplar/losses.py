@@ -59,7 +59,8 @@ def student_loss(
             losses *= jnp.where(targets["unmarked"][..., None] > 0, targets["shares"], 1)
         return _row_mean(losses, targets)
 
-    return {"context": loss("members"), "alone": loss("alone")}
+    heads = {"context": "members", "alone": "alone"}
+    return {term: loss(name) for term, name in heads.items() if name in outputs}
 
 
 def _somewhere(logits: Logits, targets: Targets, valid: Bool[Array, "B T"]) -> Float[Array, " B"]:

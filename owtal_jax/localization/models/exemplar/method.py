@@ -34,14 +34,14 @@ class _MembersAndInput(nn.Module):
 
 
 class Exemplar(Method):
-    default_backbone = "context"
+    default_backbone = module_host = "context"
     learns_from_empty = learns_from_times = learns_from_partial = guesses_groups = True
 
     def __init__(self, options: object, backbone: base.Backbone) -> None:
         if not isinstance(backbone, ContextBackbone):
             raise InputError(
-                "The method exemplar needs the backbone context. Leave `backbone` unset, or "
-                "choose a paper's method too, as with --config.method=cell."
+                "The method exemplar needs the backbone context, or a Flax module. Leave "
+                "`backbone` unset, or choose a paper's method too, as with --config.method=cell."
             )
         super().__init__(options, backbone)
         self._opened: tuple[Index, RidgeClassifier | None] | None = None
@@ -85,7 +85,7 @@ class Exemplar(Method):
         tags: Sequence[int] | None,
         threshold: float | None,
     ) -> VideoPrediction:
-        probabilities = self._probabilities(analysis, calibration)
+        probabilities = self.probabilities(analysis, calibration)
         logits, is_new_scene = self._novelty_logits(analysis, calibration)
         decoder = Decoder(calibration["least_score"], calibration["smoothing"])
         found = open_set.with_novelty(decoder(probabilities, tags), probabilities, logits)
@@ -103,7 +103,7 @@ class Exemplar(Method):
             self._opened = Index(bank, shape.stream_widths, len(shape.classes)), ridge
         return self._opened
 
-    def _probabilities(self, analysis: Analysis, calibration: Arrays) -> Probabilities:
+    def probabilities(self, analysis: Analysis, calibration: Arrays) -> Probabilities:
         network = special.expit(analysis.activations[:, :-1].astype(np.float64))
         if (ridge := self._open(calibration)[1]) is None:
             return network

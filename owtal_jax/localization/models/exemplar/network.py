@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float
 from owtal_jax.core.layers.averaged import Averaged, Layout
 from owtal_jax.core.layers.batch import Batch
 from owtal_jax.core.layers.noise import Noise
+from owtal_jax.localization.models.adapter import Members
 from owtal_jax.localization.models.base import Snippets
 from owtal_jax.localization.models.multiple_instance import first_gain, pool
 
@@ -106,6 +107,20 @@ class Student(Teacher):
         logits = self._apply("context", _dropout(x, CONTEXT_DROPOUT, noise, "context"), noise)
         outputs = {"members": logits, "alone": self._apply("row", hidden, noise)}
         return _snippets(x, jax.nn.sigmoid(logits), batch.valid, outputs)
+
+
+class ModuleStudent(nn.Module):
+    """An ensemble of a user's own module, as the student."""
+
+    module: type[nn.Module]
+    num_classes: int
+
+    @nn.compact
+    def __call__(self, batch: Batch, noise: Noise) -> Snippets:
+        hidden, _, logits = Members(self.module, self.num_classes, MEMBERS)(batch, noise)
+        return _snippets(hidden, jax.nn.sigmoid(logits), batch.valid, {"members": logits})
+
+    classify = None
 
 
 def with_background(logits: Float[Array, "... C"]) -> Float[Array, "... C+1"]:
