@@ -26,6 +26,7 @@ REQUIREMENTS = [
     "orbax-checkpoint>=0.11.25",
     "pillow>=10",
     "pooch>=1.8",
+    "psutil>=5.9",
     "requests>=2.31",
     "safetensors>=0.4",
     "scipy>=1.13",

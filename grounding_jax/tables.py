@@ -5,13 +5,13 @@ from grounding_jax.grounding.reporting import paper_tables
 from grounding_jax.grounding.task import train_and_evaluate
 from owtal_jax.core import cli
 from owtal_jax.core.config import recipes
-from owtal_jax.core.experiments import command
+from owtal_jax.core.experiments import tables
 
 
 def main() -> None:
-    flags, recipe = recipes.parse_flags(command.parser(TASK, __doc__, paper_tables.NUMBERS))
+    flags, recipe = recipes.parse_flags(tables.parser(TASK, __doc__, paper_tables.NUMBERS))
     table = paper_tables.table(flags.table, flags.add)
-    command.run(flags, TASK, table, recipe, {"": recipe}, train_and_evaluate)
+    tables.run(flags, TASK, table, recipe, {"": recipe}, train_and_evaluate)
 
 
 if __name__ == "__main__":

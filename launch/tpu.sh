@@ -47,14 +47,14 @@ need_module "$@"
 need_number --restarts "$restarts" 0
 bucket='' previous=''
 for word; do
-  [[ $previous != --workdir ]] || word=--workdir=$word
-  if [[ $word == --workdir=* ]]; then
-    [[ $word =~ ^--workdir=(gs://[^/]+) ]] && bucket=${BASH_REMATCH[1]} || bucket=''
+  [[ $previous != --workdir && $previous != --output ]] || word=$previous=$word
+  if [[ $word == --workdir=* || $word == --output=* ]]; then
+    [[ $word =~ ^--[a-z]+=(gs://[^/]+) ]] && bucket=${BASH_REMATCH[1]} || bucket=''
   fi
   previous=$word
 done
 $keep || [[ -n $bucket ]] ||
-  refuse "The TPU's disks are deleted with it. Give the module --workdir=gs://..., or add --keep."
+  refuse "The TPU's disks are deleted with it. Give the module --workdir=gs://... (a sweep, --output), or add --keep."
 if [[ -z $runtime ]]; then
   case $type in
     v[234]-*) runtime=tpu-ubuntu2204-base ;;

@@ -4,14 +4,14 @@ import dataclasses
 
 from owtal_jax.core import cli
 from owtal_jax.core.config import recipes
-from owtal_jax.core.experiments import command
+from owtal_jax.core.experiments import tables
 from owtal_jax.localization import TASK
 from owtal_jax.localization.reporting import paper_tables
 from owtal_jax.localization.task import train_and_evaluate
 
 
 def main() -> None:
-    parser = command.parser(TASK, __doc__, paper_tables.NUMBERS)
+    parser = tables.parser(TASK, __doc__, paper_tables.NUMBERS)
     parser.add_argument(
         "--split",
         action="append",
@@ -19,15 +19,15 @@ def main() -> None:
         help="one split's unknown classes; may be repeated (default: the recipe's)",
     )
     flags, recipe = recipes.parse_flags(parser)
-    splits = {}
-    for index, unknown in enumerate(flags.split or ()):
-        overrides = {**recipe.overrides, "data.unknown": unknown}
-        splits[f"split{index}-"] = dataclasses.replace(recipe, overrides=overrides)
+    splits = {
+        f"split{index}-": recipe.changed({"data.unknown": unknown})
+        for index, unknown in enumerate(flags.split or ())
+    }
     if not splits:
         for name in recipe.splits():
             splits[f"{name}-".lstrip("-")] = dataclasses.replace(recipe, variant=name)
     table = paper_tables.table(flags.table, flags.add)
-    command.run(flags, TASK, table, recipe, splits, train_and_evaluate)
+    tables.run(flags, TASK, table, recipe, splits, train_and_evaluate)
 
 
 if __name__ == "__main__":

@@ -204,7 +204,7 @@ def read_labels(settings: Settings) -> Labelled[Video]:
     _check_class_names(
         [*train, *test] if labelled.is_drawn else test, excluded, "evaluation.exclude"
     )
-    if test and not _class_names(test):
+    if test and not _class_names([*train, *test] if labelled.folds else test):
         raise InputError(
             f"None of the {len(test)} test videos has a label, so nothing can be scored. Add "
             "some that do to data.test_subsets, or leave it empty."
@@ -227,8 +227,10 @@ def load_dataset(
     usable = _usable_for_training(tagged, data, method.learns_from_empty)
     # Every training video is sharded, so that all choices of unknown classes share the shards.
     ids = [[video.id for video in videos] for videos in (train, test)]
+    in_use = [video for video in labelled.unused if video.is_partial and labelled.folds]
+    in_use += [*train, *(labelled.test if labelled.folds else test)]
     train_corpus, test_corpus = open_corpora(
-        data, ids[0], ids[1], settings.runtime.shard_dir, use_shards, [*train, *test]
+        data, ids[0], ids[1], settings.runtime.shard_dir, use_shards, in_use
     )
     if uses_times:
         check_times(data, train, train_corpus)

@@ -124,7 +124,7 @@ def evaluate(
         logger.warning("Not scored, as the run had no features for them: %s.", some(skipped))
         left_out = set(skipped)
         truth = [video for video in truth if keys.get(video.id) not in left_out]
-    if "subsets" in stored and not any(video.subset for video in truth):
+    if "folds" in stored or ("subsets" in stored and not any(video.subset for video in truth)):
         # The run may have drawn its test set from these, and it lists every video that it tested.
         tested = [video for video in truth if video.id in found.videos]
         if 0 < len(tested) < len(truth):

@@ -237,6 +237,9 @@ class Localization(Task[Model, Results]):
             "group_by": self.settings.data.group_by,
             "groups": groups_of(test.videos),
         }
+        if folds := self.settings.data.folds:
+            subsets = sorted({video.subset for video in test.videos if video.subset})
+            scoring |= {"folds": folds, "subsets": subsets}
         if fps := self.settings.data.fps:
             scoring["fps"] = fps
         if self.dataset.reading:
@@ -262,7 +265,9 @@ class Localization(Task[Model, Results]):
         named = renamed(results.predictions, self.test_corpus.names)
         write_predictions(folder / "predictions.json", named)
         videos = self.dataset.test.videos
-        return score(results.predictions, videos, self.settings.scoring()) if videos else {}
+        if not any(video.labels or video.segments for video in videos):  # As a fold may be.
+            return {}
+        return score(results.predictions, videos, self.settings.scoring())
 
     def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
         test, data = self.dataset.test, self.settings.data

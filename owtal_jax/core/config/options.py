@@ -1,6 +1,7 @@
 """The config sections that both tasks have. docs/settings.md is made from them."""
 
 import dataclasses
+import re
 from typing import TypeVar
 
 from owtal_jax.core import crop
@@ -44,6 +45,8 @@ class DataOptions:
         columns: Roles for headings, as in `video=recording,start=In,end=Out:frames`.
         rename: A table of `from,to` that merges or renames classes.
         group_by: A column, or a regular expression on video names.
+        folds: For cross-validation, which pools those subsets: `groups`, or a number of folds.
+        fold: The one that is tested, counted from 1; by default the first. `sweep` runs them all.
         fps: The rate of labels in frames, where the videos are not at hand.
         stride_s: Seconds between snippets. Unset, they span the duration; videos get 0.5.
         offset_s: When the first snippet starts.
@@ -67,6 +70,8 @@ class DataOptions:
     columns: str | None = None
     rename: str | None = None
     group_by: str | None = None
+    folds: str | None = None
+    fold: int | None = setting(None, at_least=1)
     fps: float | None = setting(None, above=0)
     stride_s: float | None = setting(None, above=0)
     offset_s: float = setting(0.0, at_least=0)
@@ -81,6 +86,17 @@ class DataOptions:
 
     def __post_init__(self) -> None:
         crop.checked(self.crop, "data.crop")
+        if self.folds is None:
+            if self.fold:
+                raise InputError("data.fold needs data.folds. Set that to groups or a number.")
+        elif self.folds == "groups":
+            if not self.group_by:
+                raise InputError(
+                    "Folds of groups need each video's group. Name its column, or a pattern in the "
+                    "videos' names, with --config.data.group_by, or give a number of folds."
+                )
+        elif not re.fullmatch("[2-9]|[1-9][0-9]{1,5}", self.folds):
+            raise InputError(f"The folds must be `groups` or a number from 2, not {self.folds!r}.")
 
 
 Data = TypeVar("Data", bound=DataOptions)

@@ -57,6 +57,9 @@ class Recipe:
             override(config, key, text)
         return config
 
+    def changed(self, overrides: Mapping[str, str]) -> "Recipe":
+        return dataclasses.replace(self, overrides={**self.overrides, **overrides})
+
     def splits(self) -> tuple[str, ...]:
         """The variants that a table averages over: the chosen one, or else the recipe's SPLITS."""
         if self.variant:

@@ -57,12 +57,10 @@ def read(options: type[Options], values: Mapping[str, Any], name: str) -> Option
         if value is None and optional:
             checked[key] = None
             continue
-        items = tuple(
-            convert(item, kind, full_key) for item in (_items(value) if listed else [value])
-        )
-        for item in items:
+        own = tuple(convert(item, kind, full_key) for item in (items(value) if listed else [value]))
+        for item in own:
             _check_limits(item, fields[key].metadata, full_key)
-        checked[key] = items if listed else items[0]
+        checked[key] = own if listed else own[0]
     return options(**checked)
 
 
@@ -105,7 +103,8 @@ def _describe(hint: Any) -> tuple[type, bool, bool]:
     return hint, False, False
 
 
-def _items(value: Any) -> Sequence[Any]:
+def items(value: Any) -> Sequence[Any]:
+    """A list setting's items, however the config spells them."""
     if isinstance(value, tuple | list):
         return value
     if isinstance(value, str):

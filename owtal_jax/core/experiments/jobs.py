@@ -1,8 +1,9 @@
-"""A table's runs, grouped into jobs that can go to separate machines."""
+"""An experiment's runs, grouped into jobs that can go to separate machines."""
 
 import dataclasses
 import functools
 import hashlib
+import itertools
 import logging
 import os
 import pathlib
@@ -15,8 +16,8 @@ from ml_collections import ConfigDict
 from owtal_jax.core import progress
 from owtal_jax.core.config.options import decides_results
 from owtal_jax.core.config.recipes import Recipe
-from owtal_jax.core.config.settings import flatten, listed
-from owtal_jax.core.experiments.layout import Metrics, Table
+from owtal_jax.core.config.settings import flatten, items, listed
+from owtal_jax.core.experiments.layout import Metrics, Row
 from owtal_jax.core.storage import files, guards, locks
 from owtal_jax.core.training import resuming
 from owtal_jax.core.training.run import holds_weights
@@ -57,7 +58,7 @@ def data_version(paths: tuple[str, ...], workdir: epath.Path) -> DataVersion | N
 
 
 @dataclasses.dataclass(frozen=True)
-class TableRun:
+class PlannedRun:
     """`data` is None if the run's data files are not on this machine."""
 
     row: str
@@ -65,6 +66,17 @@ class TableRun:
     config: ConfigDict
     folder: epath.Path
     data: DataVersion | None
+
+    @property
+    def name(self) -> str:
+        return f"{self.folder.parent.name}/{self.folder.name}"
+
+    @property
+    def origin(self) -> str:
+        """What it is tested on, for a caption."""
+        data = self.config.data
+        paths = items(data.test_features) or items(data.features)
+        return "generated data" if data.generated else " and ".join(map(os.fspath, paths))
 
     def metrics(self) -> Metrics | None:
         """The results, if the folder holds a finished run of these settings and this data."""
@@ -98,44 +110,55 @@ class TableRun:
         if kept := resuming.kept_defaults(guards.run_record(self.folder), self.config):
             notes.append(
                 f"Runs begun with an earlier release keep its {listed(kept)}, "
-                "and later runs do not. Use a new --workdir to train them all alike."
+                "and later runs do not. Use a new folder to train them all alike."
             )
         return notes
 
 
+Job = Sequence[PlannedRun]  # Its runs share one training.
+
+
 def expand(
-    table: Table, task: str, splits: Mapping[str, Recipe], seeds: int, folder: epath.Path
-) -> list[list[TableRun]]:
-    """Rows × splits × seeds. The runs of one job share a trained model."""
-    jobs: dict[tuple[str, str, int], list[TableRun]] = {}
+    task: str, splits: Mapping[Row, Mapping[str, Recipe]], seeds: int, folder: epath.Path
+) -> list[Job]:
+    """Rows × splits × seeds. Each row has its splits' recipes, by the start of a folder's name."""
+    jobs: dict[tuple[str, str, int], list[PlannedRun]] = {}
     version = functools.cache(functools.partial(data_version, workdir=folder))
-    for offset in range(seeds):
-        for split, recipe in splits.items():
-            for row in table.rows:
-                overrides = {**recipe.overrides, **table.overrides, **row.overrides}
-                config = dataclasses.replace(recipe, overrides=overrides).config(task)
-                config.seed += offset
-                workdir = folder / row.folder / f"{split}seed{config.seed}"
-                data = version(tuple(guards.input_paths(flatten(config))))
-                run = TableRun(row.label, offset, config, workdir, data)
-                jobs.setdefault((row.shares or row.folder, split, offset), []).append(run)
+    starts = dict.fromkeys(start for own in splits.values() for start in own)
+    for offset, split, row in itertools.product(range(seeds), starts, splits):
+        if recipe := splits[row].get(split):
+            config = recipe.changed(row.overrides).config(task)
+            config.seed += offset
+            workdir = folder / row.folder / f"{split}seed{config.seed}"
+            data = version(tuple(guards.input_paths(flatten(config))))
+            run = PlannedRun(row.label, offset, config, workdir, data)
+            jobs.setdefault((row.shares or row.folder, split, offset), []).append(run)
     return list(jobs.values())
 
 
-def run_job(job: Sequence[TableRun], train: Train) -> None:
-    for run in job:
+def run_job(job: Job, train: Train, on_lead: Callable[[Callable[[], Any]], Any]) -> None:
+    """`on_lead` is `Devices.on_lead`, as only the first process is sure to see the folders."""
+
+    def begin(run: PlannedRun) -> bool:
         if run.metrics() is not None:
-            continue
+            return False
         logger.info("\n%s: %s", run.row, run.folder)
         if donor := next((other for other in job if other.metrics() is not None), None):
             _borrow_weights(donor, run)
-        train(run.config, run.folder)
+        return True
+
+    def record_data(run: PlannedRun) -> None:
         if run.data:
             record = files.read_json(path := run.folder / "config.json")
             files.write_json(path, record | {"data_checksum": run.data.checksum})
 
+    for run in job:
+        if on_lead(functools.partial(begin, run)):
+            train(run.config, run.folder)
+            on_lead(functools.partial(record_data, run))
 
-def _borrow_weights(donor: TableRun, run: TableRun) -> None:
+
+def _borrow_weights(donor: PlannedRun, run: PlannedRun) -> None:
     """Starts a run from another's end, so that it only calibrates and evaluates."""
     guards.check_workdir(folder := run.folder)
     with locks.hold(folder, wait=False):

@@ -1,4 +1,4 @@
-"""What a table asks for."""
+"""What an experiment asks for: rows of settings, and columns of scores."""
 
 import dataclasses
 import re
@@ -11,18 +11,20 @@ Metrics = Mapping[str, Any]
 Column = Callable[[Metrics], float | None]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Row:
     """Settings to train with, and the paper's figure in each column, if it gives them.
 
     Attributes:
         shares: Rows that have the same text here train to the same weights, so only one trains.
+        name: Of its folder, if that is not to follow from the settings.
     """
 
     label: str
     overrides: Mapping[str, str]
     paper: Sequence[float] = ()
     shares: str | None = None
+    name: str = ""
 
     @property
     def folder(self) -> str:
@@ -31,12 +33,12 @@ class Row:
             value if "." not in key else f"{key.rpartition('.')[2]}={value}"
             for key, value in self.overrides.items()
         ]
-        return re.sub(r"[^\w=.-]", "_", "-".join(parts))
+        return self.name or re.sub(r"[^\w=.-]", "_", "-".join(parts))
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """`overrides` apply to every row, and `paper_data` names what the paper's figures are of."""
+    """`overrides` apply to every row. The paper's figures are of `paper_data` and its recipe."""
 
     title: str
     paper_data: str
@@ -44,6 +46,11 @@ class Table:
     rows: Sequence[Row]
     overrides: Mapping[str, str] = dataclasses.field(default_factory=dict)
     digits: int = 1
+    paper_recipe: str = ""
+
+    def alone(self) -> "Table":
+        """Without the paper's figures."""
+        return dataclasses.replace(self, rows=[dataclasses.replace(r, paper=()) for r in self.rows])
 
     def trainings(self, splits: int, seeds: int = DEFAULT_SEEDS) -> int:
         return len({row.shares or row.folder for row in self.rows}) * splits * seeds

@@ -30,6 +30,11 @@ class Cell:
     deviation: float | None
     paper: float | None
 
+    @classmethod
+    def of(cls, samples: Sequence[float], paper: float | None = None) -> "Cell":
+        deviation = statistics.stdev(samples) if len(samples) > 1 else None
+        return cls(statistics.fmean(samples) if samples else None, deviation, paper)
+
     def text(self, digits: int) -> str:
         text = "n/a" if self.mean is None else f"{self.mean:.{digits}f}"
         if self.deviation is not None:
@@ -42,12 +47,9 @@ def _cells(table: Table, row: Row, grid: Grid) -> list[Cell]:
     for index, column in enumerate(table.columns.values()):
         paper = row.paper[index] if row.paper else None
         values = [[v for run in seed if run and (v := column(run)) is not None] for seed in grid]
-        if any(len(found) < len(seed) for found, seed in zip(values, grid, strict=True)):
-            cells.append(Cell(None, None, paper))
-            continue
-        samples = values[0] if len(values) == 1 else list(map(statistics.fmean, values))
-        deviation = statistics.stdev(samples) if len(samples) > 1 else None
-        cells.append(Cell(statistics.fmean(samples), deviation, paper))
+        samples = values[0] if len(values) == 1 else [statistics.fmean(v) for v in values if v]
+        is_whole = list(map(len, values)) == list(map(len, grid))
+        cells.append(Cell.of(samples if is_whole else [], paper))
     return cells
 
 
@@ -78,15 +80,16 @@ def write_table(
         for name, cell in zip(table.columns, row, strict=True)
     ]
     files.write_text(f"{stem}.csv", csv_text(["row", "column", "mean", "deviation", "paper"], long))
-    header, *body = (list(map(_latex, row)) for row in rows)
-    latex = [
-        r"\begin{table}",
-        rf"\caption{{{_latex(caption)}}}",
-        align(body, "latex_raw", header),
-        r"\end{table}",
-    ]
-    files.write_text(f"{stem}.tex", "\n".join(latex) + "\n")
+    files.write_text(f"{stem}.tex", latex_table(caption, rows))
     return markdown
+
+
+def latex_table(caption: str, rows: Sequence[Sequence[str]]) -> str:
+    header, *body = (list(map(_latex, row)) for row in rows)
+    # After a line's end, a bracket or star would be read as its argument.
+    body = [[re.sub(r"^(?=[\[*])", "{}", first), *rest] for first, *rest in body]
+    tabular = align(body, "latex_raw", header)
+    return f"\\begin{{table}}\n\\caption{{{_latex(caption)}}}\n{tabular}\n\\end{{table}}\n"
 
 
 def _markdown(text: str) -> str:

@@ -157,7 +157,8 @@ def open_corpora(
                 f"{test.spec.expected}. Extract both in the same way."
             )
     else:
-        train = test = corpus_of(data.features, [*train_ids, *test_ids])
+        untested = [record.video for record in records if data.folds]  # All folds share shards.
+        train = test = corpus_of(data.features, [*train_ids, *test_ids, *untested])
     train = train.subset([video for video in train_ids if video in train.keys])
     test = test.subset([video for video in test_ids if video in test.keys])
     for name, ids, corpus in (("training", train_ids, train), ("test", test_ids, test)):

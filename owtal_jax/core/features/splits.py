@@ -1,4 +1,4 @@
-"""Which videos train and which test: the config's subsets, or else a seeded draw."""
+"""Which videos train and which test: a fold, the config's subsets, or else a seeded draw."""
 
 import collections
 import dataclasses
@@ -17,7 +17,7 @@ from owtal_jax.core.annotations.options import FrameTimes
 from owtal_jax.core.annotations.records import Query, Record, Video
 from owtal_jax.core.config.options import DataOptions
 from owtal_jax.core.errors import InputError, counted, some
-from owtal_jax.core.features import frames
+from owtal_jax.core.features import folds, frames
 from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.storage.files import open_path
 
@@ -34,13 +34,19 @@ logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Labelled(Generic[Record]):
-    """A config's annotations. `is_drawn`: they name no test set, so one was drawn from them."""
+    """A config's annotations.
+
+    Attributes:
+        is_drawn: Whether the test set is our choice among them, and no subset of their own.
+        folds: The names of all the folds, if the test set is one.
+    """
 
     train: list[Record]
     test: list[Record]
     unused: list[Record]
     is_drawn: bool = False
     reading: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # See `stored.store`.
+    folds: tuple[str, ...] = ()
 
     def videos(self, with_unused: bool = False) -> list[str]:
         records = (*self.train, *self.test, *(self.unused if with_unused else ()))
@@ -84,6 +90,8 @@ def read_train_and_test(
     )
     records: list[Record] = read(data.annotations, data.durations, options)
     names_a_test_set = data.test_annotations or data.test_features or any(r.subset for r in records)
+    if data.folds and not names_a_test_set:
+        return _with_fold(records, [], data, stored.store(data.columns, options))
     if data.test_subsets and not names_a_test_set:
         drawn = _with_drawn_test_set(records, data, seed, timed_share)
         return dataclasses.replace(drawn, reading=stored.store(data.columns, options))
@@ -107,6 +115,9 @@ def read_train_and_test(
         refuse_unusable(data, f"{problem}: {some(loose)}.", "Give each one")
     if counts := collections.Counter(record.subset or "none" for record in unused):
         logger.info("Subsets not used: %s.", some(f"{name} ({n})" for name, n in counts.items()))
+    if data.folds:
+        pooled = _together(train, test)
+        return _with_fold(pooled, unused, data, stored.store(data.columns, options))
     if data.group_by:
         grouped = assign_groups(train + test, data.group_by)
         train, test = grouped[: len(train)], grouped[len(train) :]
@@ -171,6 +182,38 @@ def _check_groups_are_whole(train: Sequence[Record], test: Sequence[Record]) -> 
             f"{some(split, 3)}. Move each group into one of the two, or leave data.group_by unset "
             "to test on groups that were trained on."
         )
+
+
+def _together(train: list[Record], test: list[Record]) -> list[Record]:
+    taken = {record.id for record in train}
+    if not (clashes := [record for record in test if record.id in taken]):
+        return train + test
+    if isinstance(clashes[0], Video):
+        raise InputError(
+            f"The training and the test set both list {some(r.video for r in clashes)}, and the "
+            "folds pool them. List each video once."
+        )
+    # Each file numbers its own queries.
+    return train + [dataclasses.replace(query, id=f"test-{query.id}") for query in test]
+
+
+def _with_fold(
+    records: list[Record], unused: list[Record], data: DataOptions, reading: Mapping[str, Any]
+) -> Labelled[Record]:
+    assert data.folds
+    if data.test_features:
+        raise InputError("Folds need every video in data.features. Leave out data.test_features.")
+    if data.group_by:
+        records = assign_groups(records, data.group_by)
+    source = FeatureSource(data.features)
+    present = [record for record in records if source.find(record.video) is not None]
+    dealt = folds.deal(present, data.folds)
+    if (number := data.fold or 1) > len(dealt):
+        raise InputError(f"data.fold is {number}, but there are {len(dealt)} folds.")
+    held = list(dealt.values())[number - 1]
+    train = [record for record in records if record.video not in held]
+    test = [record for record in records if record.video in held]
+    return Labelled(train, test, unused, True, reading, tuple(dealt))
 
 
 def _with_drawn_test_set(

@@ -15,7 +15,7 @@ from jaxtyping import Float
 from owtal_jax.core.annotations.records import Segment
 from owtal_jax.core.config.options import Data
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.storage import locks
+from owtal_jax.core.storage import files, locks
 
 STRIDE_S = 0.5
 WIDTH = 64
@@ -69,6 +69,9 @@ class GeneratedSet:
         paths = {"features": folder / "features", "annotations": folder / self.annotations}
         placed: dict[str, Any] = {key: (str(path),) for key, path in paths.items()}
         return dataclasses.replace(data, stride_s=STRIDE_S, **placed)
+
+    def in_cache(self, data: Data) -> Data:
+        return self.place(files.cache_dir() / "generated" / self.annotations, data)
 
     @contextlib.contextmanager
     def in_scratch(self, data: Data) -> Iterator[Data]:

@@ -15,7 +15,7 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.features import quiet_tensorflow
 from owtal_jax.core.features.corpus import Corpus
 from owtal_jax.core.runtime.devices import Devices
-from owtal_jax.core.runtime.plan import Plan
+from owtal_jax.core.runtime.plan import Plan, bucket
 from owtal_jax.core.training.step import Cached, Streamed
 
 logger = logging.getLogger(__name__)
@@ -106,13 +106,17 @@ def _cache_budget(devices: Devices) -> float:
 
 def _deal(corpus: Corpus, devices: Devices, precision: str) -> Cached:
     """The shares of this process's devices. Each video goes to the device that has the least."""
-    starts, filled = np.full((len(devices.all), len(corpus)), -1, np.int32), [0] * len(devices.all)
+    # Both arrays are padded, so that the folds of a sweep share a compiled step.
+    starts = np.full((len(devices.all), bucket(len(corpus))), -1, np.int32)
+    filled = [0] * len(devices.all)
     for video in np.argsort(-corpus.lengths, kind="stable"):
         owner = filled.index(min(filled))
         starts[owner, video] = filled[owner]
         filled[owner] += corpus.lengths[video]
     starts = devices.own_part(starts)
-    rows = np.zeros((len(starts), max(filled), corpus.spec.width), jnp.dtype(precision))
+    rows = np.zeros(
+        (len(starts), bucket(int(max(filled))), corpus.spec.width), jnp.dtype(precision)
+    )
     for video, device in np.argwhere(starts.T >= 0):
         rows[device, starts[device, video] :][: corpus.lengths[video]] = corpus.read(video)
     return Cached(rows, starts)

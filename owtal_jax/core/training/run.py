@@ -68,8 +68,8 @@ class Run:
         """The data settings, pointed at generated data in this directory if they ask for that."""
         if not data.generated:
             return data
-        if files.is_remote(self.folder):
-            return generated.place(files.cache_dir() / "generated" / generated.annotations, data)
+        if files.is_remote(self.folder) or data.folds:  # Folds share one copy, and so its shards.
+            return generated.in_cache(data)
         return generated.place(pathlib.Path(self.folder) / "data", data)
 
     def finish(self) -> None:

@@ -12,7 +12,7 @@ from owtal_jax.core.config.origins import settings_of
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.config.settings import flatten
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.experiments.jobs import TableRun
+from owtal_jax.core.experiments.jobs import PlannedRun
 from owtal_jax.core.storage import files, guards
 from owtal_jax.core.training import resuming
 from tests.helpers import recipe
@@ -158,7 +158,7 @@ def test_a_table_counts_a_released_run_only_for_its_own_settings(tmp_path):
     def run(changes):
         config = asked_by(name)
         config.update_from_flattened_dict(changes)
-        return TableRun("CELL", 0, config, tmp_path, None)
+        return PlannedRun("CELL", 0, config, tmp_path, None)
 
     assert run({}).is_finished()
     assert f"{RATE}=0.001" in run({}).notes()[0]
