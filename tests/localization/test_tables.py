@@ -97,10 +97,11 @@ def test_a_reloaded_model_predicts_what_its_run_did(table, folder, backbone, met
         np.testing.assert_allclose([row[1:] for row in got], [row[1:] for row in want], atol=1e-4)
 
 
-def test_the_table_stands_beside_the_paper_in_three_formats(table, folder):
+def test_the_table_of_other_data_has_no_figure_of_the_paper(table, folder):
     assert f"ASM-Loc + {OUTSIDE}".replace("_", r"\_") in table[0]
     assert table[0].strip() == (folder / "runs/table1.md").read_text().strip()
-    assert "(32.3)" in (folder / "runs/table1.tex").read_text()
+    latex = (folder / "runs/table1.tex").read_text()
+    assert "CO2-Net + CELL" in latex and "(32.3)" not in latex and "THUMOS" not in latex
     cells = {
         (r["row"], r["column"]): r for r in csv.DictReader((folder / "runs/table1.csv").open())
     }
