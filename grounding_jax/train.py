@@ -1,13 +1,13 @@
 """Trains a grounding model, evaluates it and writes a report. Run it again to resume."""
 
 from grounding_jax.grounding import TASK, metrics
-from grounding_jax.grounding.task import train_and_evaluate
+from grounding_jax.grounding.task import Grounding
 from owtal_jax.core import cli
 from owtal_jax.core.training.command import train_command
 
 
 def main() -> None:
-    train_command(TASK, __doc__, train_and_evaluate, metrics.format_metrics)
+    train_command(TASK, __doc__, Grounding, metrics.format_metrics)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,11 @@
 from owtal_jax.core import cli
 from owtal_jax.core.training.command import train_command
 from owtal_jax.localization import TASK, metrics
-from owtal_jax.localization.task import train_and_evaluate
+from owtal_jax.localization.task import Localization
 
 
 def main() -> None:
-    train_command(TASK, __doc__, train_and_evaluate, metrics.format_metrics)
+    train_command(TASK, __doc__, Localization, metrics.format_metrics)
 
 
 if __name__ == "__main__":

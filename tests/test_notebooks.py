@@ -79,7 +79,7 @@ def pages(cell):
 def assert_shows_run(cell, run):
     manual.assert_finished(run)
     report = (run / "report.html").read_text(encoding="utf-8")
-    curves, timelines = (re.search("(?s)<section>.*</section>", page)[0] for page in pages(cell))
+    timelines, curves = (re.search("(?s)<section>.*</section>", page)[0] for page in pages(cell))
     assert "<polyline" in curves and curves in report
     assert 'class="timeline"' in timelines and timelines in report
 

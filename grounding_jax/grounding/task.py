@@ -119,6 +119,12 @@ class Grounding(Task[Model, Results]):
             **self.dataset.identity(),
             "language_resources": fingerprint(language.vocabulary.arrays()["table"]),
         }
+        self.resolved = {
+            "train.batch_size": stage.batch_size,
+            "language.max_words": language.max_words,
+            "selection.every": stage.refresh_every,
+            method.section: dataclasses.asdict(method.options),
+        }
 
     def stage(self, earlier: Sequence[Variables], proposals: Sequence[Any]) -> Stage:
         """With held-out videos, the extras also hold the best variables so far."""

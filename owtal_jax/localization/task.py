@@ -165,6 +165,16 @@ class Localization(Task[Model, Results]):
             **self.dataset.identity(),
             "language_resources": fingerprint(self.head_state),
         }
+        held_out = settings.calibration.held_out
+        self.resolved = {
+            "backbone": settings.backbone[0],
+            "train.batch_size": settings.train.batch_size or method.backbone.batch_size,
+            "data.with_change": self.train_corpus.spec.with_change,
+            "calibration.held_out": method.held_out if held_out is None else held_out,
+            **{p.section: dataclasses.asdict(p.options) for p in (method.backbone, method)},
+        }
+        if method.section != "cell":  # It alone reads the language resources.
+            self.resolved["language"] = dict.fromkeys(vars(settings.language))
 
     def stage(self, earlier: Sequence[Variables], proposals: Sequence[Any]) -> Stage:
         index, held_out = len(earlier), self.dataset.held_out

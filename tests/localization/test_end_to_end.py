@@ -42,6 +42,14 @@ def test_known_and_unknown_actions_are_found(run):
     assert "generated" in (run / "report.html").read_text()
 
 
+def test_the_report_has_the_settings_in_force(run):
+    settings = dict(re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>", (run / "report.html").read_text()))
+    identity = json.loads((run / "config.json").read_text())["identity"]
+    assert all(settings[key] == str(identity[key]) for key in ("backbone", "train.batch_size"))
+    assert "None" not in settings.values()
+    assert not [key for key in settings if key.startswith("asmloc.")]
+
+
 def test_held_out_videos_are_scored_during_training(run):
     curves = json.loads((run / "checkpoints/300/complete.json").read_text())["notes"]
     steps, values = zip(*curves["held_out/video_AP"], strict=True)

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from owtal_jax.core.annotations.records import Segment, Video
+from owtal_jax.localization.metrics import Scoring, score
 from owtal_jax.localization.reporting import gallery
 from owtal_jax.localization.reporting.report import write_report
 from owtal_jax.localization.types import Detections, Group, Predictions, VideoPrediction
@@ -52,13 +53,11 @@ def test_videos_are_grouped_by_their_truth(tmp_path):
     page = report(tmp_path)
     assert "only known classes</b><span>3 in all, 0 above τ" in page
     assert "an unknown class</b><span>1 in all, 1 above τ" in page
-    assert len(re.findall(r'"bar accent"[^>]*title="unknown, 1.0–2.5 s', page)) == 4
-    assert len(re.findall(r'"bar accent"[^>]*title="other, 1.0–2.0 s', page)) == 1
     assert not re.search(r"https?:|<script|src=|@import|url\(", page)
 
 
 def cells(page, title):
-    (part,) = (part for part in page.split("<section>") if f"<h2>{title}" in part)
+    (part,) = (part for part in re.split("<section[^>]*>", page) if f"<h2>{title}" in part)
     return re.sub(r"(\s*<[^>]*>\s*)+", "|", part)
 
 
@@ -68,6 +67,86 @@ def test_the_kinds_of_error_are_counted(tmp_path):
     assert "|Correct|Duplicate|Poor bounds|Wrong class|Background|Missed|0.1|4|0|0|4|0|0|" in text
     assert "|0.5|1|0|3|4|0|3|" in text
     assert "|jump|0|0|3|1|0|3|unknown|1|0|0|3|0|0|" in text
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Twelve videos of 5 minutes. Each has a walk, which is found, and a fall. The first three
+    falls are found. The others are listed as sit, with a fall of 0.4 that is not listed. Bob's
+    four videos also have a fall of 0.3 where nothing happens."""
+    videos, predicted = [], {}
+    for n in range(12):
+        rows = [(0, 0, 20, 0.9, True), (1, 50, 52, 0.8 if n < 3 else 0.4, n < 3)]
+        rows += [(2, 50, 52, 0.6, True)] * (n >= 3) + [(1, 90, 92, 0.3, False)] * (n >= 8)
+        rows += [(2, 200, 240, 0.5, True)] * (n == 11)
+        label, start, end, scores, listed = map(np.array, zip(*rows, strict=True))
+        found = Detections(label, np.c_[start, end].astype(float), scores, listed=listed)
+        predicted[f"v{n}"] = VideoPrediction(found, novelty=0.1, duration_s=300)
+        truth, group = (
+            (Segment(0, 20, "walk"), Segment(50, 52, "a fall")),
+            "ann" if n < 8 else "bob",
+        )
+        videos.append(Video(f"v{n}", labels=("walk", "a fall"), segments=truth, group=group))
+    predictions = Predictions(("walk", "a fall", "sit"), predicted, 0.5, has_short_list=True)
+
+    def write(**page):
+        metrics = score(predictions, videos, Scoring())
+        write_report(tmp_path / "r.html", predictions, videos, metrics, title="study", **page)
+        return (tmp_path / "r.html").read_text("utf-8")
+
+    return write
+
+
+def test_the_report_opens_with_the_classes_to_trust_and_their_confusions(study):
+    page = study()
+    assert re.findall("<h2>(.*?)</h2>", page)[:6] == [
+        "Which classes can be trusted?",
+        "Which classes are confused?",
+        "Fewer misses, or fewer false alarms?",
+        "Detections against the truth",
+        "Errors by group, the worst first",
+        "Errors by length",
+    ]
+    text = cells(page, "Which classes can be trusted")
+    assert "|walk|good|12 of 12|100%|100%|0.0|0.0 s|" in text
+    assert "|a fall|poor|3 of 12|25%|100%|0.0|0.0 s|sit 75%|" in text
+    assert "|sit|poor|0 of 0|n/a|0%|10.0|n/a|" in text
+    assert "|a fall|25|75|" in cells(page, "Which classes are confused")
+
+
+def test_the_offered_thresholds_part_the_scores(study):
+    text = html.unescape(cells(study(), "Fewer misses"))
+    assert "|now|25%|0.0|0.35|100%|0.0|" in text
+    assert "|'--threshold=a fall=0.35'|" in text
+
+
+def test_errors_are_shown_by_video_group_and_length(study):
+    page = study()
+    assert "|Worst: v11|missed: 1, false alarms: 2|" in cells(page, "Detections against")
+    assert "|missed: 1, false alarms: 1|" in cells(page, "Detections against")
+    by_group, by_length = cells(page, "Errors by group"), cells(page, "Errors by length")
+    assert "|bob|4 of 8 (50%)|5 of 9 (56%)|ann|5 of 16 (31%)|5 of 16 (31%)|" in by_group
+    assert "|1 to 3 s|9 of 12 (75%)|9 of 12 (75%)|10 to 30 s|0 of 12 (0%)|" in by_length
+
+
+def test_a_closed_set_has_nothing_on_unknown_actions(study):
+    assert not re.search("(?i)<h2>[^<]*unknown", study())
+
+
+def test_a_small_test_set_is_headed_by_the_command(study):
+    page = study(sweep="sweep '<a>'")
+    assert "Cross-validate" in re.search("<h2>.*", page)[0]
+    assert "<code>sweep '<a>'</code>" in html.unescape(page) and "<a>" not in page
+    assert (
+        page.count("The test set is too small") == study().count("The test set is too small") == 1
+    )
+
+
+def test_unset_settings_and_flat_curves_are_left_out(study):
+    curves = {"flat": [(1, 0.0), (2, 0.0)], "falls": [(1, 2), (2, 1)], "broken": [(1, np.nan)]}
+    page = study(settings={"a": None, "b": [], "c": 0, "d": [1, 2]}, curves=curves)
+    assert "|Settings in force|c|0|d|1, 2|" in cells(page, "Settings")
+    assert re.findall("<b>(.*?)</b><span>last", page) == ["falls", "broken"]
 
 
 def test_tags_alone_give_timelines_but_no_truth(tmp_path):
@@ -164,19 +243,20 @@ def test_names_stay_text(tmp_path):
 def test_a_name_that_is_not_utf8_or_is_very_long_is_written(tmp_path):
     page = report(tmp_path, "caf\udce9" + "x" * 2000)
     assert f"<b>caf?{'x' * 115}…</b>" in page
-    assert f"<td>caf?{'x' * 995}…</td>" in page
+    assert f"<dd>caf?{'x' * 995}…</dd>" in page
 
 
 def test_sections_with_nothing_to_show_are_left_out(tmp_path):
     assert "novelty" not in report(tmp_path, novelty=False, detections=0)
     assert "empty" not in report(tmp_path)
-    assert report(tmp_path, count=0).count("<section>") == 1
+    assert report(tmp_path, count=0).count("<h2>") == 2  # The extra table and the settings.
 
 
 def test_a_large_test_set_gives_a_small_page(tmp_path):
-    page = report(tmp_path, count=1000, detections=500)
+    assert len(report(tmp_path, count=200, detections=200)) < 100_000
+    page = report(tmp_path, count=1000, detections=500, tags=True)
     assert len(page) < 1_000_000
-    assert "sample of 40 of the 1,000 videos, 20 of them with an unknown class" in page
+    assert "sample of 40 of the 1,000 videos" in page
     assert "100 of 500 are drawn" in page
 
 

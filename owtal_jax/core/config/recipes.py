@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 from ml_collections import ConfigDict
 
-from owtal_jax.core.config import settings
+from owtal_jax.core.config import origins, settings
 from owtal_jax.core.config.options import is_operational
 from owtal_jax.core.errors import InputError, suggest
 from owtal_jax.core.storage import files
@@ -35,6 +35,25 @@ class Recipe:
         if not colon or variant.endswith(".py"):
             source, variant = flag, ""
         return cls(source, variant, overrides or {})
+
+    @classmethod
+    def of(cls, config: ConfigDict) -> "Recipe":
+        """The shipped recipe and the overrides that spell a config which was made in Python."""
+        recipes = {key: setting.recipe for key, setting in origins.settings_of(config)}
+        usual = "custom" if config.task == "owtal_jax" else "custom_grounding"
+        recipe = cls.parse(recipes.get("task") or usual)
+        base = settings.flatten(recipe.config(config.task))
+        overrides = {
+            key: ",".join(map(str, value)) if isinstance(value, list) else str(value)
+            for key, value in settings.flatten(config).items()
+            if key not in base or base[key] != value
+        }
+        return dataclasses.replace(recipe, overrides=overrides)
+
+    def flags(self) -> list[str]:
+        """The arguments from which `parse_flags` reads this recipe."""
+        name = f"{self.source}:{self.variant}" if self.variant else self.source
+        return [f"--config={name}", *(f"{_OVERRIDE}{k}={v}" for k, v in self.overrides.items())]
 
     def config(self, task: str) -> ConfigDict:
         path = self._path()

@@ -74,6 +74,12 @@ def curve(logged: Sequence[tuple[int, float]]) -> Curve:
     return Curve(Axis.around([0, *pairs[:, 0]]), y, points, pairs[-1, 1], len(finite))
 
 
+def is_changing(logged: Sequence[tuple[int, float]]) -> bool:
+    """Whether a curve is worth a plot: it moves beyond rounding, or is not finite."""
+    values = np.array([value for _, value in logged])
+    return not (np.isfinite(values).all() and np.allclose(values, values[:1], rtol=1e-4))
+
+
 def histogram(
     groups: Sequence[Sequence[float]], threshold: float | None
 ) -> tuple[Axis, Float[np.ndarray, " edges"], list[list[int]]]:

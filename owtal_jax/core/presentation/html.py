@@ -3,6 +3,7 @@
 import functools
 import importlib.resources
 import math
+import shlex
 from typing import TYPE_CHECKING, Any
 
 from owtal_jax.core.presentation import charts
@@ -35,8 +36,8 @@ def environment(package: str = __package__) -> "jinja2.Environment":
         keep_trailing_newline=True,
     )
     pages.globals.update(charts=charts, asset=_asset)
-    pages.filters.update(clip=_clip, number=format, percent="{:.2%}".format)
-    pages.tests.update(finite=math.isfinite)
+    pages.filters.update(clip=_clip, number=format, percent="{:.2%}".format, quoted=shlex.quote)
+    pages.tests.update(finite=math.isfinite, changing=charts.is_changing)
     pages.policies["json.dumps_kwargs"] = {"allow_nan": False}
     return pages
 

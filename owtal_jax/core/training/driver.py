@@ -9,13 +9,15 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from etils import epath
 from ml_collections import ConfigDict
 
+from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.config.settings import flatten, listed
 from owtal_jax.core.features import synthetic
 from owtal_jax.core.features.corpus import Corpus
 from owtal_jax.core.layers.batch import Variables
+from owtal_jax.core.presentation.warnings import recorded_warnings
 from owtal_jax.core.storage import files, guards
 from owtal_jax.core.storage.saved_model import SavedModel
-from owtal_jax.core.training import resuming
+from owtal_jax.core.training import reporting, resuming
 from owtal_jax.core.training.feeds import Feed
 from owtal_jax.core.training.loop import fit
 from owtal_jax.core.training.run import Run, claim, holds_weights
@@ -41,6 +43,7 @@ class Task(abc.ABC, Generic[Model, Results]):
         train_corpus, test_corpus: The videos to fit on and to test on.
         schedule: The steps of each stage.
         identity: What decides the weights, besides the settings that every task has.
+        resolved: For the report: the settings of the model in use, and what unset ones came to.
         notes: Sentences on any stand-ins, for whoever reads the results.
     """
 
@@ -50,6 +53,7 @@ class Task(abc.ABC, Generic[Model, Results]):
     test_corpus: Corpus
     schedule: Sequence[range]
     identity: Mapping[str, Any]
+    resolved: Mapping[str, Any]
     notes: tuple[str, ...]
 
     @abc.abstractmethod
@@ -85,15 +89,27 @@ class Task(abc.ABC, Generic[Model, Results]):
 
     @abc.abstractmethod
     def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
-        """Writes report.html. `page` has its title, notes, settings and curves."""
+        """Writes report.html. `page` is what run.html.jinja shows of the run."""
 
 
-def drive(kind: type[Task[Any, Any]], config: ConfigDict, workdir: files.PathLike) -> Metrics:
-    """Opens or resumes the directory, prepares data, fits, calibrates, saves, tests and reports."""
+def drive(
+    kind: type[Task[Any, Any]],
+    config: ConfigDict,
+    workdir: files.PathLike,
+    recipe: Recipe | None = None,
+) -> Metrics:
+    """Opens or resumes the directory, prepares data, fits, calibrates, saves, tests and reports.
+
+    Args:
+        recipe: The command line that `config` came from, if any.
+    """
     asked, folder = config, files.open_path(workdir)
     config = resuming.with_defaults(asked, _kept_defaults(folder, asked))
     settings, inputs = kind.Settings.of(config), guards.input_paths(flatten(config))
-    with claim(workdir, settings.train, settings.runtime, settings.data, inputs) as run:
+    with (
+        recorded_warnings() as warnings,
+        claim(workdir, settings.train, settings.runtime, settings.data, inputs) as run,
+    ):
         # Again under the lock, and from the one process that is sure to see the directory.
         if kept := run.devices.on_lead(lambda: _kept_defaults(run.folder, asked)):
             logger.warning("This run keeps the defaults that it began with: %s.", listed(kept))
@@ -115,11 +131,30 @@ def drive(kind: type[Task[Any, Any]], config: ConfigDict, workdir: files.PathLik
         tfds = [str(folder) for folder in shards if folder]
         run.begin(config, flatten(identity), task.schedule[-1].stop, tfds)
 
-        model = task.calibrate(_fit_stages(task, run, settings.seed), notes)
+        model = task.calibrate(_fit_stages(task, run, settings.seed, warnings), notes)
         run.devices.on_lead(lambda: model.save(run.folder / "model"))
         results = task.test(model)
-        page = {"title": run.folder.name, "notes": notes, "settings": flatten(config)}
-        return run.devices.on_lead(lambda: _report(task, run, results, page))
+        spec, devices = task.train_corpus.spec, run.devices
+        resolved = {"runtime.platform": devices.platform, "runtime.devices": len(devices.all)}
+        resolved |= {"train.steps": task.schedule[-1].stop, **task.resolved}
+        page = {
+            "title": run.folder.name,
+            "notes": notes,
+            "warnings": warnings,
+            "encoder": reporting.describe_encoder(spec),
+            "settings": reporting.settings_in_force(settings, spec, resolved),
+        }
+
+        def report() -> Metrics:
+            metrics = _score(task, results, run.folder)
+            if reporting.needs_folds(config, metrics):
+                page["sweep"] = reporting.sweep_command(asked, recipe, workdir)
+            path = run.folder / "report.html"
+            task.report(path, results, metrics, curves=run.history.curves, **page)
+            run.finish()
+            return metrics
+
+        return devices.on_lead(report)
 
 
 def _kept_defaults(folder: epath.Path, config: ConfigDict) -> dict[str, Any]:
@@ -127,7 +162,7 @@ def _kept_defaults(folder: epath.Path, config: ConfigDict) -> dict[str, Any]:
     return resuming.kept_defaults(record, config) if record and holds_weights(folder) else {}
 
 
-def _fit_stages(task: Task[Any, Any], run: Run, seed: int) -> list[Variables]:
+def _fit_stages(task: Task[Any, Any], run: Run, seed: int, warnings: list[str]) -> list[Variables]:
     """Each stage's variables. An early stage's result is saved, as it outlives its checkpoints."""
     feed = Feed(task.train_corpus, run.devices, run.runtime, run.train.precision)
     trained: list[Variables] = []
@@ -145,14 +180,13 @@ def _fit_stages(task: Task[Any, Any], run: Run, seed: int) -> list[Variables]:
         return task.variables(state.params, stage.final_extras(state))
 
     def train_and_save(index: int, folder: epath.Path) -> None:
-        variables = train(index)
+        earlier, variables = len(warnings), train(index)
         by_video = {
             str(i): p for i, p in enumerate(task.next_proposals(index, variables, proposals))
         }
         arrays = {"network": variables, "handed": by_video}  # The stored format's names.
-        run.devices.on_lead(
-            lambda: SavedModel("stage", {"curves": run.history.curves}, arrays).save(folder)
-        )
+        logged = {"curves": run.history.curves, "warnings": warnings[earlier:]}
+        run.devices.on_lead(lambda: SavedModel("stage", logged, arrays).save(folder))
 
     for index in range(last := len(task.schedule) - 1):
         folder = run.folder / "stages" / str(index)
@@ -160,16 +194,14 @@ def _fit_stages(task: Task[Any, Any], run: Run, seed: int) -> list[Variables]:
             train_and_save(index, folder)
         saved = SavedModel.load(folder, "stage")
         run.history.curves = saved.description["curves"]
+        warnings += saved.description.get("warnings", [])
         trained.append(saved.arrays["network"])
         proposals = [saved.arrays["handed"][str(video)] for video in range(len(proposals))]
     return [*trained, train(last)]
 
 
-def _report(task: Task[Any, Any], run: Run, results: Any, page: Mapping[str, Any]) -> Metrics:
-    metrics, baselines = task.score(results, run.folder), task.baselines()
+def _score(task: Task[Any, Any], results: Any, folder: epath.Path) -> Metrics:
+    metrics, baselines = task.score(results, folder), task.baselines()
     for name, values in {"metrics": metrics, **baselines}.items():
-        files.write_json(run.folder / f"{name}.json", values)
-    metrics |= baselines
-    task.report(run.folder / "report.html", results, metrics, curves=run.history.curves, **page)
-    run.finish()
-    return metrics
+        files.write_json(folder / f"{name}.json", values)
+    return metrics | baselines

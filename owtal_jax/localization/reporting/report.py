@@ -1,10 +1,16 @@
 """A localization run's report.html: the figures that templates/report.html.jinja shows."""
 
 import collections
+import contextlib
+import dataclasses
+import itertools
+import logging
 import pathlib
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from owtal_jax.core.annotations.records import UNKNOWN, Segment, Video
 from owtal_jax.core.errors import some
@@ -13,10 +19,17 @@ from owtal_jax.core.presentation.html import write_page
 from owtal_jax.core.presentation.text import Table
 from owtal_jax.core.storage import files
 from owtal_jax.localization.decoding.listing import shortlist
-from owtal_jax.localization.metrics import Scoring, describe_intervals, summary_tables
-from owtal_jax.localization.metrics.errors import AMBIGUOUS, KINDS, count_kinds, diagnose, timed
-from owtal_jax.localization.reporting import gallery
-from owtal_jax.localization.types import Detections, Group, Predictions
+from owtal_jax.localization.metrics import (
+    Scoring,
+    describe_intervals,
+    events,
+    pooling,
+    score,
+    summary_tables,
+)
+from owtal_jax.localization.metrics.errors import AMBIGUOUS, KINDS, count_kinds, timed
+from owtal_jax.localization.reporting import findings, gallery
+from owtal_jax.localization.types import Detections, Group, Predictions, VideoPrediction
 
 MAX_GROUPS = 12
 TIOU = 0.5
@@ -26,6 +39,10 @@ _NEEDS_SEGMENTS = (
     "The test videos have only points or tags, so the scores say what was found in a video, but "
     "not when. Scores in time, such as mAP, need some segments: give the start and end of every "
     "action in a few videos."
+)
+_NOTHING_LISTED = (
+    "These predictions do not say which detections are listed, so the results of each class take "
+    "those that score near its best in each video."
 )
 
 
@@ -49,36 +66,76 @@ def write_report(
         media: The videos' files, for pictures.
         page: The `title`, and whatever else run.html.jinja takes.
     """
-    shown = {name: shortlist(one.detections) for name, one in predictions.videos.items()}
-    page["tables"] = [*tables, *(summary_tables(metrics) if metrics else [])]
-    page["notes"] = (*notes, *metrics.get("cautions", ()))
-    page["caption"] = describe_intervals(metrics)
+    notes = [*notes, *metrics.get("notes", ())]
+    if "sweep" not in page:
+        notes += metrics.get("cautions", ())
     truth = {video.id: video.segments for video in timed(videos)}
-    classes = set(predictions.classes)
-    known = [video for video in videos if _labels(video) <= classes]
-    unknown = [video for video in videos if not _labels(video) <= classes]
-    unknown_drawn, known_drawn = sample_evenly(unknown, known)
-    if videos and not truth:
-        page["notes"] = (*page["notes"], _NEEDS_SEGMENTS)
+    shown = {name: shortlist(one.detections) for name, one in predictions.videos.items()}
+    classes, answer = predictions.classes, None
+    if truth:
+        notes += [] if predictions.has_short_list else [_NOTHING_LISTED]
+        classes, answer = _answer(predictions, videos, metrics, scoring or Scoring())
+        names = (*predictions.classes, UNKNOWN)
+        relabel = np.array([(*classes, name).index(name) for name in names])
+        shown = {k: dataclasses.replace(d, label=relabel[d.label]) for k, d in shown.items()}
+    elif videos:
+        notes.append(_NEEDS_SEGMENTS)
+    known = [video for video in videos if _labels(video) <= set(classes)]
+    unknown = [video for video in videos if not _labels(video) <= set(classes)]
+    sample = [] if truth else itertools.chain(*sample_evenly(unknown, known))
     write_page(
         path,
         "report.html.jinja",
         __package__,
-        errors=_errors(shown, videos, predictions.classes) if truth else None,
-        shelves=gallery.shelves(shown, videos, predictions.classes, media, TIOU) if media else {},
+        tables=tables,
+        notes=notes,
+        cautions=metrics.get("cautions", ()),
+        answer=answer,
+        scores=summary_tables(metrics) if metrics else [],
+        on_intervals=describe_intervals(metrics),
+        errors=_errors(shown, videos, classes) if truth else None,
+        shelves=gallery.shelves(shown, videos, classes, media, TIOU) if media else {},
         threshold=predictions.threshold,
         known_novelties=_novelties(known, predictions),
         unknown_novelties=_novelties(unknown, predictions),
         num_groups=len(predictions.groups),
         groups=[_group(group, truth) for group in predictions.groups[:MAX_GROUPS]],
         num_videos=len(videos),
-        num_unknown_drawn=len(unknown_drawn),
-        timelines=[
-            _timeline(video, predictions, shown.get(video.id), video.id in truth)
-            for video in sorted(unknown_drawn + known_drawn, key=lambda video: video.id)
-        ],
+        tagged=[_beside_tags(video, predictions) for video in sample],
         **page,
     )
+
+
+def _answer(
+    predictions: Predictions, videos: Sequence[Video], metrics: Mapping[str, Any], scoring: Scoring
+) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """The classes that are scored as known, and the figures on the listed detections."""
+    predictions = dataclasses.replace(predictions, has_short_list=True)
+    with _silenced(pooling.logger):  # Scoring has said it all.
+        metrics = metrics if "events" in metrics else score(predictions, videos, scoring)
+        pool = pooling.pool(predictions, videos, scoring)
+    pool = pool.unrounded or pool
+    outcomes, groups = findings.Outcomes(pool, videos), (predictions.scoring or {}).get("groups")
+    by_group = outcomes.by_group(groups if isinstance(groups, Mapping) else {})
+    return pool.labels[:-1], {
+        "rules": findings,
+        "tiou": events.TIOU,
+        "classes": findings.class_rows(metrics),
+        "intervals": metrics["intervals"]["events"],
+        "matrix": findings.matrix(metrics["confusion"]),
+        "trade_offs": findings.trade_offs(pool, metrics["events"]),
+        "examples": outcomes.examples(),
+        "tables": [*by_group, outcomes.by_length()],
+    }
+
+
+@contextlib.contextmanager
+def _silenced(logger: logging.Logger) -> Iterator[None]:
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 def _labels(video: Video) -> set[str]:
@@ -124,35 +181,17 @@ def _covering_label(start: float, end: float, segments: Sequence[Segment]) -> st
     return max(seconds, key=seconds.__getitem__, default="background")
 
 
-def _timeline(
-    video: Video, predictions: Predictions, found: Detections | None, has_truth: bool
-) -> dict[str, Any]:
-    classes, prediction = predictions.classes, predictions.videos.get(video.id)
-    truth = [
-        Bar(s.start_s, s.end_s, s.label)
-        if s.label in classes
-        else Bar(s.start_s, s.end_s, s.label, "accent", "not a known class")
-        for s in video.segments
-    ]
-    truth += [Bar(start, end, "ambiguous", "muted") for start, end in video.ambiguous]
+def _beside_tags(video: Video, predictions: Predictions) -> dict[str, Any]:
+    said = predictions.videos.get(video.id, VideoPrediction(Detections.join([])))
+    rows = dataclasses.replace(said, detections=shortlist(said.detections)).rows(
+        predictions.classes
+    )
     return {
-        "video": video,
-        "labels": some(sorted(_labels(video)), 3),
-        "duration_s": video.duration_s or (prediction.duration_s if prediction else None),
-        "novelty": prediction.novelty if prediction else None,
-        "truth": truth if has_truth else None,
-        "predicted": _bars(found.ranked(), video, classes, has_truth) if found else [],
+        "id": video.id,
+        "tags": some(sorted(_labels(video)), 3),
+        "duration_s": video.duration_s or said.duration_s,
+        "bars": [
+            Bar(start, end, name, "accent" if name == UNKNOWN else "primary", f"score {value:.3g}")
+            for name, start, end, value, _ in rows
+        ],
     }
-
-
-def _bars(ranked: Detections, video: Video, classes: Sequence[str], has_truth: bool) -> list[Bar]:
-    names, colors = (*classes, UNKNOWN), ["primary"] * len(classes) + ["accent"]
-    details = [[f"score {score:.3g}" for score in ranked.score]]
-    if ranked.novelty is not None:
-        details.append([f"novelty {novelty:.3g}" for novelty in ranked.novelty])
-    if has_truth:
-        details.append([KINDS[kind] for kind in diagnose(ranked, video, classes, [TIOU])[0]])
-    return [
-        Bar(start, end, names[label], colors[label], ", ".join(detail))
-        for label, (start, end), *detail in zip(ranked.label, ranked.bounds, *details, strict=True)
-    ]
