@@ -26,6 +26,7 @@ def main() -> None:
     add("--listed", action="store_true", help="score only the queries that the file answers")
     cli.add_label_flags(parser)
     add("--videos", metavar="DIR", help="the videos, if the annotations count their frames")
+    add("--report", metavar="FILE.html", help="also write a report")
     add("--json", action="store_true", help="print one JSON object, in percent")
     flags = vars(parser.parse_args())
     as_json = flags.pop("json")

@@ -11,7 +11,12 @@ from owtal_jax.localization.metrics.settings import PROTOCOLS, TOP_K_RULES, UNLI
 def main() -> None:
     parser = cli.parser("owtal_jax.evaluate", __doc__)
     add = parser.add_argument
-    add("--predictions", required=True, metavar="FILE", help="in ActivityNet's results format")
+    add(
+        "--predictions",
+        required=True,
+        metavar="FILE",
+        help="a results file, our CSV, or any labels",
+    )
     add(
         "--annotations",
         required=True,
@@ -26,7 +31,11 @@ def main() -> None:
     add("--top_k", type=cli.integers, metavar="5,10", help="also score K detections per video")
     add("--top_k_rule", choices=TOP_K_RULES, help="how the K are picked (default: quota)")
     cli.add_label_flags(parser)
-    add("--videos", metavar="DIR", help="the videos, if the annotations count their frames")
+    add("--videos", metavar="DIR", help="the videos, for their durations and frames")
+    add("--durations", metavar="FILE", help="video lengths, where neither side has them")
+    add("--group_by", metavar="COLUMN", help="or a pattern; intervals resample these groups")
+    add("--against", metavar="FILE", help="other predictions, to compare on the same videos")
+    add("--report", metavar="FILE.html", help="also write a report")
     add("--unlisted", choices=UNLISTED, help="videos with no row hold no action, or are not scored")
     add("--json", action="store_true", help="print one JSON object, in percent")
     flags = vars(parser.parse_args())

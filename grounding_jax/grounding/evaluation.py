@@ -6,8 +6,9 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from grounding_jax.grounding.metrics import score
+from grounding_jax.grounding.metrics import score, summary_tables
 from grounding_jax.grounding.predictions_file import Predictions, read_predictions
+from grounding_jax.grounding.reporting.report import write_report
 from grounding_jax.grounding.types import Answer
 from owtal_jax.core.annotations import read_annotators, read_queries, select, units
 from owtal_jax.core.annotations.ids import letters, match_predicted
@@ -16,6 +17,7 @@ from owtal_jax.core.annotations.stored import restore
 from owtal_jax.core.errors import InputError, some
 from owtal_jax.core.features import frames
 from owtal_jax.core.storage import files
+from owtal_jax.core.storage.receipts import report_writer
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +36,7 @@ def evaluate(
     columns: str | None = None,
     rename: files.PathLike | None = None,
     videos: files.PathLike | None = None,
+    report: files.PathLike | None = None,
 ) -> dict[str, Any]:
     """Scores a predictions file.
 
@@ -50,6 +53,7 @@ def evaluate(
         columns: Roles for the annotations' headings, as in `data.columns`.
         rename: A table of `from,to` for the annotations, as in `data.rename`.
         videos: The folder of the videos, where the annotations count their frames.
+        report: An HTML file to write.
 
     Returns:
         The metrics in percent, as in a run's `metrics.json`.
@@ -58,6 +62,11 @@ def evaluate(
         >>> grounding_jax.evaluate("runs/moments/predictions.jsonl", "moments.csv")["R@1"]["0.5"]
     """
     found, paths = read_predictions(predictions), files.as_paths(annotations)
+
+    def page(path: str, *scored: Any) -> None:
+        write_report(path, *scored, title=str(predictions), tables=summary_tables(metrics))
+
+    write = report and report_writer(report, page, [predictions, *paths, durations, rename])
     subsets = [subsets] if isinstance(subsets, str) else subsets
     asked = (video for video, _ in found.asked.values() if video)
     fps, frames_of = found.fps if fps is None else fps, frames.under(videos) if videos else None
@@ -94,7 +103,10 @@ def evaluate(
             some(sorted(unclipped), 3),
         )
     others = read_annotators(annotators, queries) if annotators else None
-    return score(answers, queries, others, beta, strict_iou)
+    metrics = score(answers, queries, others, beta, strict_iou)
+    if write:
+        write(queries, answers, others)
+    return metrics
 
 
 def match(found: Predictions, queries: Sequence[Query]) -> dict[int | str, Answer]:

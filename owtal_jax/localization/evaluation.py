@@ -1,8 +1,9 @@
 """Scoring a file of predictions against annotation files."""
 
 import dataclasses
+import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from owtal_jax.core.annotations import (
@@ -13,15 +14,22 @@ from owtal_jax.core.annotations import (
     units,
     without_classes,
 )
-from owtal_jax.core.annotations.ids import match_predicted
+from owtal_jax.core.annotations.groups import assign_groups
+from owtal_jax.core.annotations.ids import IdIndex, match_predicted
+from owtal_jax.core.annotations.options import LabelOptions
+from owtal_jax.core.annotations.reading import read_durations
 from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.annotations.stored import restore
 from owtal_jax.core.errors import InputError, counted, some, suggest
 from owtal_jax.core.features import frames
 from owtal_jax.core.storage import files
-from owtal_jax.localization.metrics import Scoring, score
+from owtal_jax.core.storage.receipts import report_writer
+from owtal_jax.localization.labels_as_predictions import is_results_file, listing_all, read_labels
+from owtal_jax.localization.metrics import Scoring, compare, score
 from owtal_jax.localization.metrics.settings import UNLISTED
-from owtal_jax.localization.predictions_file import read_predictions, renamed
+from owtal_jax.localization.predictions_file import ForeignPredictions, read_predictions, renamed
+from owtal_jax.localization.reporting.report import write_report
+from owtal_jax.localization.types import Predictions
 
 logger = logging.getLogger(__name__)
 
@@ -41,11 +49,16 @@ def evaluate(
     columns: str | None = None,
     rename: files.PathLike | None = None,
     videos: files.PathLike | None = None,
+    durations: files.PathLike | None = None,
+    group_by: str | None = None,
+    against: files.PathLike | None = None,
+    report: files.PathLike | None = None,
 ) -> dict[str, Any]:
     """Scores a predictions file. What is left as None follows the run that wrote the file.
 
     Args:
-        predictions: A run's `predictions.json`, or any file in ActivityNet's results format.
+        predictions: A run's `predictions.json`, any file in ActivityNet's results format, the
+            CSV that `predict` writes, or any label file.
         annotations: One or more label files or folders, in any supported format.
         subsets: The subsets to score; "test" for another program's file.
         unknown: Classes to count as unknown, in the truth and the detections alike.
@@ -58,7 +71,11 @@ def evaluate(
         fps: The frame rate, where the annotations count frames and do not state it.
         columns: Roles for the annotations' headings, as in `data.columns`.
         rename: A table of `from,to` for the annotations, as in `data.rename`.
-        videos: The folder of the videos, where the annotations count their frames.
+        videos: The folder of the videos, for their durations and where the labels count frames.
+        durations: A file of video lengths, where neither side has them.
+        group_by: A column or pattern, as in `data.group_by`. Intervals then resample its groups.
+        against: Other predictions for the same videos, which are compared under `against`.
+        report: An HTML file to write.
 
     Returns:
         The metrics in percent, as in a run's `metrics.json`.
@@ -66,8 +83,13 @@ def evaluate(
     Example:
         >>> owtal_jax.evaluate("runs/mine/predictions.json", "labels.csv")["mAP"]["avg"]
     """
-    found, paths = read_predictions(predictions), files.as_paths(annotations)
-    stored: dict[str, Any] = dict(found.scoring or {})
+    paths = files.as_paths(annotations)
+    inputs = [predictions, against, *paths, rename, durations]
+    write = report and report_writer(
+        report, functools.partial(write_report, title=_title(predictions, against)), inputs
+    )
+    results = listing_all(read_predictions(predictions)) if is_results_file(predictions) else None
+    stored: dict[str, Any] = dict(results.scoring or {}) if results else {}
     if unlisted not in (None, *UNLISTED):
         raise InputError(f"unlisted is {unlisted!r}. {suggest(str(unlisted), UNLISTED)}")
     run_subsets = stored.get("subsets", ["test"])
@@ -84,19 +106,20 @@ def evaluate(
     subsets = [subsets] if isinstance(subsets, str) else subsets
 
     where = ", ".join(paths)
-    group_by = stored["group_by"] if isinstance(stored.get("group_by"), str) else None
+    run_group_by = stored["group_by"] if isinstance(stored.get("group_by"), str) else None
     fps = stored.get("fps") if fps is None else fps
-    rows = stored["annotated_as"] if isinstance(stored.get("annotated_as"), dict) else {}
+    rows = _annotated_as(stored)
     options = restore(
         stored.get("reading"),
         predictions,
-        (str(rows.get(name, name)) for name in found.videos),
+        (str(rows.get(name, name)) for name in (results.videos if results else ())),
         columns,
         rename,
         frames.under(videos) if videos else None,
-        group_by=group_by,
+        group_by=group_by or run_group_by,
         fps=fps,
     )
+    found = results or _read_labels(predictions, options)
     annotated = read_videos(paths, options=options, with_silent=True)
     truth = select(annotated, subsets or run_subsets, where)
     skipped = list(map(str, stored["skipped"])) if isinstance(stored.get("skipped"), list) else []
@@ -140,10 +163,96 @@ def evaluate(
     truth = [video for video in truth if video.id not in partial]
     scored = {name: one for name, one in found.videos.items() if name not in partial}
     found = dataclasses.replace(found, videos=scored)
-    units.check_within(truth, where, {name: one.duration_s for name, one in scored.items()})
+    _check_timed(found, truth, predictions)
+    other = (
+        _other(against, options, {*ids, *(v.id for v in truth)}, truth, found) if against else None
+    )
+    lengths = _lengths(truth, [found, other] if other else [found], durations, options)
+    units.check_within(truth, where, lengths)
+    if group_by:
+        groups = {video.id: video.group for video in assign_groups(truth, group_by)}
+        found = dataclasses.replace(found, scoring={**(found.scoring or {}), "groups": groups})
+    truth = [dataclasses.replace(video, duration_s=lengths.get(video.id)) for video in truth]
     for sentence in describe_unscored_points(truth):
         logger.warning("%s: %s", where, sentence)
     try:
-        return score(found, truth, scoring)
+        metrics = compare(found, other, truth, scoring) if other else score(found, truth, scoring)
     except InputError as error:
-        raise InputError(f"{predictions} against {where}: {error}") from None
+        both = f"{predictions} and {against}" if other else predictions
+        raise InputError(f"{both} against {where}: {error}") from None
+    if write:
+        write(found, truth, metrics, scoring)
+    return metrics
+
+
+def _title(predictions: files.PathLike, against: files.PathLike | None) -> str:
+    return f"{predictions} against {against}" if against else str(predictions)
+
+
+def _annotated_as(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return stored["annotated_as"] if isinstance(stored.get("annotated_as"), dict) else {}
+
+
+def _read_labels(path: files.PathLike, options: LabelOptions) -> Predictions:
+    try:
+        return read_labels(path, options)
+    except InputError as error:
+        hint = ' As JSON, predictions are {"results": {video: [detection, ...]}}.'
+        is_json = str(path).lower().endswith(".json") and files.open_path(path).exists()
+        raise InputError(f"{error}{hint * is_json}") from None
+
+
+def _check_timed(found: Predictions, truth: Sequence[Video], path: files.PathLike) -> None:
+    """A label file's tags or points would otherwise score as if it had found nothing."""
+    if isinstance(found, ForeignPredictions):
+        said = ((video.id, found.videos.get(video.id)) for video in truth if video.segments)
+        if untimed := [name for name, one in said if one and one.chosen and not one.detections]:
+            raise InputError(
+                f"{path} has only tags or points for {some(untimed)}, which cannot be scored "
+                "against segments. Give each action's start and end."
+            )
+
+
+def _other(
+    path: files.PathLike,
+    options: LabelOptions,
+    ids: Collection[str],
+    truth: Sequence[Video],
+    first: Predictions,
+) -> Predictions:
+    """The predictions to compare with, for the scored videos and under their ids."""
+    is_results = is_results_file(path)
+    other = listing_all(read_predictions(path)) if is_results else _read_labels(path, options)
+    rows = _annotated_as(other.scoring or {})
+    other = renamed(other, {name: row for name, row in rows.items() if str(row) in ids})
+    keys = match_predicted(ids, other.videos, str(path))
+    # Another program may leave out a video in which it found nothing. Ours never do.
+    missing = [video.id for video in truth if video.id not in keys]
+    if missing and not isinstance(other, ForeignPredictions):
+        raise InputError(
+            f"{path} lacks {len(missing)} of the {len(truth)} scored videos: {some(missing)}. "
+            "Predict them too, or give annotations of only the videos that both have."
+        )
+    videos = {video.id: other.videos[keys[video.id]] for video in truth if video.id in keys}
+    other = dataclasses.replace(other, videos=videos, scoring=first.scoring)
+    _check_timed(other, truth, path)
+    return other
+
+
+def _lengths(
+    truth: Sequence[Video],
+    predictions: Sequence[Predictions],
+    durations: files.PathLike | None,
+    options: LabelOptions,
+) -> dict[str, float]:
+    """Each video's duration, from the first source that has it."""
+    given, lengths = read_durations(durations) if durations else {}, {}
+    index = IdIndex(given)
+    for video in truth:
+        said = [one.videos[video.id].duration_s for one in predictions if video.id in one.videos]
+        stated = [video.duration_s, *said, given.get(index.find(video.id) or "")]
+        if length := next(filter(None, stated), None):
+            lengths[video.id] = length
+        elif (times := options.frames_of(video.id)) is not None:
+            lengths[video.id] = float(times[-1])
+    return lengths

@@ -28,7 +28,7 @@ class ForeignPredictions(Predictions):
     """
 
 
-# Numbers are `Any` in these records, as `_number` reads them.
+# Numbers are `Any` in these records, as `finite_number` reads them.
 class _Entry(msgspec.Struct, omit_defaults=True, gc=False):
     label: str
     score: Any
@@ -162,7 +162,7 @@ def _video(entries: list[_Entry], extra: Any, index: dict[str, int], where: str)
     if (class_scores := extra.class_scores) is not None:
         if not 0 < len(class_scores) == len(index) - 1:
             raise InputError(f"{where}: class_scores must hold one number for each known class.")
-        class_scores = np.array([_number(x, f"{where}: a class score") for x in class_scores])
+        class_scores = np.array([finite_number(x, f"{where}: a class score") for x in class_scores])
     duration_s = _optional_number(extra.duration_s, f"{where}: duration_s")
     return VideoPrediction(detections, chosen, class_scores, novelty, duration_s)
 
@@ -175,10 +175,10 @@ def _detections(entries: list[_Entry], index: dict[str, int], where: str) -> Det
     for number, entry in enumerate(entries, 1):
         try:
             label.append(_label(entry.label, index, "the label"))
-            bounds.append([_number(time, "a time") for time in entry.segment])
-            score.append(_number(entry.score, "the score"))
+            bounds.append([finite_number(time, "a time") for time in entry.segment])
+            score.append(finite_number(entry.score, "the score"))
             if has_novelty:
-                novelty.append(_number(entry.novelty, "the novelty"))
+                novelty.append(finite_number(entry.novelty, "the novelty"))
             if has_known_label:
                 known_label.append(_label(entry.known_label, index, "known_label"))
         except InputError as error:
@@ -199,7 +199,7 @@ def _label(name: Any, index: dict[str, int], what: str) -> int:
     return index[name]
 
 
-def _number(value: Any, what: str) -> float:
+def finite_number(value: Any, what: str) -> float:
     """A finite number. Text is accepted, as THUMOS-14's JSON files write times that way."""
     try:
         if not isinstance(value, bool) and math.isfinite(number := float(value)):
@@ -211,7 +211,7 @@ def _number(value: Any, what: str) -> float:
 
 
 def _optional_number(value: Any, what: str) -> float | None:
-    return None if value is None else _number(value, what)
+    return None if value is None else finite_number(value, what)
 
 
 def _expect(value: Any, kind: Any, what: str) -> Any:

@@ -111,7 +111,8 @@ def test_the_intervals_are_those_of_scoring_each_resample_afresh(monkeypatch, ti
             m[key] for m in afresh for key in (path, (*path, "avg"), (*path, "AP")) if key in m
         ]
         values += [0] * (8 - len(values))  # A cell with no time is left out.
-        assert interval == pytest.approx(np.percentile(values, [2.5, 97.5]), abs=0.011), path
+        wanted = pytest.approx(np.percentile(values, [2.5, 97.5]), abs=0.011)
+        assert interval == (wanted if np.ptp(values) else None), path
     assert format_metrics(metrics).count("95% interval") == (10 if timed else 3)
 
 

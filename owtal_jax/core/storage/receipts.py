@@ -9,7 +9,8 @@ import hashlib
 import logging
 import os
 import pathlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from etils import epath
 
@@ -17,6 +18,37 @@ from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files, guards
 
 logger = logging.getLogger(__name__)
+
+
+def report_writer(
+    path: files.PathLike, writer: Callable[..., None], inputs: Sequence[files.PathLike | None]
+) -> Callable[..., None]:
+    """The writer, bound to a --report that replaces no input and nothing of the user's."""
+    if not (name := str(path)).lower().endswith((".html", ".htm")):
+        raise InputError(f"--report={name} must end in .html.")
+    guards.check_output(name, map(str, filter(None, inputs)), "--report")
+    return guarded(lambda _: False, "--report", name, writer)
+
+
+def guarded(
+    looks_ours: Callable[[epath.Path], bool], flag: str, path: str, writer: Callable[..., None]
+) -> Callable[..., None]:
+    """The writer, bound to a path that is checked now, and again once the work is done."""
+
+    def check() -> None:
+        if not is_replaceable(path, looks_ours):
+            raise InputError(
+                f"{flag} would overwrite {path}, which is not known to be an unedited result of "
+                "owtal-jax. Give another name, or delete the file."
+            )
+
+    def write(*results: Any) -> None:
+        check()
+        with issuing(path):
+            writer(path, *results)
+
+    check()
+    return write
 
 
 def is_replaceable(

@@ -157,6 +157,8 @@ def cautions(pool: Pool, resamples: Resamples, headline: Sequence[float] | None)
         return None
 
     sentences, unknown = [], video[label == pool.unknown]
+    if resamples.unit == "group" and resamples.units_of() == 1:
+        return ["The test videos are all of one group, so cannot tell how others will do."]
     if few := shortage(video, ""):
         sentences.append(
             f"The test set is too small to tell how good the model is: {few}."
@@ -169,6 +171,4 @@ def cautions(pool: Pool, resamples: Resamples, headline: Sequence[float] | None)
         )
     if len(unknown) and (few := shortage(unknown, "unknown ")):
         sentences.append(f"The test set is too small to tell how well unknown is found: {few}.")
-    if resamples.unit == "group" and resamples.units_of() == 1:
-        sentences.append("The test videos are all of one group, so cannot tell how others will do.")
     return sentences

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from etils import epath
 
@@ -73,7 +72,8 @@ class Destinations:
         if flags.clips is not None:
             clips.check(flags.clips, [p for p in inputs.files if p and p != inputs.durations])
         # Where a model does not name its examples, any earlier result may have been one.
-        guarded = functools.partial(_guarded, _looks_ours if model.is_complete else lambda _: False)
+        looks_ours = _looks_ours if model.is_complete else lambda _: False
+        guarded = functools.partial(receipts.guarded, looks_ours)
         return cls(
             guarded("--output", flags.output, writer) if writer else None,
             guarded("--summary", flags.summary, table.write_summary) if flags.summary else None,
@@ -85,27 +85,6 @@ class Destinations:
             self.summary(videos)
         if self.clips:
             clips.write(self.clips, videos)
-
-
-def _guarded(
-    looks_ours: Callable[[epath.Path], bool], flag: str, path: str, writer: Callable[..., None]
-) -> Callable[..., None]:
-    """The writer, bound to a path that is checked now, and again once the work is done."""
-
-    def check() -> None:
-        if not receipts.is_replaceable(path, looks_ours):
-            raise InputError(
-                f"{flag} would overwrite {path}, which is not known to be an unedited result of "
-                "owtal-jax. Give another name, or delete the file."
-            )
-
-    def write(*results: Any) -> None:
-        check()
-        with receipts.issuing(path):
-            writer(path, *results)
-
-    check()
-    return write
 
 
 def _looks_ours(file: epath.Path) -> bool:
