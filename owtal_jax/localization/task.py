@@ -30,7 +30,7 @@ from owtal_jax.localization.metrics.precision import mean_tag_ap
 from owtal_jax.localization.model import Analyser, Model, Network, build_method
 from owtal_jax.localization.models.base import Analysed, Analysis, Method, TrainingSet
 from owtal_jax.localization.predictions_file import renamed, write_predictions
-from owtal_jax.localization.reporting.gallery import video_files
+from owtal_jax.localization.reporting.media import video_files
 from owtal_jax.localization.reporting.report import write_report
 from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
 from owtal_jax.localization.zero_shot.guessing import Guesser

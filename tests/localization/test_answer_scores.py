@@ -172,8 +172,8 @@ def test_two_peoples_labels(tmp_path):
         evaluate(two, one)
 
 
-def test_ed_tcn_scores_its_published_figures(reference_data):
-    folder = reference_data / "data/salads/ed_tcn"
+def test_ed_tcn_scores_its_published_figures(reference):
+    folder = reference / "data/salads/ed_tcn"
     found, labels, lengths = (folder / f"{n}.csv" for n in ("predictions", "truth", "durations"))
     scores = evaluate(found, labels, durations=lengths)["segmentation"]
     wanted = {"F1@10": 68.0, "F1@25": 63.9, "F1@50": 52.6, "accuracy": 64.7}

@@ -12,6 +12,7 @@ from PIL import Image
 from owtal_jax.core.annotations.records import Segment, Video
 from owtal_jax.localization.metrics import Scoring, score
 from owtal_jax.localization.reporting import gallery
+from owtal_jax.localization.reporting.media import video_files
 from owtal_jax.localization.reporting.report import write_report
 from owtal_jax.localization.types import Detections, Group, Predictions, VideoPrediction
 from tests.videos import write_video
@@ -200,10 +201,10 @@ def test_pictures_are_few_and_inside_the_page(tmp_path, clock):
 
 def test_only_video_files_that_are_still_there_are_found(tmp_path, clock, caplog):
     keys = {"day1/clock": "clock", "moved": "moved"}
-    assert gallery.video_files([str(tmp_path)], keys) == {"day1/clock": clock}
+    assert video_files([str(tmp_path)], keys) == {"day1/clock": clock}
     np.save(tmp_path / "clock.npy", np.ones((4, 2)))
-    assert gallery.video_files([str(tmp_path / "clock.npy")], keys) == {}
-    assert gallery.video_files([str(tmp_path / "gone")], keys) == {}
+    assert video_files([str(tmp_path / "clock.npy")], keys) == {}
+    assert video_files([str(tmp_path / "gone")], keys) == {}
     assert caplog.text.count("The report has no pictures") == 1
 
 

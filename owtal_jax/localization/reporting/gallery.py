@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from owtal_jax.core.annotations.records import UNKNOWN, Video
 from owtal_jax.core.errors import InputError, some
-from owtal_jax.core.features.sources import FeatureSource
 from owtal_jax.core.presentation import pictures
 from owtal_jax.localization.metrics import errors
 from owtal_jax.localization.types import Detections
@@ -35,17 +34,6 @@ class Card(NamedTuple):
     score: float | None
     kind: str
     picture: str = ""
-
-
-def video_files(paths: Sequence[str], keys: Mapping[str, str]) -> dict[str, pathlib.Path]:
-    """The files that are still there. `keys` maps the annotated ids to those under the paths."""
-    try:
-        videos = FeatureSource(paths).videos
-    except InputError as error:
-        logger.warning("The report has no pictures. %s", error)
-        return {}
-    found = videos.files if videos else {}
-    return {video: found[key] for video, key in keys.items() if key in found}
 
 
 def shelves(
