@@ -49,6 +49,7 @@ def unknown_share(unknown: str | float) -> float | None:
 def min_scores(threshold: Threshold | None, classes: Sequence[str]) -> Float[np.ndarray, " C+1"]:
     """For each class and then unknown; NaN where the model decides."""
     names = (*classes, UNKNOWN)
+    pairs: Sequence[tuple[str, object]]
     if isinstance(threshold, str) and "=" in threshold:
         pairs = [item.rpartition("=")[::2] for item in files.split_list(threshold)]
     elif isinstance(threshold, Mapping):

@@ -38,7 +38,7 @@ class Members(nn.Module):
         def mode(train: bool) -> dict[str, bool]:
             return {"train": train} if takes_train else {}
 
-        def init(key: Array) -> Variables:
+        def init(key: Array) -> Any:
             keys = jax.random.split(key, self.count)
             return jax.vmap(lambda own: module.init(own, features, valid, **mode(False)))(keys)
 
@@ -79,7 +79,7 @@ class Members(nn.Module):
             state.value = jax.lax.pmean(updated, batch.axis) if batch.axis else updated
         return hidden, attention, logits[..., :-1] - logits[..., -1:]
 
-    def _built(self) -> nn.Module:
+    def _built(self) -> Any:
         fields = {field.name for field in dataclasses.fields(self.module)}
         given: dict[str, Any] = {"num_classes": self.num_classes} if "num_classes" in fields else {}
         try:
