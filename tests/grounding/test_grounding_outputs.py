@@ -63,6 +63,15 @@ def test_foreign_lines_are_counted_and_unanswered_queries_miss(tmp_path, caplog)
         evaluate(saved(tmp_path / "p", LINE | {"query": "swims"}), truth)
 
 
+def test_any_predictions_get_a_report_that_replaces_nothing_of_the_users(tmp_path):
+    given = saved(tmp_path / "p", LINE), saved(tmp_path / "q", "A 0 9##sits")
+    evaluate(*given, report=(page := tmp_path / "report.html"))
+    assert "sits" in page.read_text() and "R@1" in page.read_text()
+    page.write_text("My notes.")
+    with pytest.raises(InputError, match="would overwrite"):
+        evaluate(*given, report=page)
+
+
 def test_the_subset_defaults_to_the_one_answered(tmp_path):
     entry = {"vid": "a", "query": "x", "relevant_windows": [[0, 9]]}
     truth = [saved(tmp_path / "q", *(entry | {"subset": s} for s in ("val", "val", "train")))]

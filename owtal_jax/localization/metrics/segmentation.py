@@ -16,6 +16,8 @@ from owtal_jax.localization.metrics.pooling import Located, Pool
 OVERLAPS = (10, 25, 50)
 BACKGROUND = "background"
 
+_NO_END_S = 1e30  # Stands for an unknown duration. Scores that it enters are withheld.
+
 
 class _Runs(NamedTuple):
     """Each label's maximal stretches, ordered by video, start, end and label."""
@@ -99,7 +101,7 @@ def _levenshtein(shorter: Int[np.ndarray, " N"], longer: Int[np.ndarray, " M"]) 
 def _cut(pool: Pool, true: _Runs, said: _Runs) -> _Pieces:
     """Only the time that can be judged: inside a timed video, and annotated or not ambiguous."""
     timed = np.flatnonzero(pool.has_times)
-    ends = np.nan_to_num(pool.duration_s[timed], nan=np.finfo(np.float32).max)
+    ends = np.nan_to_num(pool.duration_s[timed], nan=_NO_END_S)
     whole = _Runs(timed, 0 * timed, np.stack([0 * ends, ends], axis=1))
     ambiguous = _Runs.of(pool.ambiguous_video, 0 * pool.ambiguous_video, pool.ambiguous_bounds)
     layers = (true, said, whole, ambiguous)
