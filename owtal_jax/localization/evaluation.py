@@ -22,6 +22,7 @@ from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.annotations.stored import restore
 from owtal_jax.core.errors import InputError, counted, some, suggest
 from owtal_jax.core.features import frames
+from owtal_jax.core.presentation.warnings import recorded_warnings
 from owtal_jax.core.storage import files
 from owtal_jax.core.storage.receipts import report_writer
 from owtal_jax.localization.labels_as_predictions import is_results_file, listing_all, read_labels
@@ -34,6 +35,7 @@ from owtal_jax.localization.types import Predictions
 logger = logging.getLogger(__name__)
 
 
+@recorded_warnings()
 def evaluate(
     predictions: files.PathLike,
     annotations: files.PathLike | Sequence[files.PathLike],
@@ -85,9 +87,11 @@ def evaluate(
     """
     paths = files.as_paths(annotations)
     inputs = [predictions, against, *paths, rename, durations]
-    write = report and report_writer(
-        report, functools.partial(write_report, title=_title(predictions, against)), inputs
-    )
+    with recorded_warnings() as warnings:  # The list of the whole call.
+        writer = functools.partial(
+            write_report, title=_title(predictions, against), warnings=warnings
+        )
+    write = report and report_writer(report, writer, inputs)
     results = listing_all(read_predictions(predictions)) if is_results_file(predictions) else None
     stored: dict[str, Any] = dict(results.scoring or {}) if results else {}
     if unlisted not in (None, *UNLISTED):

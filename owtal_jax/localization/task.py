@@ -26,6 +26,7 @@ from owtal_jax.localization.data import Split, load_dataset
 from owtal_jax.localization.decoding.listing import shortlist
 from owtal_jax.localization.decoding.options import min_scores
 from owtal_jax.localization.metrics import score
+from owtal_jax.localization.metrics.bootstrap import FEW_UNKNOWN
 from owtal_jax.localization.metrics.precision import mean_tag_ap
 from owtal_jax.localization.model import Analyser, Model, Network, build_method
 from owtal_jax.localization.models.base import Analysed, Analysis, Method, TrainingSet
@@ -278,6 +279,9 @@ class Localization(Task[Model, Results]):
         if not any(video.labels or video.segments for video in videos):  # As a fold may be.
             return {}
         return score(results.predictions, videos, self.settings.scoring())
+
+    def needs_folds(self, metrics: Metrics) -> bool:
+        return any(not caution.startswith(FEW_UNKNOWN) for caution in metrics.get("cautions", ()))
 
     def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
         test, data = self.dataset.test, self.settings.data

@@ -33,6 +33,8 @@ def report(
         predicted[f"{name}{n}"] = VideoPrediction(
             found, novelty=float(n % 4 == 0) if novelty else None
         )
+    groups = [Group(members, (name,)) for members in groups]
+    predictions = Predictions((name,), predicted, 0.5, has_short_list=True, groups=groups)
     write_report(
         folder / "report.html",
         title=name,
@@ -40,10 +42,8 @@ def report(
         settings={f"{name}.{name}": name},
         tables=[(name, [name], [[name]])],
         curves={name: [(step, 1 / (1 + step)) for step in range(count)], "empty": []},
-        predictions=Predictions(
-            (name,), predicted, 0.5, groups=[Group(g, (name,)) for g in groups]
-        ),
-        metrics={},
+        predictions=predictions,
+        metrics=score(predictions, videos, Scoring()) if videos and not tags else {},
         videos=videos,
         media=dict(zip(predicted, media, strict=False)),
     )
@@ -80,8 +80,10 @@ def study(tmp_path):
         rows = [(0, 0, 20, 0.9, True), (1, 50, 52, 0.8 if n < 3 else 0.4, n < 3)]
         rows += [(2, 50, 52, 0.6, True)] * (n >= 3) + [(1, 90, 92, 0.3, False)] * (n >= 8)
         rows += [(2, 200, 240, 0.5, True)] * (n == 11)
+        rows += [(1, 120, 122, 0.45, False)]
         label, start, end, scores, listed = map(np.array, zip(*rows, strict=True))
-        found = Detections(label, np.c_[start, end].astype(float), scores, listed=listed)
+        novelty = (start == 120).astype(float)  # So no threshold would list it.
+        found = Detections(label, np.c_[start, end].astype(float), scores, novelty, listed=listed)
         predicted[f"v{n}"] = VideoPrediction(found, novelty=0.1, duration_s=300)
         truth, group = (
             (Segment(0, 20, "walk"), Segment(50, 52, "a fall")),
@@ -110,7 +112,7 @@ def test_the_report_opens_with_the_classes_to_trust_and_their_confusions(study):
     ]
     text = cells(page, "Which classes can be trusted")
     assert "|walk|good|12 of 12|100%|100%|0.0|0.0 s|" in text
-    assert "|a fall|poor|3 of 12|25%|100%|0.0|0.0 s|sit 75%|" in text
+    assert "|a fall|poor|3 of 12|25%|100%|0.0|0.0 s|sit (75%)|" in text
     assert "|sit|poor|0 of 0|n/a|0%|10.0|n/a|" in text
     assert "|a fall|25|75|" in cells(page, "Which classes are confused")
 

@@ -108,7 +108,8 @@ def test_a_killed_sweep_resumes_and_pools_its_folds(data):
     assert scores["bo"] == alone["mAP"]["avg"] and scores["pooled"] == metrics["mAP"]["avg"]
     assert scores["mean"] == pytest.approx(statistics.mean(scores[p] for p in PEOPLE))
     assert scores["deviation"] == pytest.approx(statistics.stdev(scores[p] for p in PEOPLE))
-    assert "Each fold" in (out / "report.html").read_text()
+    page = (out / "report.html").read_text()
+    assert "Each fold" in page and "Encoder:" in page and "<dt>train.batch_size" in page
     assert r"closed\_set" in (out / "summary.tex").read_text()
 
 

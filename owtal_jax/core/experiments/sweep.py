@@ -22,6 +22,7 @@ from owtal_jax.core.experiments.summary import Score, write_summary
 from owtal_jax.core.features.splits import Labelled
 from owtal_jax.core.presentation.text import format_tables
 from owtal_jax.core.storage import files, guards
+from owtal_jax.core.training import reporting
 from owtal_jax.core.training.driver import Task
 
 FORMAT_VERSION = 1
@@ -210,9 +211,15 @@ def _collect(study: Study, rows: Sequence[Sequence[PlannedRun]], output: epath.P
     tables = write_summary(output, scores, study.columns, run.origin, notes)
     if len(rows) > 1 or rows[0][-1].seed:
         notes.append(f"All after the first tables is of {run.row}, with seed {run.config.seed}.")
-    shown = settings.flatten(run.config) | {"data.fold": None}
+    pages = [reporting.stored(each.folder) for row in rows for each in row]
     first.report(
-        output / "report.html", title=output.name, tables=tables, notes=notes, settings=shown
+        output / "report.html",
+        title=output.name,
+        tables=tables,
+        notes=[*pages[0].get("notes", ()), *notes],
+        warnings=[warning for page in pages for warning in page.get("warnings", ())],
+        encoder=pages[0].get("encoder"),
+        settings=pages[0].get("settings", {}) | {"data.fold": None},
     )
     print(format_tables("\n".join([f"Measured on {run.origin}.", *notes]), tables))
     print(f"\nSummary: {output}/summary.csv\nReport:  {output}/report.html")

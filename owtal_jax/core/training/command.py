@@ -28,8 +28,7 @@ def train_command(
         keep_compiled_programs()
         keep_freed_memory()
         scores = drive(kind, config, workdir, recipe)
-    if reporting.needs_folds(config, scores):
-        command = reporting.sweep_command(config, recipe, workdir)
+    if command := reporting.stored(workdir).get("sweep"):
         print(f"This test set cannot tell how good the model is. Cross-validate:\n\n{command}\n")
     if scores:
         print(format_metrics(scores))

@@ -87,6 +87,10 @@ class Task(abc.ABC, Generic[Model, Results]):
         """The metrics of trivial predictors, by name."""
         return {}
 
+    def needs_folds(self, metrics: Metrics) -> bool:
+        """Whether only cross-validation could tell how good the model is."""
+        return False
+
     @abc.abstractmethod
     def report(self, path: epath.Path, results: Results, metrics: Metrics, **page: Any) -> None:
         """Writes report.html. `page` is what run.html.jinja shows of the run."""
@@ -138,7 +142,6 @@ def drive(
         resolved = {"runtime.platform": devices.platform, "runtime.devices": len(devices.all)}
         resolved |= {"train.steps": task.schedule[-1].stop, **task.resolved}
         page = {
-            "title": run.folder.name,
             "notes": notes,
             "warnings": warnings,
             "encoder": reporting.describe_encoder(spec),
@@ -147,11 +150,12 @@ def drive(
 
         def report() -> Metrics:
             metrics = _score(task, results, run.folder)
-            if reporting.needs_folds(config, metrics):
-                page["sweep"] = reporting.sweep_command(asked, recipe, workdir)
-            path = run.folder / "report.html"
-            task.report(path, results, metrics, curves=run.history.curves, **page)
-            run.finish()
+            if task.needs_folds(metrics) and not settings.data.folds:
+                videos = len(task.train_corpus) + len(task.test_corpus)
+                page["sweep"] = reporting.sweep_command(asked, recipe, workdir, videos)
+            path, title = run.folder / "report.html", run.folder.name
+            task.report(path, results, metrics, title=title, curves=run.history.curves, **page)
+            run.finish(page)
             return metrics
 
         return devices.on_lead(report)

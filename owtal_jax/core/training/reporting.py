@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.config.settings import flatten
 from owtal_jax.core.features.spec import FeatureSpec
-from owtal_jax.core.storage import files
+from owtal_jax.core.storage import files, guards
 
 _FOLDS = 5
 
@@ -36,15 +36,17 @@ def describe_encoder(spec: FeatureSpec) -> str:
     return str(spec.extractor or f"none, as the features came ready-made ({widths} channels)")
 
 
-def needs_folds(config: ConfigDict, metrics: Mapping[str, Any]) -> bool:
-    """Whether the test set is one group or too small, in a run that is not itself a fold."""
-    return bool(metrics.get("cautions")) and not config.data.get("folds")
-
-
-def sweep_command(config: ConfigDict, recipe: Recipe | None, workdir: files.PathLike) -> str:
+def sweep_command(
+    config: ConfigDict, recipe: Recipe | None, workdir: files.PathLike, videos: int
+) -> str:
     """The shell command that cross-validates a run."""
-    folds = "groups" if config.data.group_by else _FOLDS
+    folds = "groups" if config.data.group_by else min(_FOLDS, videos)
     folder = os.fspath(workdir) if files.is_remote(workdir) else os.path.abspath(workdir)
     flags = [*(recipe or Recipe.of(config)).flags(), f"--folds={folds}"]
     output = f"--output={folder.rstrip('/')}-folds"
     return shlex.join(["python", "-m", f"{config.task}.sweep", *flags, output])
+
+
+def stored(folder: files.PathLike) -> dict[str, Any]:
+    """What a finished run's report says of it; nothing for a run of an earlier release."""
+    return (guards.run_record(files.open_path(folder)) or {}).get("report", {})

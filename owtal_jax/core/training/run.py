@@ -72,10 +72,10 @@ class Run:
             return generated.in_cache(data)
         return generated.place(pathlib.Path(self.folder) / "data", data)
 
-    def finish(self) -> None:
-        """Marks the results as complete and current."""
+    def finish(self, report: Mapping[str, Any]) -> None:
+        """Marks the results as complete and current, and keeps what the report says of the run."""
         path = self.folder / "config.json"
-        record = files.read_json(path)
+        record = files.read_json(path) | {"report": report}
         files.write_json(path, record | {"finished": True, "model_steps": record["steps"]})
 
     def _check(self, config: ConfigDict, identity: Mapping[str, Any], steps: int) -> int:

@@ -17,6 +17,7 @@ from owtal_jax.localization.metrics.pooling import Pool
 RESAMPLES = 500
 PERCENTILES = (2.5, 97.5)
 LEAST_TO_RESAMPLE = 6  # Videos or groups.
+FEW_UNKNOWN = "The test set is too small to tell how well unknown is found"
 
 _LEAST_UNITS = 10
 _LEAST_SEGMENTS = 30
@@ -170,5 +171,5 @@ def cautions(pool: Pool, resamples: Resamples, headline: Sequence[float] | None)
             f"is {width:.0f} points wide."
         )
     if len(unknown) and (few := shortage(unknown, "unknown ")):
-        sentences.append(f"The test set is too small to tell how well unknown is found: {few}.")
+        sentences.append(f"{FEW_UNKNOWN}: {few}.")
     return sentences

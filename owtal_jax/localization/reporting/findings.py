@@ -51,17 +51,18 @@ def matrix(confusion: Confusion) -> dict[str, Any]:
     return {"labels": [n for n in labels if n in drawn], "total": len(labels), "shares": confusion}
 
 
-def trade_offs(pool: Pool, scores: Mapping[str, Any]) -> list[dict[str, Any]]:
+def trade_offs(
+    curves: Mapping[str, Any], scores: Mapping[str, Any], hours: float
+) -> list[dict[str, Any]]:
     """Each class's curve, and a few thresholds on it that no other one beats on both counts."""
     charts = []
-    for name, curve in events.curves(pool).items():
+    for name, curve in curves.items():
         score, found, alarms = (curve[k] for k in ("score", "sensitivity", "false_alarms_per_hour"))
         gains = np.flatnonzero(np.diff(found, prepend=0) > 0)
         if name == UNKNOWN or len(score) < 2 or not len(gains):
             continue
         front = gains[np.diff(alarms[gains], append=np.inf) > 0]
         # The last few actions may cost hundreds of alarms, which would squeeze the plot.
-        hours = pool.duration_s[pool.has_times].sum() / 3600
         bearable = _ALARMS_PER_ACTION * scores[name]["counts"]["annotated"] / hours
         front = front[alarms[front] <= max(bearable, alarms[front[0]])]
         levels = np.linspace(found[front[0]], found[front[-1]], _THRESHOLDS)

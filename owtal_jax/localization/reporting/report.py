@@ -18,13 +18,13 @@ from owtal_jax.core.presentation.charts import Bar, sample_evenly
 from owtal_jax.core.presentation.html import write_page
 from owtal_jax.core.presentation.text import Table
 from owtal_jax.core.storage import files
-from owtal_jax.localization.decoding.listing import shortlist
+from owtal_jax.localization.decoding.listing import is_listed, passing, shortlist
 from owtal_jax.localization.metrics import (
     Scoring,
     describe_intervals,
     events,
     pooling,
-    score,
+    sensitivity_curves,
     summary_tables,
 )
 from owtal_jax.localization.metrics.errors import AMBIGUOUS, KINDS, count_kinds, timed
@@ -39,10 +39,6 @@ _NEEDS_SEGMENTS = (
     "The test videos have only points or tags, so the scores say what was found in a video, but "
     "not when. Scores in time, such as mAP, need some segments: give the start and end of every "
     "action in a few videos."
-)
-_NOTHING_LISTED = (
-    "These predictions do not say which detections are listed, so the results of each class take "
-    "those that score near its best in each video."
 )
 
 
@@ -61,6 +57,7 @@ def write_report(
     """Writes one offline page. A section with nothing to show is left out.
 
     Args:
+        predictions: With a short list.
         metrics: What `score` made of these predictions, videos and `scoring`.
         tables: These stand at the top.
         media: The videos' files, for pictures.
@@ -69,11 +66,13 @@ def write_report(
     notes = [*notes, *metrics.get("notes", ())]
     if "sweep" not in page:
         notes += metrics.get("cautions", ())
+    scores = summary_tables(metrics) if metrics else []
+    if "against" in metrics:
+        tables = [scores.pop(0), *tables]
     truth = {video.id: video.segments for video in timed(videos)}
     shown = {name: shortlist(one.detections) for name, one in predictions.videos.items()}
     classes, answer = predictions.classes, None
     if truth:
-        notes += [] if predictions.has_short_list else [_NOTHING_LISTED]
         classes, answer = _answer(predictions, videos, metrics, scoring or Scoring())
         names = (*predictions.classes, UNKNOWN)
         relabel = np.array([(*classes, name).index(name) for name in names])
@@ -91,7 +90,7 @@ def write_report(
         notes=notes,
         cautions=metrics.get("cautions", ()),
         answer=answer,
-        scores=summary_tables(metrics) if metrics else [],
+        scores=scores,
         on_intervals=describe_intervals(metrics),
         errors=_errors(shown, videos, classes) if truth else None,
         shelves=gallery.shelves(shown, videos, classes, media, TIOU) if media else {},
@@ -110,11 +109,11 @@ def _answer(
     predictions: Predictions, videos: Sequence[Video], metrics: Mapping[str, Any], scoring: Scoring
 ) -> tuple[tuple[str, ...], dict[str, Any]]:
     """The classes that are scored as known, and the figures on the listed detections."""
-    predictions = dataclasses.replace(predictions, has_short_list=True)
     with _silenced(pooling.logger):  # Scoring has said it all.
-        metrics = metrics if "events" in metrics else score(predictions, videos, scoring)
         pool = pooling.pool(predictions, videos, scoring)
+        curves = sensitivity_curves(_listable(predictions), videos, scoring)
     pool = pool.unrounded or pool
+    hours = pool.duration_s[pool.has_times].sum() / 3600
     outcomes, groups = findings.Outcomes(pool, videos), (predictions.scoring or {}).get("groups")
     by_group = outcomes.by_group(groups if isinstance(groups, Mapping) else {})
     return pool.labels[:-1], {
@@ -123,10 +122,20 @@ def _answer(
         "classes": findings.class_rows(metrics),
         "intervals": metrics["intervals"]["events"],
         "matrix": findings.matrix(metrics["confusion"]),
-        "trade_offs": findings.trade_offs(pool, metrics["events"]),
+        "trade_offs": findings.trade_offs(curves, metrics["events"], hours),
         "examples": outcomes.examples(),
         "tables": [*by_group, outcomes.by_length()],
     }
+
+
+def _listable(predictions: Predictions) -> Predictions:
+    """Without the detections that no `--threshold` would list, as they are too novel."""
+    lowest, videos = np.full(len(predictions.classes) + 1, -np.inf), {}
+    for name, one in predictions.videos.items():
+        found = dataclasses.replace(one.detections, listed=is_listed(one.detections))
+        kept = found[passing(found, lowest, predictions.threshold)]
+        videos[name] = dataclasses.replace(one, detections=kept)
+    return dataclasses.replace(predictions, videos=videos)
 
 
 @contextlib.contextmanager

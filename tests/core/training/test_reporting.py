@@ -20,13 +20,19 @@ def test_the_sweep_command_spells_the_config(make, monkeypatch):
     config = make()
     config.data.annotations = ["it's; $(here).csv", "b c.csv"]
     config.data.group_by, config.train.steps = r"(s\d+)_", 7
-    words = shlex.split(sweep_command(config, None, "/runs/a b/"))
+    words = shlex.split(sweep_command(config, None, "/runs/a b/", 30))
     assert words[:3] == ["python", "-m", "owtal_jax.sweep"]
     assert words[-2:] == ["--folds=groups", "--output=/runs/a b-folds"]
     monkeypatch.setattr(sys, "argv", words[2:-2])
     again = recipes.parse_flags(argparse.ArgumentParser())[1].config("owtal_jax")
     assert Settings.of(again) == Settings.of(config)
     assert flatten(again).keys() == flatten(config).keys()
+
+
+def test_there_are_no_more_folds_than_videos():
+    recipe = recipes.Recipe("mine.py", "", {"seed": "1"})
+    command = sweep_command(demo.get_config(), recipe, "gs://b/run", 4)
+    assert command.endswith("--config=mine.py --config.seed=1 --folds=4 --output=gs://b/run-folds")
 
 
 def test_warnings_are_recorded_only_within_the_outermost_block():
