@@ -64,7 +64,9 @@ def evaluate(
     found, paths = read_predictions(predictions), files.as_paths(annotations)
 
     def page(path: str, *scored: Any) -> None:
-        write_report(path, *scored, title=str(predictions), tables=summary_tables(metrics))
+        write_report(
+            path, *scored, title=str(predictions), tables=summary_tables(metrics), notes=()
+        )
 
     write = report and report_writer(report, page, [predictions, *paths, durations, rename])
     subsets = [subsets] if isinstance(subsets, str) else subsets

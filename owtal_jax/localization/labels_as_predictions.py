@@ -69,12 +69,13 @@ def _scores(path: epath.Path) -> Mapping[tuple[str, Segment], float] | None:
         grid = read_grid(path)
     except InputError:  # Some tools' exports are no plain table.
         return None
-    if not {*grid.header} >= _SCORED_TABLE:
+    if not {*grid.keys} >= _SCORED_TABLE:
         return None
     scores: dict[tuple[str, Segment], float] = {}
     for row, entry in Rows(grid, roles.resolve(grid, {}), DEFAULTS, ""):
         if entry.bounds and entry.labels:
-            score = finite_number(row[grid.header.index("score")], f"{entry.where}: the score")
+            cell = row[grid.keys.index("score")].replace(",", ".")  # A decimal comma.
+            score = finite_number(cell, f"{entry.where}: the score")
             for label in entry.labels:
                 key = fields.name(entry.video, entry.where), Segment(*entry.bounds, label)
                 scores[key] = max(score, scores.get(key, score))
