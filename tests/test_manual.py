@@ -237,7 +237,7 @@ def table_rows(path):
 def assert_finished(*runs):
     for run in map(pathlib.Path, runs):
         assert read(run / "metrics.json") and read(run / "model/model.json")
-        assert "<svg" in (run / "report.html").read_text(encoding="utf-8")
+        assert "Settings in force" in (run / "report.html").read_text(encoding="utf-8")
 
 
 def assert_segments(printed, labels, duration_s):

@@ -21,6 +21,7 @@ from owtal_jax.core.experiments.layout import Column, Metrics, Row
 from owtal_jax.core.experiments.summary import Score, write_summary
 from owtal_jax.core.features.splits import Labelled
 from owtal_jax.core.presentation.text import format_tables
+from owtal_jax.core.presentation.warnings import recorded_warnings
 from owtal_jax.core.storage import files, guards
 from owtal_jax.core.training import reporting
 from owtal_jax.core.training.driver import Task
@@ -183,6 +184,7 @@ def _claim(output: epath.Path, record: Mapping[str, Any]) -> None:
         raise InputError(f"{path} is of a sweep with other folds or task. Use another --output.")
 
 
+@recorded_warnings()
 def _collect(study: Study, rows: Sequence[Sequence[PlannedRun]], output: epath.Path) -> None:
     if left := [run.name for runs in rows for run in runs if run.metrics() is None]:
         raise InputError(f"Some runs are not finished: {some(left, 3)}. Run without --collect.")
@@ -212,6 +214,8 @@ def _collect(study: Study, rows: Sequence[Sequence[PlannedRun]], output: epath.P
     if len(rows) > 1 or rows[0][-1].seed:
         notes.append(f"All after the first tables is of {run.row}, with seed {run.config.seed}.")
     pages = [reporting.stored(each.folder) for row in rows for each in row]
+    with recorded_warnings() as pooling_warnings:
+        pages.append({"warnings": pooling_warnings})
     first.report(
         output / "report.html",
         title=output.name,
