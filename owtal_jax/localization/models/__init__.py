@@ -3,8 +3,6 @@
 import dataclasses
 from typing import Any
 
-import flax.linen as nn
-
 from owtal_jax.core.config.registry import Registry
 
 BACKBONES = Registry(
@@ -35,6 +33,7 @@ METHODS = Registry(
 
 def backbones_under(method: Any) -> Registry:
     """BACKBONES, where a plain Flax module stands for the one that trains it for this method."""
+    import flax.linen as nn  # `fetch` reaches the class graph through here, without JAX.
 
     def adapt(kind: Any) -> Any:
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
