@@ -14,7 +14,7 @@ from owtal_jax.core.experiments.layout import metric
 from owtal_jax.core.experiments.sweep import Pooled, Study
 from owtal_jax.core.features.splits import Labelled
 from owtal_jax.localization import TASK
-from owtal_jax.localization.config import Settings
+from owtal_jax.localization.config import Settings, is_decoding
 from owtal_jax.localization.data import load_dataset, read_labels
 from owtal_jax.localization.metrics import score
 from owtal_jax.localization.predictions_file import read_predictions, renamed, write_predictions
@@ -119,5 +119,5 @@ STUDY = Study(
     load_dataset,
     COLUMNS,
     pool,
-    leaves_weights=lambda key: key.startswith(("decoding.", "evaluation.")),
+    leaves_weights=lambda key: is_decoding(key) or key.startswith("evaluation."),
 )

@@ -10,6 +10,7 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.config.settings import flatten
 from owtal_jax.core.features.corpus import Corpus
 from owtal_jax.core.features.splits import groups_of
@@ -155,6 +156,10 @@ class Localization(Task[Model, Results]):
         self.schedule = schedule(method, settings, len(self.train_corpus))
         if method.backbone.training_only_stages:
             self.schedule = _as_begun(self.schedule, run)
+        if settings.data.folds:  # A class that only this fold's test videos have is no mistake.
+            tested = {name for video in self.dataset.test.videos for name in video.labels}
+            decoding = settings.decoding.without(tested - {*self.dataset.classes, UNKNOWN})
+            self.settings = settings = dataclasses.replace(settings, decoding=decoding)
         min_scores(settings.decoding.threshold, self.dataset.classes)  # A mistake, before training.
         sections = {p.section: dataclasses.asdict(p.options) for p in (method.backbone, method)}
         self.identity = {

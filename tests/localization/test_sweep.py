@@ -84,8 +84,8 @@ def test_a_fold_learns_nothing_from_its_test_group(data):
 def test_a_killed_sweep_resumes_and_pools_its_folds(data):
     out = data / "out"
     flags = ["--config=custom", *as_flags(tiny(data)), "--folds=groups", f"--output={out}"]
-    flags += ["--vary=evaluation.closed_set=true,false", "--parallel=2"]
-    first, second = (out / f"evaluation.closed_set={value}" for value in ("true", "false"))
+    flags += ["--vary=decoding.threshold=0.1,rare=0.9", "--parallel=2"]
+    first, second = (out / f"decoding.threshold={value}" for value in ("0.1", "rare=0.9"))
     kill_when(first / "fold-ann-seed0/checkpoints/4", "owtal_jax.sweep", *flags)
     printed, messages = command("owtal_jax.sweep", *flags)
     assert "Resuming from step" in messages and "Writing shards" not in messages
@@ -110,7 +110,8 @@ def test_a_killed_sweep_resumes_and_pools_its_folds(data):
     assert scores["deviation"] == pytest.approx(statistics.stdev(scores[p] for p in PEOPLE))
     page = (out / "report.html").read_text()
     assert "Each fold" in page and "Encoder:" in page and "<dt>train.batch_size" in page
-    assert r"closed\_set" in (out / "summary.tex").read_text()
+    assert "have one training video" in page
+    assert "decoding.threshold=0.1 &" in " ".join((out / "summary.tex").read_text().split())
 
 
 def test_a_sweep_leaves_a_users_summary_alone(data, tmp_path, monkeypatch):

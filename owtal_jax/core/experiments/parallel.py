@@ -156,6 +156,8 @@ def _run_in_workers(
                 number = waiting.popleft()
                 if index not in workers or workers[index].returncode is not None:
                     workers[index] = _Worker(command, *shares[index])
+                if stopped.is_set():
+                    break
                 try:
                     workers[index].ask(number, f"[{names[number]}] ")
                     outcomes.append("")

@@ -6,7 +6,7 @@ import itertools
 import logging
 import pathlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from etils import epath
@@ -40,7 +40,7 @@ class Pooled(NamedTuple):
     Attributes:
         by_fold: Each fold's metrics, scored as the pooled ones are.
         save: Writes the predictions into a folder.
-        report: Writes a page, given its path, `title`, `tables`, `notes` and `settings`.
+        report: Writes a page, given its path, and what run.html.jinja takes.
     """
 
     metrics: Metrics
@@ -133,7 +133,9 @@ def _rows(varied: Sequence[str], leaves_weights: Callable[[str], bool]) -> list[
         if key in ("data.folds", "data.fold"):
             raise InputError(f"--vary cannot take {key}. Choose the folds with --folds.")
         listed = re.split(r",(?![^\[]*\])", text)  # Not at a comma within brackets.
-        values.setdefault(key, {}).update(dict.fromkeys(map(str.strip, listed)))
+        if key != "data.group_by":  # A pattern's brackets are its own.
+            listed = [re.sub(r"^\[(.*)\]$", r"\1", value.strip()) for value in listed]
+        values.setdefault(key, {}).update(dict.fromkeys(listed))
     rows = []
     for chosen in itertools.product(*values.values()):
         overrides = dict(zip(values, chosen, strict=True))
@@ -213,17 +215,27 @@ def _collect(study: Study, rows: Sequence[Sequence[PlannedRun]], output: epath.P
     tables = write_summary(output, scores, study.columns, run.origin, notes)
     if len(rows) > 1 or rows[0][-1].seed:
         notes.append(f"All after the first tables is of {run.row}, with seed {run.config.seed}.")
-    pages = [reporting.stored(each.folder) for row in rows for each in row]
-    with recorded_warnings() as pooling_warnings:
-        pages.append({"warnings": pooling_warnings})
+    pages = {each.name: reporting.stored(each.folder) for row in rows for each in row}
+    with recorded_warnings() as own_warnings:
+        warnings, page = [*own_warnings, *_warnings(pages)], pages[run.name]
     first.report(
         output / "report.html",
         title=output.name,
         tables=tables,
-        notes=[*pages[0].get("notes", ()), *notes],
-        warnings=[warning for page in pages for warning in page.get("warnings", ())],
-        encoder=pages[0].get("encoder"),
-        settings=pages[0].get("settings", {}) | {"data.fold": None},
+        notes=[*page.get("notes", ()), *notes],
+        warnings=warnings,
+        encoder=page.get("encoder"),
+        settings=page.get("settings", {}) | {"data.fold": None},
     )
     print(format_tables("\n".join([f"Measured on {run.origin}.", *notes]), tables))
     print(f"\nSummary: {output}/summary.csv\nReport:  {output}/report.html")
+
+
+def _warnings(pages: Mapping[str, Any]) -> Iterator[str]:
+    """Each once. One that is not of every run names those that it is of."""
+    warned: dict[str, dict[str, None]] = {}
+    for name, page in pages.items():
+        for warning in page.get("warnings", ()):
+            warned.setdefault(warning, {})[name] = None
+    for warning, names in warned.items():
+        yield warning if len(names) == len(pages) else f"{some(names, 3)}: {warning}"

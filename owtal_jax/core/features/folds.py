@@ -12,7 +12,8 @@ BY_GROUP = "groups"
 
 def deal(records: Sequence[Video | Query], folds: str) -> dict[str, set[str]]:
     """Each fold's test videos, by its group's name or its number. No group is in two."""
-    members, labels = collections.defaultdict(set), collections.defaultdict(set)
+    members: dict[str, set[str]] = collections.defaultdict(set)
+    labels: dict[str, set[str]] = collections.defaultdict(set)
     for record in records:
         members[unit := record.group or record.video].add(record.video)
         labels[unit].update(record.labels if isinstance(record, Video) else ())

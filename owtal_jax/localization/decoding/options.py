@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -33,6 +33,14 @@ class DecodingOptions:
 
     def __post_init__(self) -> None:
         unknown_share(self.unknown)
+
+    def without(self, classes: Collection[str]) -> "DecodingOptions":
+        """With no threshold for these classes."""
+        items = files.split_list(self.threshold or "")
+        kept = [item for item in items if item.rpartition("=")[0].strip() not in classes]
+        return (
+            self if kept == items else dataclasses.replace(self, threshold=",".join(kept) or None)
+        )
 
 
 def unknown_share(unknown: str | float) -> float | None:
