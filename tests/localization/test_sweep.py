@@ -6,10 +6,14 @@ import statistics
 
 import numpy as np
 import pytest
+from etils import epath
 
 import owtal_jax
 from owtal_jax import InputError
 from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.config import own_code, registry
+from owtal_jax.core.config.settings import flatten
+from owtal_jax.core.experiments.jobs import PlannedRun
 from owtal_jax.core.features import folds
 from owtal_jax.core.features.synthetic import World
 from owtal_jax.localization.config import Settings
@@ -123,3 +127,21 @@ def test_a_sweep_leaves_a_users_summary_alone(data, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"would replace its summary\.csv"):
         sweep.main()
     assert [path.name for path in tmp_path.iterdir()] == ["summary.csv"]
+
+
+def test_a_run_is_not_finished_once_its_backbone_is_edited(tmp_path):
+    source = "WIDTH = 8\ndef layer(): return WIDTH\nclass Net:\n    size = layer()\n"
+
+    def planned(text):
+        (file := tmp_path / "net.py").write_text(text)
+        registry._from_file.cache_clear()  # As in a new process.
+        config = recipe("demo", {"backbone": f"{file}:Net"})
+        return PlannedRun("default", 0, config, epath.Path(tmp_path), None)
+
+    config = planned(source).config
+    record = {"format_version": 2, "finished": True, "config": flatten(config)}
+    record["identity"] = own_code.checksums(config)
+    (tmp_path / "config.json").write_text(json.dumps(record))
+    (tmp_path / "metrics.json").write_text("{}")
+    assert planned(f"# A remark.\n{source}class Other: pass\n").is_finished()
+    assert not planned(source.replace("8", "16")).is_finished()

@@ -14,6 +14,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from owtal_jax.core import progress
+from owtal_jax.core.config import own_code
 from owtal_jax.core.config.options import decides_results
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.config.settings import flatten, items, listed
@@ -87,6 +88,9 @@ class PlannedRun:
     def is_finished(self) -> bool:
         record = guards.run_record(self.folder)
         if not (record and record["finished"] and (self.folder / "metrics.json").exists()):
+            return False
+        code = own_code.checksums(self.config)
+        if any(record["identity"].get(key, now) != now for key, now in code.items()):
             return False
         wanted = flatten(self.config) | resuming.kept_defaults(record, self.config)
         stored = resuming.stored_settings(record, self.config)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from etils import epath
 from ml_collections import ConfigDict
 
+from owtal_jax.core.config import own_code
 from owtal_jax.core.config.recipes import Recipe
 from owtal_jax.core.config.settings import flatten, listed
 from owtal_jax.core.features import synthetic
@@ -110,6 +111,7 @@ def drive(
     asked, folder = config, files.open_path(workdir)
     config = resuming.with_defaults(asked, _kept_defaults(folder, asked))
     settings, inputs = kind.Settings.of(config), guards.input_paths(flatten(config))
+    code = own_code.checksums(config)
     with (
         recorded_warnings() as warnings,
         claim(workdir, settings.train, settings.runtime, settings.data, inputs) as run,
@@ -129,6 +131,7 @@ def drive(
             "method": settings.method[0],
             "train.precision": settings.train.precision,
             "data.scale": settings.data.scale,
+            **code,
             **task.identity,
         }
         shards = dict.fromkeys(c.store.folder for c in (task.train_corpus, task.test_corpus))

@@ -27,6 +27,8 @@ _ENTRIES = {
     "training_queries": "the training queries",
     "feature_streams": "the feature streams",
     "language_resources": "the language resources",
+    "backbone_code": "the definitions in your backbone's file",
+    "method_code": "the definitions in your method's file",
     "stage_starts": "the stage boundaries, which train.steps sets,",
 }
 

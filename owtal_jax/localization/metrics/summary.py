@@ -68,7 +68,7 @@ def _comparison_table(metrics: Mapping[str, Any]) -> Table:
         }
         for name, lead in leads.items()
     }
-    title = "Compared on the same videos (%; an interval that holds 0 shows no difference)"
+    title = "Compared on the same videos (%; an interval that holds 0 leaves the order open)"
     return _with_intervals(number_table(title, "metric", rows), spans, rows)
 
 
