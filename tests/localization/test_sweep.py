@@ -14,6 +14,8 @@ from owtal_jax.core.annotations.records import Video
 from owtal_jax.core.config import own_code, registry
 from owtal_jax.core.config.settings import flatten
 from owtal_jax.core.experiments.jobs import PlannedRun
+from owtal_jax.core.experiments.layout import metric
+from owtal_jax.core.experiments.summary import Score, write_summary
 from owtal_jax.core.features import folds
 from owtal_jax.core.features.synthetic import World
 from owtal_jax.localization.config import Settings
@@ -145,3 +147,18 @@ def test_a_run_is_not_finished_once_its_backbone_is_edited(tmp_path):
     (tmp_path / "metrics.json").write_text("{}")
     assert planned(f"# A remark.\n{source}class Other: pass\n").is_finished()
     assert not planned(source.replace("8", "16")).is_finished()
+
+
+def test_a_summary_is_replaced_unless_it_was_edited(tmp_path):
+    def write(value):
+        scores = [Score("run", "default", "", 0, {"mAP": value})]
+        write_summary(epath.Path(tmp_path), scores, {"mAP": metric("mAP")}, "data", [])
+
+    write(10.0)
+    write(20.0)
+    table = tmp_path / "summary.tex"
+    assert "20.0" in table.read_text()
+    table.write_text("my caption")
+    with pytest.raises(InputError, match=r"would overwrite .*summary\.tex"):
+        write(30.0)
+    assert table.read_text() == "my caption"

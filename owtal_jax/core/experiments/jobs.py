@@ -169,6 +169,7 @@ def _borrow_weights(donor: PlannedRun, run: PlannedRun) -> None:
         record = guards.run_record(donor.folder)
         assert record
         own_options = flatten(donor.config).keys() - flatten(run.config).keys()
+        own_options.add("method_code")
         identity = {k: v for k, v in record["identity"].items() if k not in own_options}
         identity["method"] = run.config.method
         if (begun := guards.run_record(folder)) and holds_weights(folder):

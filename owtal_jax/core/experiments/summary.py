@@ -9,7 +9,7 @@ from etils import epath
 from owtal_jax.core.experiments.layout import Column, Metrics
 from owtal_jax.core.experiments.output import Cell, latex_table
 from owtal_jax.core.presentation.text import Table, csv_bytes, csv_text
-from owtal_jax.core.storage import files
+from owtal_jax.core.storage import files, receipts
 
 
 class Score(NamedTuple):
@@ -30,6 +30,10 @@ def write_summary(
     notes: Sequence[str],
 ) -> list[Table]:
     """Returns the tables that people read. A score that no run has is left out."""
+    write_csv, write_tex = (
+        receipts.guarded(lambda _: True, "--output", str(folder / name), writer)
+        for name, writer in (("summary.csv", files.write_bytes), ("summary.tex", files.write_text))
+    )
     columns = {n: c for n, c in columns.items() if any(c(s.metrics) is not None for s in scores)}
     has_folds, has_seeds = any(s.fold for s in scores), len({s.seed for s in scores}) > 1
 
@@ -61,7 +65,7 @@ def write_summary(
             for kind in ("mean", "deviation")
         ]
     text = csv_text(["setting", "fold", "seed", "kind", *columns], rows)
-    files.write_bytes(folder / "summary.csv", csv_bytes(text))
+    write_csv(csv_bytes(text))
 
     def table(title: str, corner: str, part: Mapping[str, Sequence[Cell]]) -> Table:
         return (
@@ -88,5 +92,5 @@ def write_summary(
         latex_table(" ".join([f"{title}, measured on {origin}.", *notes]), [header, *body])
         for title, header, body in tables
     )
-    files.write_text(folder / "summary.tex", "\n".join(latex))
+    write_tex("\n".join(latex))
     return tables
