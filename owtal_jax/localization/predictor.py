@@ -272,7 +272,6 @@ class Localizer:
             folders.check(output)
         options = LabelOptions.parse(columns, rename=rename, fps=fps)
         videos = examples.read(annotations, inputs, old.features, options)
-        examples.check_spellings(videos, old.classes, options)
         model = teaching.teach(old, videos, examples.clips_of(videos, inputs, old.features))
         read = [path for path in (annotations, rename) if isinstance(path, str | os.PathLike)]
         provenance = self._provenance.adding(read)

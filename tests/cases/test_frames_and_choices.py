@@ -176,7 +176,7 @@ def test_the_test_file_may_not_spell_a_class_otherwise(tmp_path):
 
 def test_teaching_a_known_class_in_another_case_is_refused():
     localizer = owtal_jax.Localizer.load(RELEASED / "cell")
-    with pytest.raises(InputError, match="differ only in letter case"):
+    with pytest.raises(InputError, match="is nearly the model's"):
         localizer.teach([("v0", 1, 3, localizer.classes[0].swapcase())], RELEASED / "features")
 
 

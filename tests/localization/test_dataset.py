@@ -86,8 +86,11 @@ def test_a_wrong_stride_a_stray_subset_and_a_misspelt_class_are_reported(load, t
     document["database"]["v4"]["subset"] = "trian"
     document["database"]["t"] |= {"duration": 50, "labels": ["New"]}
     (tmp_path / "b.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match="New and new"):
+        load({"data.annotations": tmp_path / "b.json"})
+    (tmp_path / "b.json").write_text(json.dumps(document).replace("New", "neww"))
     load({"data.annotations": tmp_path / "b.json"})
-    for words in ("stride_s=10", "trian (1)", "'New' (is it 'new'?)"):
+    for words in ("stride_s=10", "trian (1)", "'neww' (is it 'new'?)"):
         assert words in caplog.text
     (tmp_path / "b.json").write_text(json.dumps(document).replace('"annotations"', '"annotation"'))
     with pytest.raises(InputError, match="Did you mean 'annotations'"):

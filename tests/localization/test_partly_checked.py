@@ -9,6 +9,7 @@ import pytest
 
 from owtal_jax import InputError, Localizer, evaluate, train_and_evaluate
 from owtal_jax.core.annotations import read_videos
+from owtal_jax.core.annotations.options import LabelOptions
 from owtal_jax.core.annotations.records import Segment, Video
 from owtal_jax.core.runtime.plan import Plan
 from owtal_jax.localization.config import Settings
@@ -77,13 +78,16 @@ def test_another_file_may_say_that_a_video_is_partly_checked(table):
 
 
 def test_among_ticks_rejected_is_a_tag_and_fully_checked_is_not(table):
-    videos = read_videos([table(["a,1,0,1", "b,0,1,0"], "video,rejected,passed,Fully checked")])
+    paths = [table(["a,1,0,1", "b,0,1,0"], "video,rejected,passed,Fully checked")]
+    with pytest.raises(InputError, match=r"tags=rejected\+passed"):
+        read_videos(paths)
+    videos = read_videos(paths, options=LabelOptions.parse("tags=rejected+passed"))
     assert [(v.labels, v.is_partial) for v in videos] == [(("rejected",), 0), (("passed",), 1)]
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("a,1,2,,run,,half", "line 2: 'half' under fully_checked"), ("a,,,,,,no", "Mark some")],
+    [("a,1,2,,run,,half", "line 2: 'half' under 'fully_checked'"), ("a,,,,,,no", "Mark some")],
 )
 def test_a_table_that_says_nothing_clear_is_refused(table, row, message):
     with pytest.raises(InputError, match=message):

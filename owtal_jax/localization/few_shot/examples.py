@@ -63,15 +63,6 @@ def read(
     return classes.renamed(videos, classes.read_renames(options.rename))
 
 
-def check_spellings(videos: Sequence[Video], known: Sequence[str], options: LabelOptions) -> None:
-    """A new class must not be one of the model's in another spelling."""
-    marked = {mark.label for video in videos for mark in video.segments}
-    marked |= {mark.label for video in videos for mark in video.points}
-    new = {classes.spelling(name) for name in marked.difference(known)}
-    twins = Video("", labels=tuple(name for name in known if classes.spelling(name) in new))
-    classes.check_spellings([*videos, twins], classes.read_renames(options.rename))
-
-
 def _frames_of(inputs: Inputs, spec: FeatureSpec) -> frames.FramesOf:
     """The inputs are listed only if the marks count frames."""
 

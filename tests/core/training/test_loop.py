@@ -247,7 +247,7 @@ def test_a_corpus_is_cached_in_the_training_precision(data):
     corpus, _ = open_corpora(data, list("abcd"), [], None)
     feed = Feed(corpus, Devices.first(), RuntimeOptions(), "bfloat16")
     rows, starts = next(feed.dispatches(lambda step: TASK.plan(step, 3), range(1))).source
-    assert rows.nbytes == 4 * 6 * WIDTH * 2
+    assert rows.nbytes == 32 * WIDTH * 2  # The 24 rows, padded to a bucket.
     np.testing.assert_array_equal(rows[0, starts[0, 2] :][:6], corpus.read(2).astype(jnp.bfloat16))
 
 
