@@ -92,6 +92,6 @@ def test_a_wrong_stride_a_stray_subset_and_a_misspelt_class_are_reported(load, t
     load({"data.annotations": tmp_path / "b.json"})
     for words in ("stride_s=10", "trian (1)", "'neww' (is it 'new'?)"):
         assert words in caplog.text
-    (tmp_path / "b.json").write_text(json.dumps(document).replace('"annotations"', '"annotation"'))
+    (tmp_path / "b.json").write_text(json.dumps(document).replace('"annotations"', '"anotations"'))
     with pytest.raises(InputError, match="Did you mean 'annotations'"):
         load({"data.annotations": tmp_path / "b.json"})
