@@ -98,19 +98,20 @@ state() {
   gcloud compute tpus queued-resources describe "$name" "${where[@]}" '--format=value(state.state)'
 }
 
-# Succeeds once the TPU is ready, and fails if it has been preempted.
+# Succeeds once the TPU is ready, and fails if it has been preempted. No answer says nothing of the
+# TPU, which trains on while this machine is offline, so that is waited out.
 await_tpu() {
-  local now last='' failures=0
+  local now last=''
   while true; do
-    if now=$(state); then failures=0; else failures=$((failures + 1)); fi
-    [[ $now == "$last" ]] || say "$name: ${now:-no answer}"
+    now=$(state 2>"$scratch/error") || now="no answer, so asking again. $(<"$scratch/error")"
+    [[ $now != *NOT_FOUND* ]] || { say "error: $name no longer exists." && exit 1; }
+    [[ $now == "$last" ]] || say "$name: $now"
     last=$now
     case $now in
       ACTIVE) return 0 ;;
       SUSPENDING | SUSPENDED) return 1 ;;
       FAILED | DELETING) say "error: The request for $name ended as $now." && exit 1 ;;
     esac
-    ((failures < 10)) || { say "error: gcloud cannot describe $name." && exit 1; }
     sleep "$poll_s"
   done
 }
@@ -200,8 +201,11 @@ $dry_run || (cd "$checkout" && pack) || refuse "$checkout must be a git clone, t
 for ((restart = 0; ; restart++)); do
   held=maybe # Not ours to delete until it is created: the name may be taken.
   run gcloud compute tpus queued-resources create "$name" "${where[@]}" "--node-id=$name" \
-    "--accelerator-type=$type" "--runtime-version=$runtime" ${spot:+"$spot"} ||
-    { held=no && exit 1; }
+    "--accelerator-type=$type" "--runtime-version=$runtime" ${spot:+"$spot"} || {
+    # The server may have accepted the request before gcloud failed.
+    [[ $(state 2>&1) != *NOT_FOUND* ]] || held=no
+    exit 1
+  }
   held=yes
   status=143
   if $dry_run || await_tpu; then

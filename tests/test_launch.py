@@ -39,8 +39,10 @@ case "$*" in
 esac
 [[ $4 == create || -d $FAKE/vm ]] || fail 1 NOT_FOUND
 case $4 in
-  create) mkdir "$FAKE/vm" && echo ACTIVE >"$FAKE/state" ;;
-  describe) now=$(next states "$(<"$FAKE/state")"); echo "$now" >"$FAKE/state"
+  create) [[ ${CREATE:-} != refused ]] || fail 1 "no quota"
+          mkdir "$FAKE/vm" && echo ACTIVE >"$FAKE/state" && [[ ${CREATE:-} != late ]] ;;
+  describe) [[ $(next network up) == up ]] || fail 1 "Network is unreachable"
+            now=$(next states "$(<"$FAKE/state")"); echo "$now" >"$FAKE/state"
             [[ $now != GONE ]] || { rm -r "$FAKE/vm"; fail 1 NOT_FOUND; }
             echo "$now" ;;
   delete) [[ $(next deletes ok) == ok ]] || fail 1 UNAVAILABLE
@@ -312,6 +314,27 @@ def test_tpu_leaves_a_resource_that_it_did_not_create(machine):
     (machine.folder / "vm").mkdir()
     assert machine.run("tpu", *TPU, *JOB).returncode == 1
     assert machine.lifecycle() == ["create"]
+
+
+@needs_linux
+def test_tpu_outlasts_an_outage_of_the_local_network(machine):
+    machine.queue(links=["up", "drops"], network=["up", *["down"] * 30])
+    done = machine.run("tpu", *TPU, *JOB)
+    assert done.returncode == 0 and done.stderr.count("Network is unreachable") == 1
+    assert machine.lifecycle() == ["create", "delete"] and len(machine.calls("python")) == 1
+
+
+def test_tpu_that_another_deleted_is_not_waited_for(machine):
+    machine.queue(states=["WAITING_FOR_RESOURCES", "GONE"])
+    done = machine.run("tpu", *TPU, *JOB)
+    assert done.returncode == 1 and "no longer exists" in done.stderr
+
+
+@pytest.mark.parametrize("failure", ["refused", "late"])
+def test_tpu_warns_of_billing_if_a_failed_request_may_have_been_accepted(machine, failure):
+    done = machine.run("tpu", *TPU, *JOB, CREATE=failure)
+    assert done.returncode == 1
+    assert ("cost money" in done.stderr) == machine.is_billed() == (failure == "late")
 
 
 def test_tpu_is_deleted_when_the_launcher_is_terminated(machine):
