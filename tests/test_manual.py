@@ -407,7 +407,8 @@ def test_extending(reader):
     assert_finished("runs/conv", "runs/energy")
     assert "conv.py:ConvBackbone" in pathlib.Path("runs/conv/model/model.json").read_text()
     assert "energy:Energy" in pathlib.Path("runs/energy/model/model.json").read_text()
-    assert "test_000" in reader.printed("owtal_jax.predict")
+    for run in ("conv", "energy"):
+        assert "test_000" in reader.printed(f"--model=runs/{run}")
     (model,) = pathlib.Path("runs/tables/demo").rglob("model.json")
     assert "energy:Energy" in model.read_text()
     assert_finished(model.parents[1])
