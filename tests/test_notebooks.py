@@ -79,9 +79,13 @@ def pages(cell):
 def assert_shows_run(cell, run):
     manual.assert_finished(run)
     report = (run / "report.html").read_text(encoding="utf-8")
-    timelines, curves = (re.search("(?s)<section>.*</section>", page)[0] for page in pages(cell))
-    assert "<polyline" in curves and curves in report
-    assert 'class="timeline"' in timelines and timelines in report
+    shown = [re.search("(?s)<section>.*</section>", page)[0] for page in pages(cell)]
+    assert all(section in report for section in shown)
+    assert sum('class="timeline"' in section for section in shown) == 1
+    losses = [section for section in shown if "Training, by step" in section]
+    # The report plots no loss of a run of a few steps, as the others here are.
+    assert len(losses) == report.count("Training, by step") >= run.name.startswith("demo")
+    assert all("<polyline" in section for section in losses)
 
 
 def assert_plays(cell, video):
