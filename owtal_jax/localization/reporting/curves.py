@@ -33,14 +33,8 @@ class CurveFiles:
     ) -> None:
         # An id may come from inside a file, and must not lead out of the folder.
         parts = [part for part in video.split("/") if part not in ("", ".", "..")] or ["video"]
-        guards.check_output(
-            path := self._folder / f"{'/'.join(parts)}.csv", self._inputs, "--curves"
-        )
-        if not receipts.is_replaceable(path, lambda _: False):
-            raise InputError(
-                f"--curves would overwrite {path}, which is not known to be an unedited result of "
-                "owtal-jax. Give another folder, or delete the file."
-            )
+        path = str(self._folder / f"{'/'.join(parts)}.csv")
+        guards.check_output(path, self._inputs, "--curves")
+        write = receipts.guarded(lambda _: False, "--curves", path, files.write_text)
         rows = np.column_stack([times, probabilities.round(6)]).tolist()
-        with receipts.issuing(path):
-            files.write_text(path, csv_text(["time", *classes], rows))
+        write(csv_text(["time", *classes], rows))
