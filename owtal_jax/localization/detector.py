@@ -44,8 +44,8 @@ class Detector(abc.ABC):
         """With "auto", "off" or a share of known segments as its rule for unknown."""
 
     @abc.abstractmethod
-    def score(self, rows: Float[np.ndarray, "T D"]) -> Any:
-        """Scores over time, which only the model itself needs to understand."""
+    def score(self, videos: Sequence[Float[np.ndarray, "T D"]]) -> list[Any]:
+        """Each video's scores over time, which only the model itself needs to understand."""
 
     @abc.abstractmethod
     def decode(

@@ -1,14 +1,18 @@
 """Kernel ridge regression with a Gaussian (RBF) kernel, from features to class scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
-from scipy import linalg
+from jaxtyping import Array, Bool, Float
+
+from owtal_jax.core.runtime.devices import Devices
+from owtal_jax.core.runtime.inference import RowWise, padded
+from owtal_jax.core.runtime.plan import bucket
 
 # Chosen on the training videos of workout and hapt.
 _GAMMA, _RIDGE = 0.5, 0.15
-_ROWS_AT_ONCE = 2048
 
 
 def gain(rows: Float[np.ndarray, "N D"], widths: Sequence[int]) -> Float[np.ndarray, " D"]:
@@ -20,27 +24,45 @@ def gain(rows: Float[np.ndarray, "N D"], widths: Sequence[int]) -> Float[np.ndar
 
 
 class KernelRidge:
-    """A regression on these N training snippets, in its dual form."""
+    """A regression on these N training snippets, in its dual form, which a device computes."""
 
     def __init__(self, rows: Float[np.ndarray, "N D"], gain: Float[np.ndarray, " D"]) -> None:
-        rows = gain * rows
+        rows = (gain * rows).astype(np.float32)
         # Far from 0, the squares would lose their digits.
         self._gain, self._centre = gain, rows.mean(axis=0)
-        self._rows = rows - self._centre
-        self._squares = np.square(self._rows).sum(axis=1)
+        self._rows = padded(rows - self._centre, bucket(len(rows)))
 
     def fit(self, targets: Float[np.ndarray, "N C"]) -> Float[np.ndarray, "N C"]:
         """The dual weights (K + λI)⁻¹ Y."""
-        gram = self._kernel(self._rows) + _RIDGE * np.eye(len(targets), dtype=np.float32)
-        return linalg.solve(gram, targets, assume_a="pos")
+        is_real = np.arange(len(self._rows)) < len(targets)
+        solve = Devices.first().sharded(_solve, (self._rows, is_real))
+        with jax.default_matmul_precision("highest"):
+            return np.array(solve(self._padded(targets)))[: len(targets)]
 
-    def predict(
-        self, rows: Float[np.ndarray, "T D"], weights: Float[np.ndarray, "N C"]
-    ) -> Float[np.ndarray, "T C"]:
-        parts = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
-        centred = (self._gain * part - self._centre for part in parts)
-        return np.concatenate([self._kernel(part) @ weights for part in centred])
+    def predictor(
+        self, weights: Float[np.ndarray, "N C"]
+    ) -> Callable[[Float[np.ndarray, "T D"]], Float[np.ndarray, "T C"]]:
+        predict = RowWise(_predict, (self._rows, self._padded(weights)))
+        return lambda rows: predict((self._gain * rows - self._centre).astype(np.float32))
 
-    def _kernel(self, centred: Float[np.ndarray, "T D"]) -> Float[np.ndarray, "T N"]:
-        squares = np.square(centred).sum(axis=1)[:, None] + self._squares
-        return np.exp(-_GAMMA * np.maximum(squares - 2 * centred @ self._rows.T, 0))
+    def _padded(self, values: Float[np.ndarray, "N C"]) -> Float[np.ndarray, "M C"]:
+        return padded(values.astype(np.float32), len(self._rows))
+
+
+def _solve(
+    training: tuple[Float[Array, "M D"], Bool[Array, " M"]], targets: Float[Array, "M C"]
+) -> Float[Array, "M C"]:
+    rows, is_real = training
+    gram = _kernel(rows, rows) * is_real * is_real[:, None] + _RIDGE * jnp.eye(len(rows))
+    return jax.scipy.linalg.solve(gram, targets, assume_a="pos")
+
+
+def _predict(
+    fitted: tuple[Float[Array, "M D"], Float[Array, "M C"]], columns: tuple[Float[Array, "T D"]]
+) -> Float[Array, "T C"]:
+    return _kernel(columns[0], fitted[0]) @ fitted[1]
+
+
+def _kernel(one: Float[Array, "T D"], other: Float[Array, "M D"]) -> Float[Array, "T M"]:
+    squares = jnp.square(one).sum(axis=1)[:, None] + jnp.square(other).sum(axis=1)
+    return jnp.exp(-_GAMMA * jnp.maximum(squares - 2 * one @ other.T, 0))

@@ -33,6 +33,8 @@ from owtal_jax.localization.detector import Detector
 from owtal_jax.localization.models.base import Analysis, Arrays, Method, Shape, Snippets
 from owtal_jax.localization.types import VideoPrediction
 
+ROWS_PER_DEVICE = 1024
+
 logger = logging.getLogger(__name__)
 
 
@@ -100,13 +102,14 @@ class Model(Detector):
             "off to accept that."
         )
 
-    def score(self, rows: Float[np.ndarray, "T D"]) -> Analysis:
-        return self._analyse([len(rows)], lambda _: rows)[0]
+    def score(self, videos: Sequence[Float[np.ndarray, "T D"]]) -> list[Analysis]:
+        analyses = self._analyse(list(map(len, videos)), videos.__getitem__)
+        return self.method.judge(analyses, self.calibration)
 
     @functools.cached_property
     def _analyse(self) -> Callable[[Lengths, Read], list[Analysis]]:
-        devices = Devices.first()
-        return functools.partial(Analyser(self.method, devices), devices.replicate(self.stages))
+        analyser = Analyser(self.method, devices := Devices.first(), ROWS_PER_DEVICE)
+        return functools.partial(analyser, devices.replicate(self.stages))
 
     def decode(
         self, scores: Analysis, timebase: Timebase, only: Sequence[int] | None = None

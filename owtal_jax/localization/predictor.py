@@ -1,11 +1,12 @@
 """Prediction: `encode` reads a video and runs the networks once, and `predict` decodes that."""
 
+import concurrent.futures
 import dataclasses
 import functools
 import logging
 import os
 import pathlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.errors import InputError, some, suggest
 from owtal_jax.core.features import clips
 from owtal_jax.core.features.clips import Features
+from owtal_jax.core.runtime import host
 from owtal_jax.core.storage import files, folders, guards
 from owtal_jax.core.storage.provenance import Provenance
 from owtal_jax.core.timebase import Timebase
@@ -31,6 +33,7 @@ from owtal_jax.localization.types import Predictions, VideoPrediction
 from owtal_jax.localization.zero_shot.guessing import Guesser
 
 _FEWEST_ROWS = 3
+_ROWS_IN_A_BATCH = 4096
 
 logger = logging.getLogger(__name__)
 
@@ -184,8 +187,7 @@ class Localizer:
             >>> jumps = localizer.predict(video, labels=["jump"])
         """
         clip = clips.one_clip(features, self._model.features, stride_s, duration_s, offset_s)
-        scores = self._model.score(clip.rows)
-        return EncodedVideo(self._model, clip.name, scores, clip.timebase, clip.rows)
+        return _encoded(self._model, [clip])[0]
 
     def predict(
         self,
@@ -315,6 +317,47 @@ class Localizer:
         return model
 
 
+def _encoded(model: Detector, videos: Sequence[clips.Clip]) -> list[EncodedVideo]:
+    return [
+        EncodedVideo(model, clip.name, scores, clip.timebase, clip.rows)
+        for clip, scores in zip(videos, model.score([clip.rows for clip in videos]), strict=True)
+    ]
+
+
+def _in_batches(
+    model: Detector, readers: Iterable[Callable[[], clips.Clip]]
+) -> Iterator[EncodedVideo | InputError]:
+    """Each video encoded, or why it cannot be. The host decodes some while a device scores more."""
+
+    def encoded(batch: Sequence[clips.Clip] | InputError) -> Sequence[EncodedVideo | InputError]:
+        if isinstance(batch, InputError):
+            return [batch]
+        try:
+            return _encoded(model, batch) if batch else []
+        except InputError as error:
+            return [encoded([clip])[0] for clip in batch] if len(batch) > 1 else [error]
+
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        for work in host.ahead((pool.submit(encoded, batch) for batch in _batches(readers)), 2):
+            yield from work.result()
+
+
+def _batches(
+    readers: Iterable[Callable[[], clips.Clip]],
+) -> Iterator[list[clips.Clip] | InputError]:
+    batch: list[clips.Clip] = []
+    for read in readers:
+        try:
+            batch.append(read())
+        except InputError as error:
+            yield from (batch, error)
+            batch = []
+        if sum(len(clip.rows) for clip in batch) >= _ROWS_IN_A_BATCH:
+            yield batch
+            batch = []
+    yield batch
+
+
 def _detections(prediction: VideoPrediction, classes: Sequence[str]) -> list[Detection]:
     guesses = prediction.guesses_for
     return [
@@ -340,12 +383,19 @@ def predict_videos(
     guess, readers, described = localizer._guessing(names), inputs.readers(model.features), {}
     tags_of = None if tags is None else _read_tags(tags, model.classes, list(readers), options)
 
-    def predict(video: str) -> VideoPrediction:
-        labels = tags_of(video) if tags_of else None  # First, as reading a video takes long.
+    def read(video: str) -> clips.Clip:
+        labels[video] = tags_of(video) if tags_of else None  # First, as a video takes long to read.
         if (clip := readers[video]()).media:
             media[video] = clip.media
-        encoded = localizer.encode(clip)
-        prediction, described[video] = encoded.decode(labels, all, unknown, guess, least)
+        return clip
+
+    labels: dict[str, Sequence[str] | None] = {}
+    outcomes = _in_batches(localizer._model, (functools.partial(read, video) for video in readers))
+
+    def predict(video: str) -> VideoPrediction:
+        if isinstance(encoded := next(outcomes), InputError):
+            raise encoded
+        prediction, described[video] = encoded.decode(labels[video], all, unknown, guess, least)
         if on_encoded:
             on_encoded(video, encoded)
         return prediction

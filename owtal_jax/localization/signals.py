@@ -1,5 +1,7 @@
 """Smoothing and interpolation along time, on the host."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import ndimage
@@ -23,3 +25,11 @@ def interpolation(positions: Float[np.ndarray, " T"], rows: int) -> Taps:
     share = positions - lower
     upper = np.minimum(lower + 1, rows - 1)
     return np.column_stack([lower, upper]), np.column_stack([1 - share, share])
+
+
+def together(
+    by_row: Callable[[np.ndarray], np.ndarray], videos: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """What a function of single snippets gives for each video, from one call on them all."""
+    ends = np.cumsum([len(rows) for rows in videos])[:-1]
+    return np.split(by_row(np.concatenate(videos)), ends) if videos else []

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ from owtal_jax.localization.decoding.options import MinScores, min_scores
 from owtal_jax.localization.metrics import score
 from owtal_jax.localization.metrics.bootstrap import FEW_UNKNOWN
 from owtal_jax.localization.metrics.precision import mean_tag_ap
-from owtal_jax.localization.model import Analyser, Model, Network, build_method
+from owtal_jax.localization.model import ROWS_PER_DEVICE, Analyser, Model, Network, build_method
 from owtal_jax.localization.models.base import Analysed, Analysis, Method, TrainingSet
 from owtal_jax.localization.predictions_file import renamed, write_predictions
 from owtal_jax.localization.reporting.media import video_files
@@ -37,8 +38,7 @@ from owtal_jax.localization.reporting.report import write_report
 from owtal_jax.localization.types import Detections, Predictions, VideoPrediction
 from owtal_jax.localization.zero_shot.guessing import Guesser
 
-_ROWS_PER_DEVICE = 1024
-_VIDEOS_AT_ONCE = 256
+_VIDEOS_AT_ONCE, _VIDEOS_DECODED_TOGETHER = 256, 32
 _LEAST_MONITOR_STEPS = 50
 
 logger = logging.getLogger(__name__)
@@ -152,7 +152,7 @@ class Localization(Task[Model, Results]):
         self.labels = self.dataset.train.labels(self.dataset.classes)
         self.method = method = build_method(settings.backbone, settings.method, self.dataset.shape)
         self.head_state, self.notes = method.initial_state(settings.language, settings.data.unknown)
-        self.analyser = Analyser(method, run.devices, _ROWS_PER_DEVICE)
+        self.analyser = Analyser(method, run.devices, ROWS_PER_DEVICE)
         self.schedule = schedule(method, settings, len(self.train_corpus))
         if method.backbone.training_only_stages:
             self.schedule = _as_begun(self.schedule, run)
@@ -235,10 +235,18 @@ class Localization(Task[Model, Results]):
     def test(self, model: Model) -> Results:
         test, devices = self.dataset.test, self.analyser.devices
         analyses = self._analyse(model.stages, test, False)
-        readers = (functools.partial(test.corpus.read, video) for video in range(len(analyses)))
-        inputs = zip(analyses, readers, test.timebases(), strict=True)
-        least = model.min_scores()
-        decoded = devices.share_out(lambda video: _decode(model, least, *video), inputs)
+        timebases, least = list(test.timebases()), model.min_scores()
+
+        def decode(part: tuple[int, list[Analysis]]) -> list[Any]:
+            judged = enumerate(model.method.judge(part[1], model.calibration), part[0])
+            return [
+                _decode(model, least, one, functools.partial(test.corpus.read, at), timebases[at])
+                for at, one in judged
+            ]
+
+        size = _VIDEOS_DECODED_TOGETHER
+        parts = ((first, analyses[first : first + size]) for first in range(0, len(analyses), size))
+        decoded = itertools.chain.from_iterable(devices.share_out(decode, parts))
         videos, short_lists, unknown = {}, {}, {}
         for video, (fields, described) in zip(test.videos, decoded, strict=True):
             found, chosen = Detections(**fields.pop("detections")), fields.pop("chosen")

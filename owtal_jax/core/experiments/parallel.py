@@ -24,6 +24,7 @@ import psutil
 from owtal_jax.core import cli
 from owtal_jax.core.config.options import RuntimeOptions
 from owtal_jax.core.errors import InputError
+from owtal_jax.core.runtime import host
 from owtal_jax.core.runtime.devices import Devices
 
 _PREPARE, _ANSWER = "prepare", "\0"
@@ -113,21 +114,17 @@ def run_all(
             work(number)
 
 
-def _cores() -> list[int]:
-    own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    return sorted(own or range(os.cpu_count() or 1))
-
-
 def _jobs_that_fit() -> int:
     free = psutil.virtual_memory().available
     with contextlib.suppress(OSError, ValueError):
         free = min(free, int(_CONTAINER_MEMORY.read_text()))
-    return min(len(_cores()), free // _BYTES_FOR_A_JOB)
+    return min(host.usable_cores(), free // _BYTES_FOR_A_JOB)
 
 
 def _share(index: int, count: int, platform: str, devices: int) -> tuple[dict[str, str], list[int]]:
     """The environment and the cores that leave a worker its part of the machine."""
-    cores = _cores()[index::count] or [_cores()[index % len(_cores())]]
+    allowed = host.allowed_cores()
+    cores = allowed[index::count] or [allowed[index % len(allowed)]]
     variables = {"OMP_NUM_THREADS": str(len(cores))}
     if platform == "gpu":
         visible = cli.names(os.environ.get("CUDA_VISIBLE_DEVICES", "")) or range(devices)

@@ -1,8 +1,8 @@
-"""Runs a network over many videos, in length buckets and on every device."""
+"""Runs compiled functions on inputs of any size: videos in length buckets, and rows in parts."""
 
 import collections
 import concurrent.futures
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,9 +12,11 @@ from jaxtyping import Array
 from owtal_jax.core import progress
 from owtal_jax.core.layers.batch import Batch, Variables
 from owtal_jax.core.runtime.devices import AXIS, Devices
+from owtal_jax.core.runtime.host import ahead
 from owtal_jax.core.runtime.plan import Example, Plan, bucket
 
 _AHEAD = 3
+_ROWS_AT_ONCE = 256
 
 Lengths = Sequence[int] | np.ndarray  # The rows of each video.
 Read = Callable[[int], np.ndarray]  # From a video's number to its features.
@@ -62,8 +64,8 @@ class Inference:
         results = {}
         task = progress.Task("Predicting", "video", len(examples), quiet=self._quiet)
         with task, concurrent.futures.ThreadPoolExecutor(_AHEAD) as readers:
-            loading = _ahead(readers.submit(load, *batch) for batch in batches)
-            running = _ahead(self.step(variables, *inputs.result()) for inputs in loading)
+            loading = ahead((readers.submit(load, *batch) for batch in batches), _AHEAD)
+            running = ahead((self.step(variables, *inputs.result()) for inputs in loading), _AHEAD)
             for (indices, *_), outputs in zip(batches, running, strict=True):
                 leaves, tree = jax.tree.flatten(self.devices.fetch(outputs))
                 for place, index in enumerate(indices):
@@ -72,11 +74,25 @@ class Inference:
         return [results[index] for index in range(len(examples))]
 
 
-def _ahead(items: Iterable[Any]) -> Iterator[Any]:
-    """The items, each drawn a few places before it is given."""
-    drawn: collections.deque[Any] = collections.deque()
-    for item in items:
-        drawn.append(item)
-        if len(drawn) > _AHEAD:
-            yield drawn.popleft()
-    yield from drawn
+class RowWise:
+    """`apply(constants, columns)` on one device, for a function that treats each row by itself."""
+
+    def __init__(self, apply: Callable[[Any, Any], Array], constants: Any) -> None:
+        self._apply = Devices.first().sharded(apply, constants)
+
+    def __call__(self, *columns: Any) -> np.ndarray:
+        """Each column is an array, or a tree of arrays, with an entry for each row."""
+        rows, size = len(jax.tree.leaves(columns)[0]), _ROWS_AT_ONCE
+
+        def part(first: int) -> Any:
+            return jax.tree.map(lambda column: padded(column[first : first + size], size), columns)
+
+        # Distances are differences of products, which an accelerator's default would spoil.
+        with jax.default_matmul_precision("highest"):
+            parts = [self._apply(part(first)) for first in range(0, max(rows, 1), size)]
+        return np.concatenate(parts)[:rows]
+
+
+def padded(array: np.ndarray, rows: int) -> np.ndarray:
+    """With zeros after its own rows."""
+    return np.concatenate([array, np.zeros((rows - len(array), *array.shape[1:]), array.dtype)])

@@ -1,7 +1,10 @@
-"""From one class's probability over time to scored segments, by thresholds at several levels."""
+"""From probabilities over time to scored segments, by thresholds at several levels."""
+
+import itertools
+from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from owtal_jax.localization import signals
 from owtal_jax.localization.decoding import proposals
@@ -23,31 +26,52 @@ _BRIEF_ROWS = 1
 
 def of_classes(probabilities: Probabilities, smoothing: float, least: float) -> Detections:
     """The segments of every class whose probability passes `least` somewhere."""
-    labels = np.flatnonzero(probabilities.max(axis=0) > least).tolist()
-    return Detections.join(
-        [segments(probabilities[:, label], label, smoothing) for label in labels]
-    )
+    return of_videos([probabilities], smoothing, least)[0]
 
 
-def segments(curve: Curve, label: int, smoothing: float) -> Detections:
-    """The runs above each level, with bounds finer than a snippet, by outer-inner contrast."""
-    curve = signals.gaussian(np.asarray(curve, np.float64), smoothing)
-    least, peak = curve.min(), curve.max()
+def of_videos(videos: Sequence[Probabilities], smoothing: float, least: float) -> list[Detections]:
+    """`of_classes` for each video. Their curves are cut together, which is far faster."""
+    labels = [np.flatnonzero(own.max(axis=0) > least) for own in videos]
+    smooth = [
+        signals.gaussian(own[:, passing].astype(np.float64), smoothing).T
+        for own, passing in zip(videos, labels, strict=True)
+    ]
+    found, firsts = _segments(smooth), np.cumsum([0, *map(len, labels)])
+    edges = np.searchsorted(found.label, firsts).tolist()
+    label = np.concatenate(labels)[found.label]
+    return [
+        Detections(label[first:last], found.bounds[first:last], found.score[first:last])
+        for first, last in itertools.pairwise(edges)
+    ]
+
+
+def _segments(videos: Sequence[Float[np.ndarray, "C T"]]) -> Detections:
+    """The runs above each level, with bounds finer than a snippet, by outer-inner contrast.
+
+    A segment's label is the number of its curve, and they come in that order.
+    """
+    length = np.concatenate([np.full(len(own), own.shape[1]) for own in videos])
+    values = np.concatenate([own.ravel() for own in videos])
+    first, every = np.cumsum(length) - length, np.arange(len(length))
+    least, peak = np.minimum.reduceat(values, first), np.maximum.reduceat(values, first)
     # Where a scene alone suggests the class, the action is what rises above that.
-    rise = (curve - least) / max(peak - least, 1e-9)
-    bounds = crossings(rise, _LEVELS)
+    rise = (values - least.repeat(length)) / np.maximum(peak - least, 1e-9).repeat(length)
+    curve, bounds = _crossings(rise, length, _LEVELS)
     start, end = bounds.T
     margin = np.maximum(_MARGIN_SHARE * (end - start), 1)
-    before, after = np.column_stack([start - margin, start]), np.column_stack([end, end + margin])
-    contrast = means(rise, bounds) - (means(rise, before) + means(rise, after)) / 2
+    edges = np.clip([start - margin, start, end, end + margin], 0, length[curve]) + first[curve]
+    before, inside, after = np.diff(_integral(rise, edges), axis=0)
+    contrast = inside / (end - start) - (before + after) / margin / 2
     contrast *= (end - start) / (end - start + _BRIEF_ROWS)
-    bounds = voted(bounds, np.maximum(contrast, 1e-6))
-    flatness = (least / max(peak, 1e-9)) ** 4
-    bounds, scores = (
-        np.vstack([bounds, [0, len(curve)]]),
-        np.append((1 - flatness) * contrast, flatness),
+    bounds = voted(bounds, np.maximum(contrast, 1e-6), first[curve] + curve)
+    flatness = (least / np.maximum(peak, 1e-9)) ** 4
+    found = Detections(
+        np.append(curve, every),
+        np.vstack([bounds, np.column_stack([0 * length, length])]),
+        np.append(peak[curve] * (1 - flatness[curve]) * contrast, peak * flatness),
     )
-    return suppressed(Detections(np.full(len(bounds), label), bounds, peak * scores))
+    found = found[np.argsort(found.label, kind="stable")]
+    return suppressed(found, (first + every)[found.label])
 
 
 def whole_snippet_segments(curve: Float[np.ndarray, " T"], label: int) -> Detections:
@@ -69,25 +93,46 @@ def whole_snippet_segments(curve: Float[np.ndarray, " T"], label: int) -> Detect
     return Detections(np.full(len(bounds), label), bounds, scores)[scores > 3e-4]
 
 
-def suppressed(found: Detections) -> Detections:
-    """Soft-NMS, without the segments that it leaves with almost no score."""
-    found = found[found.score > LEAST_SCORE]
-    scores = soft_nms(found.bounds, found.score, *NMS, floor=LEAST_SCORE)
-    found = Detections(found.label, found.bounds, scores)
-    return found[found.score > LEAST_SCORE]
+def suppressed(found: Detections, shifts: Int[np.ndarray, " N"] | int = 0) -> Detections:
+    """Soft-NMS, without the segments that it leaves with almost no score.
+
+    Args:
+        shifts: Move apart the segments that are not to compete.
+    """
+    score, is_strong = found.score.copy(), found.score > LEAST_SCORE
+    apart = (found.bounds.T + shifts).T[is_strong]
+    score[is_strong] = soft_nms(apart, score[is_strong], *NMS, floor=LEAST_SCORE)
+    return Detections(found.label, found.bounds, score)[score > LEAST_SCORE]
 
 
-def means(curve: Curve, bounds: Bounds) -> Float[np.ndarray, " N"]:
-    """The curve's mean within each interval. It is 0 beyond the video."""
-    totals = np.interp(bounds, np.arange(len(curve) + 1), np.append(0, np.cumsum(curve)))
-    return (totals[:, 1] - totals[:, 0]) / (bounds[:, 1] - bounds[:, 0])
+def means(curves: Float[np.ndarray, "T *C"], bounds: Bounds) -> Float[np.ndarray, "N *C"]:
+    """Each curve's mean within each interval. It is 0 beyond the video."""
+    start, end = _integral(curves, bounds.T.clip(0, len(curves)))
+    return ((end - start).T / (bounds[:, 1] - bounds[:, 0])).T
+
+
+def _integral(curves: Float[np.ndarray, "T *C"], ends: np.ndarray) -> np.ndarray:
+    """From the start to each of these places."""
+    rows = np.minimum(ends.astype(int), len(curves) - 1)
+    lacking = (rows + 1 - ends).reshape(ends.shape + (1,) * (curves.ndim - 1))
+    return np.cumsum(curves, axis=0, dtype=np.float64)[rows] - lacking * curves[rows]
 
 
 def crossings(curve: Curve, levels: Float[np.ndarray, " K"]) -> Bounds:
     """Where the line through the snippets' centres passes each level, or else the video's ends."""
-    by_level = [threshold_runs(curve, level) for level in levels[:, None]]
-    runs, level = np.concatenate(by_level), np.repeat(levels, list(map(len, by_level)))[:, None]
-    before, after = curve[np.maximum(runs - 1, 0)], curve[np.minimum(runs, len(curve) - 1)]
-    is_inside = (runs > 0) & (runs < len(curve))
-    past_centre = (level - before) / np.where(is_inside, after - before, 1)
-    return runs + np.where(is_inside, past_centre - 0.5, 0)
+    return _crossings(curve, np.array([len(curve)]), levels)[1]
+
+
+def _crossings(
+    values: Curve, lengths: Int[np.ndarray, " M"], levels: Float[np.ndarray, " K"]
+) -> tuple[Int[np.ndarray, " N"], Bounds]:
+    """Of M curves that lie end to end: each run's curve, and its bounds in that."""
+    ends = np.cumsum(lengths)
+    parted = np.insert(values.astype(np.float64), np.append(0, ends), np.nan)
+    is_above = parted > levels[:, None]
+    level, runs = (one.reshape(-1, 2) for one in np.nonzero(is_above[:, 1:] != is_above[:, :-1]))
+    before, after = parted[runs], parted[runs + 1]
+    past_centre = np.nan_to_num((levels[level] - before) / (after - before), nan=0.5)
+    firsts = ends - lengths + np.arange(len(ends))
+    curve = np.searchsorted(firsts, runs[:, 0], "right") - 1
+    return curve, runs - firsts[curve, None] + (past_centre - 0.5)

@@ -34,13 +34,17 @@ class Decoder:
     ) -> Detections:
         """Detections in snippets. With `tags`, of those classes alone, each known to be there."""
         if tags is None:
-            found = curves.of_classes(probabilities, self.smoothing, self.min_peak)
-            return self.nms(found, found.score >= self.min_score)
+            return self.each([probabilities])[0]
         is_tagged = np.isin(range(probabilities.shape[1]), tags)
         relative = is_tagged * probabilities / np.maximum(probabilities.max(axis=0), 1e-30)
         found = curves.of_classes(relative, self.smoothing, self.min_peak)
         least = np.minimum(self.min_score, listing.best_of_label(found))
         return listing.per_class_nms(found, found.score >= least)
+
+    def each(self, videos: Sequence[Probabilities]) -> list[Detections]:
+        """Of many videos, none with tags."""
+        ranked = curves.of_videos(videos, self.smoothing, self.min_peak)
+        return [self.nms(found, found.score >= self.min_score) for found in ranked]
 
 
 def with_listed(ranking: Detections, path: Detections, rough: Collection[int] = ()) -> Detections:

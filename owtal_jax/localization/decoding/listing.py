@@ -102,4 +102,6 @@ def is_mostly_outside(
 
 
 def _survives(found: Detections, eligible: Eligible) -> Bool[np.ndarray, " N"]:
-    return np.isin(range(len(found)), np.flatnonzero(eligible)[nms(found[eligible])])
+    survives = np.zeros(len(found), bool)
+    survives[np.flatnonzero(eligible)[nms(found[eligible])]] = True
+    return survives

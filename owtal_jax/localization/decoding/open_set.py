@@ -60,7 +60,7 @@ def decide(
     listed = listing.per_class_nms(
         listing.listed_first(found), listing.is_listed(found) | is_new
     ).listed
-    closest = np.argmax([curves.means(curve, found.bounds) for curve in probabilities.T], axis=0)
+    closest = curves.means(probabilities, found.bounds).argmax(axis=1)
     unknown = dataclasses.replace(found, novelty=novelties, known_label=closest, listed=listed)
     known = dataclasses.replace(known, listed=known.listed & ~is_renamed, doubtful=is_doubtful)
     return Detections.join([known, unknown])
@@ -74,7 +74,7 @@ def _encloses(found: Detections, others: Detections) -> Bool[np.ndarray, " N"]:
 
 def _unknown_segments(known: Detections, logits: Curve, label: int) -> Detections:
     """Runs of novel snippets, and known segments as far as they are novel too."""
-    runs = curves.segments(special.expit(logits - _MIDDLE_LOGIT), label, _SMOOTHING)
+    runs = curves.of_classes(special.expit(logits - _MIDDLE_LOGIT)[:, None], _SMOOTHING, 0)
     doubts = known.score * special.expit(curves.means(logits, known.bounds) - _MIDDLE_LOGIT)
     bounds, score = np.concatenate([runs.bounds, known.bounds]), np.append(runs.score, doubts)
     score[(bounds[:, 0] < 0.5) | (bounds[:, 1] > len(logits) - 0.5)] *= CUT_OFF_DISCOUNT

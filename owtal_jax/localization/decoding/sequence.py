@@ -4,7 +4,8 @@ Classes that exclude each other form a *chain*, with background as one more stat
 decoded on its own.
 """
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,68 +63,89 @@ class SequenceModel(NamedTuple):
         time[-1] /= len(chains)
         return cls(overlapping, _log_lengths(every, classes), transitions, time / time.sum())
 
-    def decode(self, probabilities: Probabilities) -> Detections:
-        """The likeliest segments, each with its mean probability as its score."""
-        is_sure = probabilities > _SURE
-        chains = _chains(self.overlapping | (is_sure.T @ is_sure))
-        return Detections.join([self._decode(probabilities, chain) for chain in chains])
+    def decode(self, videos: Sequence[Probabilities]) -> list[Detections]:
+        """Each video's likeliest segments, which score their mean probability."""
+        alike = collections.defaultdict(list)
+        for video, probabilities in enumerate(videos):
+            is_sure = (probabilities > _SURE).astype(np.float32)
+            for chain in _chains(self.overlapping | (is_sure.T @ is_sure > 0)):
+                alike[tuple(chain.tolist()), len(probabilities).bit_length()].append(video)
+        found: list[list[Detections]] = [[] for _ in videos]
+        for (classes, _), own in sorted(alike.items()):
+            paths = self._decode([videos[video] for video in own], list(classes))
+            for video, path in zip(own, paths, strict=True):
+                found[video].append(path)
+        return list(map(Detections.join, found))
 
-    def _decode(self, probabilities: Probabilities, chain: Int[np.ndarray, " K"]) -> Detections:
-        states, own = np.append(chain, len(self.overlapping)), probabilities[:, chain]
-        beliefs = np.column_stack([own, np.maximum(1 - own.sum(axis=1), 0)])
+    def _decode(self, videos: Sequence[Probabilities], chain: list[int]) -> Iterator[Detections]:
+        states, lengths = np.append(chain, len(self.overlapping)), list(map(len, videos))
+        beliefs = np.zeros((max(lengths), len(videos), len(states)))
+        for video, probabilities in enumerate(videos):
+            beliefs[: len(probabilities), video, :-1] = probabilities[:, chain]
+        beliefs[..., -1] = np.maximum(1 - beliefs.sum(axis=-1), 0)
         # Halfway to a scaled likelihood, which gives brief actions their due.
         scaled = beliefs / np.sqrt(self.shares[states])
-        scaled[:, -1] *= self.caution
-        scaled /= scaled.sum(axis=1, keepdims=True)
-        state, edges = viterbi(
+        scaled[..., -1] *= self.caution
+        scaled /= scaled.sum(axis=-1, keepdims=True)
+        paths = viterbi(
             self.weight * np.log(scaled + _LEAST_PROBABILITY),
+            lengths,
             *_log_transitions(self.transitions[np.ix_(states, states)]),
             *_log_durations(self.lengths[states]),
         )
-        score = np.add.reduceat(beliefs, edges[:-1])[np.arange(len(state)), state] / np.diff(edges)
-        edges = _within_snippets(beliefs, state, edges)
-        found = Detections(states[state], np.column_stack([edges[:-1], edges[1:]]), score)
-        return found[state < len(chain)]
+        for video, (state, edges) in enumerate(paths):
+            own = beliefs[: lengths[video], video]
+            totals = np.add.reduceat(own, edges[:-1])[np.arange(len(state)), state]
+            finer = _within_snippets(own, state, edges)
+            bounds, is_action = np.array([finer[:-1], finer[1:]]).T, state < len(chain)
+            yield Detections(states[state], bounds, totals / np.diff(edges))[is_action]
 
 
 def viterbi(
-    evidence: Float[np.ndarray, "T S"],
+    evidence: Float[np.ndarray, "T B S"],
+    lengths: Sequence[int],
     opening: Float[np.ndarray, " S"],
     transitions: Float[np.ndarray, "S S"],
     durations: Float[np.ndarray, "L S"],
     cut_off: Float[np.ndarray, "L S"],
-) -> tuple[Int[np.ndarray, " N"], Int[np.ndarray, " N+1"]]:
+) -> Iterator[tuple[Int[np.ndarray, " N"], Int[np.ndarray, " N+1"]]]:
     """The states and the edges of the segmentation whose log scores have the greatest sum.
 
     Args:
+        evidence: Of B videos, which are padded beyond their `lengths`.
         opening: Of the first segment's state.
         durations: Of 1 to L snippets. The last holds for any longer segment too.
         cut_off: The same, for a segment that touches an end of the video.
     """
-    (rows, states), longest = evidence.shape, len(durations)
-    totals = np.vstack([np.zeros(states), np.cumsum(evidence, axis=0)])
+    (rows, videos, states), longest = evidence.shape, len(durations)
+    # With the videos last, each step works on long runs of memory.
+    totals = np.cumsum(np.insert(evidence.swapaxes(1, 2), 0, 0, axis=0), axis=0)
     # `begun` is the best score with which a state begins at a row, less its evidence before that.
-    begun, ended = np.full((2, rows + 1, states), -np.inf)
+    begun, ended = np.full((2, rows + 1, states, videos), -np.inf)
     as_first = opening + cut_off[np.minimum(np.arange(-1, rows), longest - 1)]
-    by_start, long_ago = np.ascontiguousarray(durations[::-1]), np.full(states, -np.inf)
+    by_start, long_ago = durations[::-1, :, None].copy(), begun[0].copy()
     for row in range(1, rows):
         first = max(row - longest, 0)
-        np.maximum(long_ago, begun[first] + durations[-1] if first else -np.inf, out=long_ago)
+        np.maximum(long_ago, begun[first] + by_start[0], out=long_ago)
         recent = (begun[first:row] + by_start[first - row :]).max(axis=0)
-        ended[row] = np.maximum(np.maximum(recent, long_ago), as_first[row]) + totals[row]
-        begun[row] = (ended[row, :, None] + transitions).max(axis=0) - totals[row]
+        ended[row] = np.maximum(np.maximum(recent, long_ago), as_first[row, :, None]) + totals[row]
+        begun[row] = (ended[row, :, None] + transitions[..., None]).max(axis=0) - totals[row]
 
-    def by_beginning(end: int, state: int, scores: Float[np.ndarray, "L S"]) -> np.ndarray:
-        lengths = np.minimum(np.arange(end - 1, 0, -1), longest)
-        return np.append(as_first[end, state], begun[1:end, state] + scores[lengths - 1, state])
+    lasting = np.minimum(np.arange(rows - 1, -1, -1), longest - 1)
 
-    last = [by_beginning(rows, state, cut_off).max() for state in range(states)]
-    path = [int(np.argmax(last + totals[rows]))]
-    edges = [rows, int(by_beginning(rows, path[0], cut_off).argmax())]
-    while edges[-1]:
-        path.append(int(np.argmax(ended[edges[-1]] + transitions[:, path[-1]])))
-        edges.append(int(by_beginning(edges[-1], path[-1], durations).argmax()))
-    return np.array(path[::-1]), np.array(edges[::-1])
+    def by_beginning(video: int, end: int, state: int | slice, scores: np.ndarray) -> np.ndarray:
+        options = begun[:end, state, video] + scores[lasting[-end:], state]
+        options[0] = as_first[end, state]
+        return options
+
+    for video, end in enumerate(lengths):
+        last = by_beginning(video, end, slice(None), cut_off)
+        path = [int(np.argmax(last.max(axis=0) + totals[end, :, video]))]
+        edges = [end, int(last[:, path[0]].argmax())]
+        while edges[-1]:
+            path.append(int((ended[edges[-1], :, video] + transitions[:, path[-1]]).argmax()))
+            edges.append(int(by_beginning(video, edges[-1], path[-1], durations).argmax()))
+        yield np.array(path[::-1]), np.array(edges[::-1])
 
 
 def overlapping_classes(videos: Sequence[Detections], classes: int) -> Bool[np.ndarray, "C C"]:
@@ -136,10 +158,10 @@ def overlapping_classes(videos: Sequence[Detections], classes: int) -> Bool[np.n
 def _chains(overlapping: Bool[np.ndarray, "C C"]) -> list[Int[np.ndarray, " K"]]:
     """Greedy graph colouring: each class joins the first chain in which it overlaps none."""
     chain = np.zeros(len(overlapping), int)
-    for label, others in enumerate(overlapping):
-        taken = chain[:label][others[:label]]
+    for label in np.flatnonzero(np.tril(overlapping, -1).any(axis=1)):
+        taken = chain[:label][overlapping[label, :label]]
         chain[label] = np.argmin(np.bincount(taken, minlength=label + 1))
-    return [np.flatnonzero(chain == number) for number in np.unique(chain)]
+    return [np.flatnonzero(chain == number) for number in range(chain.max() + 1)]
 
 
 def _time_together(marked: Detections, classes: int) -> Float[np.ndarray, "C C"]:
@@ -200,4 +222,4 @@ def _within_snippets(
     beside = edges[1:-1] - np.array([[1], [0]])
     earlier, later = beliefs[beside, state[:-1]], beliefs[beside, state[1:]]
     shifts = ((earlier + 1e-6) / (earlier + later + 2e-6)).sum(axis=0) - 1
-    return edges + np.pad(np.clip(shifts, -0.45, 0.45), 1)
+    return edges + np.concatenate([[0], shifts.clip(-0.45, 0.45), [0]])

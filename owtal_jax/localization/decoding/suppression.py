@@ -35,6 +35,8 @@ def soft_nms(
     steps = count / 4 if floor > 0 else count  # In a crowd, most soon fall to the floor.
     if pairs > steps * (_NEIGHBOURS_PER_STEP + count / _SCANNED_PER_NEIGHBOUR):
         return _by_scanning(padded, scores, width, floor)
+    if floor > 0:
+        return _by_local_maxima(padded, scores, width, floor)
     return _by_neighbours(padded, scores, width)
 
 
@@ -97,10 +99,31 @@ def _by_scanning(
     return np.maximum(emitted, waiting)
 
 
+def _by_local_maxima(
+    padded: Float[np.ndarray, "N 2"], scores: Float[np.ndarray, " N"], width: float, floor: float
+) -> Float[np.ndarray, " N"]:
+    """Positive scores only fall, so all that no waiting neighbour beats are emitted at once."""
+    one, other = _pairs(padded)
+    one, other = np.minimum(one, other), np.maximum(one, other)
+    decay, current = _decay(padded[one], padded[other], width), np.array(scores, np.float64)
+    is_open = (decay < 1) & (np.minimum(current[one], current[other]) > floor)
+    while is_open.any():
+        one, other, decay = one[is_open], other[is_open], decay[is_open]
+        loser = np.where(current[one] >= current[other], other, one)
+        is_beaten = np.zeros(len(current), bool)
+        is_beaten[loser] = True
+        is_open = is_beaten[one] & is_beaten[other]
+        np.multiply.at(current, loser[~is_open], decay[~is_open])
+        is_open &= np.minimum(current[one], current[other]) > floor
+    return current
+
+
 def _by_neighbours(
     padded: Float[np.ndarray, "N 2"], scores: Float[np.ndarray, " N"], width: float
 ) -> Float[np.ndarray, " N"]:
     source, target = _overlapping(padded)
+    order = np.argsort(source)
+    source, target = source[order], target[order]
     decay = _decay(padded[source], padded[target], width)
     offsets = np.searchsorted(source, np.arange(len(padded) + 1)).tolist()
     # A memoryview yields Python numbers as fast as a list does, without holding them all.
@@ -159,14 +182,20 @@ def support(bounds: Float[np.ndarray, "N 2"]) -> Float[np.ndarray, " N"]:
 
 
 def voted(
-    bounds: Float[np.ndarray, "N 2"], weights: Float[np.ndarray, " N"]
+    bounds: Float[np.ndarray, "N 2"],
+    weights: Float[np.ndarray, " N"],
+    shifts: Int[np.ndarray, " N"],
 ) -> Float[np.ndarray, "N 2"]:
-    """Box voting: each proposal as the weighted mean of all whose IoU with it is above a half."""
-    source, target = _overlapping(bounds)
+    """Box voting: each proposal as the weighted mean of all whose IoU with it is above a half.
+
+    Args:
+        shifts: Move apart the proposals that are not to vote on each other.
+    """
+    source, target = _overlapping(bounds + shifts[:, None])
     agrees = intervals.iou(bounds[source], bounds[target]) > 0.5
     own = weights[:, None] * np.column_stack([bounds, np.ones(len(bounds))])
-    totals = own.copy()
-    np.add.at(totals, source[agrees], own[target[agrees]])
+    votes = (np.bincount(source[agrees], one, len(own)) for one in own[target[agrees]].T)
+    totals = own + np.column_stack(list(votes))
     return totals[:, :2] / totals[:, 2:]
 
 
@@ -180,15 +209,18 @@ def _later_overlaps(by_start: Float[np.ndarray, "N 2"]) -> Int[np.ndarray, " N"]
     return np.maximum(np.searchsorted(start, end) - np.arange(len(start)) - 1, 0)
 
 
-def _overlapping(
-    bounds: Float[np.ndarray, "N 2"],
-) -> tuple[Int[np.ndarray, " E"], Int[np.ndarray, " E"]]:
-    """Every overlapping pair, in both directions, sorted by its first index."""
-    by_start = np.argsort(bounds[:, 0])
+def _pairs(bounds: Float[np.ndarray, "N 2"]) -> tuple[Int[np.ndarray, " E"], Int[np.ndarray, " E"]]:
+    """Every overlapping pair, once."""
+    by_start = np.argsort(bounds[:, 0], kind="stable")
     counts = _later_overlaps(bounds[by_start])
     earlier = np.repeat(np.arange(len(bounds)), counts)
     later = earlier + 1 + np.arange(len(earlier)) - np.repeat(np.cumsum(counts) - counts, counts)
-    source = by_start[np.concatenate([earlier, later])]
-    target = by_start[np.concatenate([later, earlier])]
-    order = np.argsort(source)
-    return source[order], target[order]
+    return by_start[earlier], by_start[later]
+
+
+def _overlapping(
+    bounds: Float[np.ndarray, "N 2"],
+) -> tuple[Int[np.ndarray, " E"], Int[np.ndarray, " E"]]:
+    """Every overlapping pair, in both directions."""
+    pairs = _pairs(bounds)
+    return np.concatenate(pairs), np.concatenate(pairs[::-1])

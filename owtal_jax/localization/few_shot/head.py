@@ -3,6 +3,7 @@
 It stands beside the network, and reads the same input, so it works with every method.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,15 +65,14 @@ class FewShotHead(NamedTuple):
             named = _fit_names(directions, targets, examples[taught], names)
         return cls(taught, examples[taught], stored, label, gain, weights, *named)
 
-    def probabilities(self, rows: Rows, features: FeatureSpec) -> Probabilities:
-        shown = kernel_ridge.KernelRidge(self.rows, self.gain).predict(
-            signals.smoothed_features(rows), self.weights
-        )
-        if self.name_share.any():
+    def probabilities(self, videos: Sequence[Rows], features: FeatureSpec) -> list[Probabilities]:
+        predict = kernel_ridge.KernelRidge(self.rows, self.gain).predictor(self.weights)
+        found = signals.together(predict, list(map(signals.smoothed_features, videos)))
+        for rows, shown in zip(videos, found, strict=True) if self.name_share.any() else ():
             directions = embeddings.smoothed(embeddings.frame_embeddings(rows, features))
             fits = special.expit(directions @ self.name_weights + self.name_bias)
             shown += self.name_share * (fits - shown)
-        return np.clip(shown, 0, 1)
+        return [np.clip(shown, 0, 1) for shown in found]
 
 
 def _fit_names(

@@ -44,8 +44,9 @@ class TaughtModel(Detector):
     def caution(self) -> str | None:
         return self.trained.caution()
 
-    def score(self, rows: Float[np.ndarray, "T D"]) -> Scores:
-        return Scores(self.trained.score(rows), self.head.probabilities(rows, self.features))
+    def score(self, videos: Sequence[Float[np.ndarray, "T D"]]) -> list[Scores]:
+        taught = self.head.probabilities(videos, self.features)
+        return list(map(Scores, self.trained.score(videos), taught))
 
     def decode(
         self, scores: Scores, timebase: Timebase, only: Sequence[int] | None = None

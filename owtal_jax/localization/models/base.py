@@ -342,6 +342,10 @@ class Method:
         """Maps a video's novelty to the u in [0, 1] that its unknown proposals' scores include."""
         return novelty
 
+    def judge(self, analyses: Sequence[Analysis], calibration: Arrays) -> list[Analysis]:
+        """Work for `decode` that is faster on many videos at once. It gets what this returns."""
+        return list(analyses)
+
     def decode(self, analysis: Analysis, calibration: Arrays) -> VideoPrediction:
         """The video's detections, in its own rows."""
         scores, novelty = analysis.class_scores, self.novelty(analysis, calibration)

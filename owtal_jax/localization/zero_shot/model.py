@@ -5,8 +5,9 @@ import logging
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # Its `stats` takes long to load, and loads when first used.
 from jaxtyping import Float
-from scipy import ndimage, special, stats
+from scipy import ndimage, special
 
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.retrieval.dual_encoder import ZERO_SHOT, DualEncoder
@@ -61,7 +62,10 @@ class ZeroShot(Detector):
         if names:
             raise InputError(f"{ZERO_SHOT} finds nothing unknown, so give it no names.")
 
-    def score(self, rows: Float[np.ndarray, "T D"]) -> Scores:
+    def score(self, videos: Sequence[Float[np.ndarray, "T D"]]) -> list[Scores]:
+        return list(map(self._score, videos))
+
+    def _score(self, rows: Float[np.ndarray, "T D"]) -> Scores:
         frames = smoothed(frame_embeddings(rows, self.features))
         # What stays in view tells of the scene. A short clip may show nothing but the action.
         scene = _SCENE_SHARE * moving_mean(frames, _SCENE_PRIOR_ROWS)
@@ -70,7 +74,8 @@ class ZeroShot(Detector):
         for at in np.array_split(np.arange(len(frames)), len(frames) // _ROWS_AT_ONCE + 1):
             logits = self._logits(frames[at] - scene[at])
             probabilities.append(special.softmax(logits + _CLASS_LOGIT * is_class, 1)[:, is_class])
-            ranks.append(stats.rankdata(-logits, "max", axis=1)[:, is_class].astype(np.int16))
+            places = scipy.stats.rankdata(-logits, "max", axis=1)
+            ranks.append(places[:, is_class].astype(np.int16))
             simpson.append(np.square(special.softmax(self._logits(frames[at]), 1)).sum(axis=1))
         perplexity = 1 / moving_mean(np.concatenate(simpson)[:, None])[:, 0]
         return Scores(np.concatenate(probabilities), np.concatenate(ranks), perplexity)

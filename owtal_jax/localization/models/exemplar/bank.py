@@ -1,18 +1,20 @@
 """The memory bank: labelled training snippets, and how near others lie to them."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from owtal_jax.core.runtime.inference import RowWise
+from owtal_jax.localization.models.exemplar import neighbours
+from owtal_jax.localization.models.exemplar.neighbours import TINY, Stream
+
 NOTHING = -1  # As a group or a label, it matches no row of a bank.
-NEIGHBOURS = 10
 
 _MOST_OF_A_CLASS, _FEWEST_OF_A_CLASS = 300, 20
 _ACTION_ROWS, _BACKGROUND_ROWS = 4500, 1500
-_ROWS_AT_ONCE = 256
-_TINY = 1e-4  # Of a squared distance between rows whose length is about 1.
 
 Rows = Float[np.ndarray, "T D"]
 Distances = Float[np.ndarray, "T 3 V"]
@@ -46,7 +48,8 @@ class Index:
     def __init__(self, bank: Bank, widths: Sequence[int], classes: int) -> None:
         self.bank, self.background, self._widths = bank, classes, widths
         self._streams = self._split(bank.rows)
-        self._idle = np.flatnonzero(bank.label == classes)
+        self._members = (bank.label == np.arange(classes + 1)[:, None]).astype(np.float32)
+        self._totals = [self._members @ stream.directions for stream in self._streams]
 
     @classmethod
     def of(
@@ -74,19 +77,15 @@ class Index:
             group: A row is never compared with its own group.
             without: A class to leave out, so that its rows stand in for an unknown one.
         """
-        groups, classes = np.broadcast_to(group, len(rows)), np.broadcast_to(without, len(rows))
-        distances = np.zeros((len(rows), 3, self.bank.radius.shape[1]), np.float32)
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            part, idle = slice(first, first + _ROWS_AT_ONCE), self._idle
-            hidden = groups[part, None] == self.bank.group
-            hidden |= classes[part, None] == self.bank.label
-            for view, squares in enumerate(self._squares(rows[part])):
-                np.copyto(squares, squares.max(axis=1, keepdims=True), where=hidden)
-                distance, nearest = _nearest(squares)
-                relative = distance - self.bank.radius[nearest, view].mean(axis=1)
-                background = _nearest(squares[:, idle])[0] if len(idle) else distance
-                distances[part, :, view] = np.column_stack([distance, relative, background])
-        return distances
+        hidden = (np.full(len(rows), which, np.int32) for which in (group, without))
+        return self._search(self._split(rows), *hidden)
+
+    @functools.cached_property
+    def _search(self) -> RowWise:
+        bank = self.bank
+        every = neighbours.Candidates(self._streams, bank.label, bank.group, bank.radius)
+        is_idle = bank.label == self.background
+        return RowWise(neighbours.distances, (every.among(~is_idle), every.among(is_idle)))
 
     def likeness(
         self,
@@ -100,39 +99,24 @@ class Index:
         """
         groups = np.broadcast_to(group, len(rows))
         is_shown = np.arange(self.background) != np.broadcast_to(without, len(rows))[:, None]
-        members = (self.bank.label == np.arange(self.background + 1)[:, None]).astype(np.float32)
-        by_stream = []
-        for (own, _), (banked, _) in zip(self._split(rows), self._streams, strict=True):
-            totals, cosines = members @ banked, np.zeros((len(rows), len(members)))
+        members, by_stream = self._members, []
+        for (own, _), (banked, _), totals in zip(
+            self._split(rows), self._streams, self._totals, strict=True
+        ):
+            cosines = np.zeros((len(rows), len(members)))
             for one in np.unique(groups):
                 sums = totals - members[:, (hidden := self.bank.group == one)] @ banked[hidden]
-                lengths = np.linalg.norm(sums, axis=1) + _TINY
+                lengths = np.linalg.norm(sums, axis=1) + TINY
                 cosines[groups == one] = own[groups == one] @ sums.T / lengths
             classes = cosines[:, :-1] * is_shown
             mean = classes.sum(axis=1) / np.maximum(is_shown.sum(axis=1), 1)
             by_stream.append([classes.max(axis=1), mean, cosines[:, -1]])
         return np.transpose(by_stream)
 
-    def _split(self, rows: Rows) -> list[tuple[Rows, Float[np.ndarray, " T"]]]:
-        """Each stream's directions and lengths. A typical length is 1."""
+    def _split(self, rows: Rows) -> list[Stream]:
         streams = np.split(rows.astype(np.float32), np.cumsum(self._widths)[:-1], axis=1)
-        lengths = [np.linalg.norm(stream, axis=1) + _TINY for stream in streams]
+        lengths = [np.linalg.norm(stream, axis=1) + TINY for stream in streams]
         return [
-            (stream / length[:, None], length / width**0.5)
+            Stream(stream / length[:, None], length / width**0.5)
             for stream, length, width in zip(streams, lengths, self._widths, strict=True)
         ]
-
-    def _squares(self, rows: Rows) -> Iterator[Float[np.ndarray, "T N"]]:
-        for (own, length), (banked, lengths) in zip(self._split(rows), self._streams, strict=True):
-            angles = 2 - (2 * own) @ banked.T
-            yield angles * length[:, None] * lengths + np.square(length[:, None] - lengths)
-            yield angles
-
-
-def _nearest(
-    squares: Float[np.ndarray, "T N"],
-) -> tuple[Float[np.ndarray, " T"], Int[np.ndarray, "T K"]]:
-    count = min(NEIGHBOURS, squares.shape[1])
-    nearest = np.argpartition(squares, count - 1, axis=1)[:, :count]
-    distances = np.sqrt(np.maximum(np.take_along_axis(squares, nearest, axis=1), _TINY))
-    return np.log(distances.mean(axis=1)), nearest

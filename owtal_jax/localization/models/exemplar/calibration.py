@@ -1,5 +1,6 @@
 """The blend weight and every setting of the decoder, chosen on out-of-fold predictions."""
 
+import functools
 import logging
 from collections.abc import Callable, Sequence
 
@@ -66,9 +67,10 @@ def for_sequence(videos: Sequence[Video]) -> Arrays:
     videos = _checked(videos)
     marked = [video.marked for video in videos]
 
+    @functools.cache
     def f1(caution: float, weight: float) -> float:
         tried = model._replace(caution=caution, weight=weight)
-        hit = _hits([tried.decode(video.probabilities) for video in videos], videos)[0]
+        hit = _hits(tried.decode([video.probabilities for video in videos]), videos)[0]
         # With 1 added to both, false alarms count even if the checked videos hold no action.
         return (2 * hit[_TIOUS.index(0.5)].sum() + 1) / (hit.shape[1] + sum(map(len, marked)) + 1)
 
@@ -131,7 +133,7 @@ def _checked(videos: Sequence[Video]) -> list[Video]:
 
 def _tried(videos: Sequence[Video], smoothing: float) -> tuple[float, list[Detections]]:
     """The AP of the videos' detections, and those."""
-    found = [curves.of_classes(video.probabilities, smoothing, _MIN_PEAK) for video in videos]
+    found = curves.of_videos([video.probabilities for video in videos], smoothing, _MIN_PEAK)
     instances = max(sum(len(video.marked) for video in videos), 1)
     return precision.average_precision(_hits(found, videos)[0], instances).mean(), found
 

@@ -1,7 +1,7 @@
 """The method: what it keeps of training, and how it judges a new video by that."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -30,7 +30,7 @@ from owtal_jax.localization.models.exemplar import (
 from owtal_jax.localization.models.exemplar.backbone import ContextBackbone
 from owtal_jax.localization.models.exemplar.bank import Bank, Index
 from owtal_jax.localization.models.exemplar.ridge import RidgeClassifier, blend
-from owtal_jax.localization.types import VideoPrediction
+from owtal_jax.localization.types import Detections, VideoPrediction
 
 
 class _MembersAndInput(nn.Module):
@@ -39,6 +39,21 @@ class _MembersAndInput(nn.Module):
     ) -> dict[str, Array]:
         members = jnp.moveaxis(snippets.auxiliary["members"], 0, 2)
         return {"members": members, "input": batch.features.astype(jnp.float16)}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Judged(Analysis):
+    """With all that no choice of a user's changes, in pooled snippets.
+
+    Attributes:
+        logits: Of being unknown.
+        known: The known classes' segments, for a video without tags.
+    """
+
+    probabilities: Probabilities
+    logits: Curve
+    is_new_scene: bool
+    known: Detections
 
 
 class Exemplar(Method):
@@ -63,7 +78,7 @@ class Exemplar(Method):
             for videos, analyses in (trained, held_out)
         )
         videos, index, ridge = out_of_fold.predict(trained, self.backbone.shape, self.backbone.pool)
-        videos += [video.with_ridge(ridge) for video in out_of_fold.held_out_videos(held_out)]
+        videos += out_of_fold.with_ridge(out_of_fold.held_out_videos(held_out), ridge)
         weight = calibrating.blend_weight(videos)
         videos = [video.blended(weight) for video in videos]
         has_segments = any(len(times.segments) for times in trained.videos.times)
@@ -75,6 +90,20 @@ class Exemplar(Method):
             is_rough = pseudo_labels.is_needed(trained.videos)
             fitted |= calibrating.for_sequence(videos) | {"is_rough": is_rough}
         return fitted | calibrating.for_novelty(videos, index)
+
+    def judge(self, analyses: Sequence[Analysis], calibration: Arrays) -> list[Analysis]:
+        probabilities, logits, is_new = zip(*self._compared(analyses, calibration), strict=True)
+        known = _decoder(calibration).each(probabilities)
+        if "sequence" in calibration:
+            paths = SequenceModel(**calibration["sequence"]).decode(probabilities)
+            rough = np.flatnonzero(calibration["is_rough"]).tolist()
+            known = [with_listed(*both, rough) for both in zip(known, paths, strict=True)]
+        return [
+            _Judged(**vars(analysis), probabilities=own, logits=odd, is_new_scene=new, known=found)
+            for analysis, own, odd, new, found in zip(
+                analyses, probabilities, logits, is_new, known, strict=True
+            )
+        ]
 
     def decode(self, analysis: Analysis, calibration: Arrays) -> VideoPrediction:
         return self._decode(analysis, calibration, None, calibration["threshold"])
@@ -103,18 +132,18 @@ class Exemplar(Method):
         tags: Sequence[int] | None,
         threshold: float | None,
     ) -> VideoPrediction:
-        probabilities, logits, is_new_scene = self._judge(analysis, calibration)
-        found = Decoder(calibration["least_score"], calibration["smoothing"])(probabilities, tags)
-        if tags is None and "sequence" in calibration:
-            path = SequenceModel(**calibration["sequence"]).decode(probabilities)
-            found = with_listed(found, path, np.flatnonzero(calibration["is_rough"]))
+        assert isinstance(analysis, _Judged)
+        probabilities, logits = analysis.probabilities, analysis.logits
+        found = analysis.known if tags is None else _decoder(calibration)(probabilities, tags)
         found = open_set.with_novelty(found, probabilities, logits)
         if threshold is not None:
             renames = "renames" in calibration
             found = open_set.decide(found, probabilities, logits, threshold, renames)
         bounds = np.minimum(found.bounds * self.backbone.pool, analysis.rows)
         found = dataclasses.replace(found, bounds=bounds)
-        return VideoPrediction.of_listed(found, analysis.pooled_probabilities, is_new_scene)
+        return VideoPrediction.of_listed(
+            found, analysis.pooled_probabilities, analysis.is_new_scene
+        )
 
     def _open(self, calibration: Arrays) -> tuple[Index, RidgeClassifier | None]:
         """The bank, made ready once, which takes longer than a short video does."""
@@ -127,20 +156,35 @@ class Exemplar(Method):
         return self._opened
 
     def probabilities(self, analysis: Analysis, calibration: Arrays) -> Probabilities:
-        probabilities = self._judge(analysis, calibration)[0]
-        return scales.unpooled(probabilities, analysis.rows, self.backbone.pool)
+        assert isinstance(analysis, _Judged)
+        return scales.unpooled(analysis.probabilities, analysis.rows, self.backbone.pool)
 
-    def _judge(self, analysis: Analysis, calibration: Arrays) -> tuple[Probabilities, Curve, bool]:
-        """Of pooled snippets: the classes, the logit of being unknown, and if the scene is new."""
-        (index, ridge), rows = self._open(calibration), out_of_fold.inputs_of(analysis)
-        probabilities = special.expit(analysis.activations[:, :-1].astype(np.float64))
+    def _compared(
+        self, analyses: Sequence[Analysis], calibration: Arrays
+    ) -> Iterator[tuple[Probabilities, Curve, bool]]:
+        """With the bank: the classes, the logit of being unknown, and whether the scene is new."""
+        (index, ridge), inputs = self._open(calibration), list(map(out_of_fold.inputs_of, analyses))
+        classes = [special.expit(one.activations[:, :-1].astype(np.float64)) for one in analyses]
         if ridge is not None:
-            probabilities = blend(probabilities, ridge.probabilities(rows), calibration["say"])
-        distances = index.distances(smoothed := signals.smoothed_features(rows))
-        beyond = familiarity.excess(familiarity.measures(distances, rows), calibration["familiar"])
+            opinions = zip(classes, signals.together(ridge.probabilities, inputs), strict=True)
+            classes = [blend(*both, calibration["say"]) for both in opinions]
+        smoothed = list(map(signals.smoothed_features, inputs))
         caution = calibration.get("sequence", {}).get("caution", 1)
-        return (
-            familiarity.discounted(probabilities, beyond, caution),
-            novelty.logits(np.dstack([distances, index.likeness(smoothed)]), calibration["odds"]),
-            familiarity.is_new_scene(beyond),
-        )
+        for rows, own, distances, likeness in zip(
+            inputs,
+            classes,
+            signals.together(index.distances, smoothed),
+            signals.together(index.likeness, smoothed),
+            strict=True,
+        ):
+            measured = familiarity.measures(distances, rows)
+            beyond = familiarity.excess(measured, calibration["familiar"])
+            yield (
+                familiarity.discounted(own, beyond, caution),
+                novelty.logits(np.dstack([distances, likeness]), calibration["odds"]),
+                familiarity.is_new_scene(beyond),
+            )
+
+
+def _decoder(calibration: Arrays) -> Decoder:
+    return Decoder(calibration["least_score"], calibration["smoothing"])

@@ -1,8 +1,9 @@
 """The novelty score: a logistic regression on nearness to the bank, by leave-one-class-out."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy import optimize, special
+from scipy import special
 
 from owtal_jax.localization.decoding.decision import NEVER
 from owtal_jax.localization.models.base import Arrays
@@ -40,7 +41,7 @@ def fit(
         value = ridge @ slopes**2 / 2 - weights @ special.log_expit(margins)
         return value, ridge * slopes - (weights * special.expit(-margins)) @ design
 
-    best = optimize.minimize(loss, np.zeros(len(ridge)), jac=True, method="L-BFGS-B").x
+    best = scipy.optimize.minimize(loss, np.zeros(len(ridge)), jac=True, method="L-BFGS-B").x
     slopes = best[:-1] / deviation
     return {"slopes": slopes.reshape(known.shape[1:]), "bias": np.float64(best[-1] - slopes @ mean)}
 

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,9 +41,6 @@ class Video(NamedTuple):
     is_partial: bool = False
     ridge: Float[np.ndarray, "T C"] = np.zeros(())
 
-    def with_ridge(self, classifier: RidgeClassifier) -> "Video":
-        return self._replace(ridge=classifier.probabilities(self.inputs))
-
     def blended(self, weight: float) -> "Video":
         return self._replace(
             probabilities=blend(self.probabilities, self.ridge, weight) * self.weights[:, None]
@@ -80,8 +78,16 @@ def predict(
             index.bank, np.concatenate(shares), is_seen[source], shape.stream_widths
         )
 
-    predicted = [own.with_ridge(classifier(left_out_by[video])) for video, own in videos.items()]
-    return predicted, index, classifier(folds.EVERYONE_TRAINS)
+    for member in np.unique(left_out_by[list(videos)]):
+        alike = [video for video in videos if left_out_by[video] == member]
+        scored = with_ridge([videos[video] for video in alike], classifier(member))
+        videos.update(zip(alike, scored, strict=True))
+    return list(videos.values()), index, classifier(folds.EVERYONE_TRAINS)
+
+
+def with_ridge(videos: Sequence[Video], classifier: RidgeClassifier) -> list[Video]:
+    found = signals.together(classifier.probabilities, [video.inputs for video in videos])
+    return [video._replace(ridge=own) for video, own in zip(videos, found, strict=True)]
 
 
 def held_out_videos(held_out: Analysed) -> list[Video]:

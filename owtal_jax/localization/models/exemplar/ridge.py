@@ -28,7 +28,7 @@ class RidgeClassifier:
         weights: Float[np.ndarray, "M C"],
     ) -> None:
         self.arrays: Arrays = {"used": used, "gain": gain, "weights": weights}
-        self._kernel = kernel_ridge.KernelRidge(bank.rows[used], gain)
+        self._predict = kernel_ridge.KernelRidge(bank.rows[used], gain).predictor(weights)
 
     @classmethod
     def fit(
@@ -46,7 +46,7 @@ class RidgeClassifier:
         )
 
     def probabilities(self, rows: Rows) -> Probabilities:
-        return np.clip(self._kernel.predict(rows, self.arrays["weights"]), 0, 1)
+        return np.clip(self._predict(rows), 0, 1)
 
 
 def blend(network: Probabilities, ridge: Probabilities, weight: float) -> Probabilities:
