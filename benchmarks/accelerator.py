@@ -153,12 +153,13 @@ def time_extraction(folder: pathlib.Path, narrower: int) -> dict[str, float]:
     draw = videos.scene([("slide", 0, VIDEO_S)], size=(360, 640))
     paths = [videos.write_video(folder / "a.mp4", draw, VIDEO_S, fps=30)] * (VIDEOS // narrower)
     network = batching.frames(extractor.open_encoder())
-    clips = [np.zeros((8, 224, 224, 3), np.float32)] * network.batch_size * 10
+    clips = [np.zeros((8, 224, 224, 3), np.uint8)] * network.batch_size * 10
     network(clips[:1])
     began = time.monotonic()
     network(clips)
     encoded = time.monotonic()
-    video_s = sum(made.duration_s for _, made in extraction.extract(paths, extractor))
+    jobs = list(map(extraction.Job, paths))
+    video_s = sum(made.duration_s for _, made in extraction.extract(jobs, extractor))
     return {
         "encoder_frames_per_s": 8 * len(clips) / (encoded - began),
         "times_real_time": video_s / (time.monotonic() - encoded),

@@ -41,7 +41,7 @@ def real_clips(videos: list[pathlib.Path]) -> list[np.ndarray]:
 
 
 def ours(encoder: pretrained.Encoder, clips: list[np.ndarray]) -> Vectors:
-    prepared = np.stack([encoder.prepare(picture) for clip in clips for picture in clip])
+    prepared = np.stack([encoder.squeezed(picture) for clip in clips for picture in clip])
     inputs = np.split(prepared, len(prepared) // encoder.frames_per_clip)
     vectors: Vectors = {}
     with mock.patch.object(pretrained, "cpu_has_bfloat16", return_value=True):

@@ -5,10 +5,13 @@ import contextlib
 import pathlib
 from collections.abc import Mapping
 
+import jax
+
 from owtal_jax.core import cli, crop
 from owtal_jax.core.config import settings
 from owtal_jax.core.config.options import RuntimeOptions
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, VERSION, Extractor
+from owtal_jax.core.encoders.partial import Share
 from owtal_jax.core.encoders.pretrained import XCLIP
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.formats import extracted, video_files
@@ -42,14 +45,17 @@ def main() -> None:
     extracted.check_folder(folder, extractor)
     keep_compiled_programs()
     devices = Devices.configured(runtime, _PATIENCE_S)
-    names, videos = set(videos), _own_share(videos, devices)
-    targets = {video: folder / f"{video}.npz" for video in sorted(videos)}
+    names, shares = set(videos), _shares(videos)
+    targets = {
+        video: folder / f"{video}.npz" for video in sorted(shares) if not shares[video].number
+    }
     for video, target in targets.items():
         if target.stem not in names:
             video_files.adopt_flat_features(folder / target.name, target, videos[video])
     with devices.in_use():
-        sources = {targets[video]: file for video, file in videos.items()}
-        outcomes = dict(video_files.extract_missing(sources, extractor))
+        sources = {folder / f"{video}.npz": videos[video] for video in shares}
+        by_target = dict(zip(sources, shares.values(), strict=True))
+        outcomes = dict(video_files.extract_missing(sources, extractor, by_target))
 
     def was_new(target: pathlib.Path) -> bool:
         if isinstance(outcome := outcomes[target], InputError):
@@ -88,8 +94,8 @@ def _parse_flags() -> argparse.Namespace:
     return parser.parse_intermixed_args()
 
 
-def _own_share(videos: Mapping[str, pathlib.Path], devices: Devices) -> dict[str, pathlib.Path]:
-    """This process's videos. Dealt out from the largest down, the shares take about as long."""
+def _shares(videos: Mapping[str, pathlib.Path]) -> dict[str, Share]:
+    """This process's videos, dealt out from the largest down. All help with a very large one."""
 
     def size(video: str) -> int:
         with contextlib.suppress(OSError):  # It is named when it is read.
@@ -97,7 +103,12 @@ def _own_share(videos: Mapping[str, pathlib.Path], devices: Devices) -> dict[str
         return 0
 
     order = sorted(videos, key=lambda video: (-size(video), video))
-    return {video: videos[video] for video in devices.own_share(order)}
+    own, count, shares = jax.process_index(), jax.process_count(), {}
+    large = sum(map(size, order)) / count / 2
+    for place, video in enumerate(order):
+        if (number := (own - place) % count) == 0 or size(video) > large:
+            shares[video] = Share(number, count if size(video) > large else 1)
+    return shares
 
 
 if __name__ == "__main__":

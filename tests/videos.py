@@ -97,7 +97,7 @@ def scene(segments, seed=0, size=(48, 64)):
 
 def extract(path, extractor):
     """One video's appearance, motion and duration."""
-    ((_, outcome),) = extraction.extract([path], extractor)
+    ((_, outcome),) = extraction.extract([extraction.Job(path)], extractor)
     if isinstance(outcome, Exception):
         raise outcome
     return outcome

@@ -44,7 +44,7 @@ def model(tmp_path_factory, quick_compilation):
     """A tiny SigLIP whose text tower is replaced by one that knows the names of colours."""
     folder = videos.tiny_encoder(tmp_path_factory.mktemp("siglip"), "siglip", seed=15)
     encoder = pretrained.find(str(folder))
-    seen = batching.frames(encoder)([encoder.prepare(picture(c))[None] for c in COLOURS])[:, 0]
+    seen = batching.frames(encoder)([encoder.squeezed(picture(c))[None] for c in COLOURS])[:, 0]
     # Each name's vector is at right angles to the other colours, and any other text's to them all.
     known = dict(zip(COLOURS, np.linalg.pinv(seen).T, strict=True))
     other = np.linalg.svd(seen)[2][-1]

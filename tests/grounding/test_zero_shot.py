@@ -47,7 +47,7 @@ def model(tmp_path_factory):
     """A tiny SigLIP that takes every sentence to mean a red picture."""
     folder = videos.tiny_encoder(tmp_path_factory.mktemp("siglip"), "siglip")
     encoder = pretrained.find(str(folder))
-    ((red,),) = batching.frames(encoder)([encoder.prepare(colour(4))[None]])
+    ((red,),) = batching.frames(encoder)([encoder.squeezed(colour(4))[None]])
     weights = safetensors.numpy.load_file(folder / "model.safetensors")
     weights["text_model.head.weight"] *= 0
     weights["text_model.head.bias"] = red

@@ -51,7 +51,7 @@ def meanings():
 
 def rows_of(encoder, *spans, seed=0):
     """Twenty seconds of swimming, but for each (name, start_s, end_s)."""
-    width = videos.WIDTH + Extractor.of(encoder, None).motion.WIDTH
+    width = videos.WIDTH + Extractor.of(encoder, None).motion_width
     shown = np.full(40, MEANINGS["swimming"])
     for name, start_s, end_s in spans:
         shown[2 * start_s : 2 * end_s] = MEANINGS[name]

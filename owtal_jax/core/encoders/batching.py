@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 
 from owtal_jax.core.encoders import pretrained
 from owtal_jax.core.encoders.pretrained import Encoder, EncoderWithText
@@ -37,7 +37,9 @@ class Compiled:
 
 
 def frames(encoder: Encoder, exact: bool = False) -> Compiled:
-    """Encodes each frame of clips, which are stacks of `frames_per_clip` prepared pictures.
+    """Encodes each frame of clips, which are stacks of `frames_per_clip` pictures.
+
+    Pictures in uint8 are normalised on the devices, and others are taken as they are.
 
     Args:
         exact: Multiplies in float32 even where bfloat16 is faster.
@@ -52,10 +54,16 @@ def frames(encoder: Encoder, exact: bool = False) -> Compiled:
 def _frames(encoder: Encoder, dtype: Any, local: tuple[Any, ...]) -> Compiled:
     with encoder.weights(dtype) as weights:
         network, params = encoder.frame_network(weights)
+    mean, deviation = np.float32(encoder.mean), np.float32(encoder.deviation)
+
+    def apply(variables: Any, clips: Shaped[jax.Array, "B F H W 3"]) -> Any:
+        is_raw = clips.dtype == jnp.uint8
+        return network.apply(variables, (clips / 255 - mean) / deviation if is_raw else clips)
+
     devices = Devices(local)
     larger = 1 if devices.platform == "cpu" else _LARGER_ON_ACCELERATORS
     batch_size = encoder.clips_per_batch * larger * len(local)
-    return Compiled(devices.sharded(network.apply, {"params": params}), batch_size)
+    return Compiled(devices.sharded(apply, {"params": params}), batch_size)
 
 
 def with_text(encoder: Encoder) -> EncoderWithText:

@@ -22,7 +22,9 @@ def prepare_middle(
         lines = picture.swapaxes(0, axis)[used]
         mixed = (weights @ lines.reshape(len(lines), -1)).round().clip(0, 255).astype(np.uint8)
         picture = mixed.reshape(-1, *lines.shape[1:]).swapaxes(0, axis)
-    return encoder.normalised(picture)
+    return ((picture.astype(np.float32) / 255 - encoder.mean) / encoder.deviation).astype(
+        np.float32
+    )
 
 
 def resize_grid(

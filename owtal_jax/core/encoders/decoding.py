@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import logging
 import pathlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Container, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import UInt8
@@ -46,17 +46,40 @@ class Frame:
     end_s: float
 
 
-class Converter:
-    """Frames as a player shows them, or a part of that. It keeps FFmpeg's scalers, for speed."""
+class Selection(NamedTuple):
+    """Which frames to decode, by their presentation timestamps. Others may be given too.
 
-    def __init__(self, part: crop.Crop = ()) -> None:
+    Attributes:
+        key: The key frame to start at, which spares all before it.
+        origin_s: Of the player's clock, which only the file's first frame can tell.
+    """
+
+    needed: Container[int] | None = None
+    key: int | None = None
+    origin_s: float = 0.0
+
+
+class Converter:
+    """Frames as a player shows them, or a part of that. It keeps FFmpeg's scalers, for speed.
+
+    Args:
+        width: FFmpeg narrows a far wider frame to about this, if it is to be squeezed whole.
+    """
+
+    def __init__(self, part: crop.Crop = (), width: int | None = None) -> None:
         from av.video.reformatter import VideoReformatter
 
-        self._part, self._colour, self._grey = part, VideoReformatter(), VideoReformatter()
+        self._part, self._width = part, None if part else width
+        self._narrow, self._colour, self._grey = (VideoReformatter() for _ in range(3))
 
     def picture(self, frame: Frame) -> tuple[UInt8[np.ndarray, "H W 3"], float]:
-        """The frame in RGB, and the width of one of its pixels over the height."""
-        pixels = self._colour.reformat(frame.decoded, format="rgb24").to_ndarray()
+        """The frame in RGB, and the width of one of its pixels over the height, unless narrowed."""
+        decoded = frame.decoded
+        if self._width and decoded.format.name.startswith("yuv"):
+            # Averaging whole pixels, in one direction, is what changes the features least.
+            narrower = decoded.width // max(round(decoded.width / self._width), 1)
+            decoded = self._narrow.reformat(decoded, narrower, interpolation="AREA")
+        pixels = self._colour.reformat(decoded, format="rgb24").to_ndarray()
         aspect = frame.pixel_aspect ** (-1 if _quarter_turns(frame.decoded) % 2 else 1)
         return crop.apply(self._part, _as_shown(pixels, frame.decoded)), aspect
 
@@ -137,22 +160,32 @@ def is_video(path: pathlib.Path) -> bool:
         return False
 
 
-def frames(path: pathlib.Path, threads: int = 1, retime_avi: bool = True) -> Iterator[Frame]:
+def frames(
+    path: pathlib.Path,
+    threads: int = 1,
+    retime_avi: bool = True,
+    selection: Selection = Selection(),  # noqa: B008
+    damaged: list[int] | None = None,
+) -> Iterator[Frame]:
     """Every frame in order, one at a time. The last one's end is the video's duration.
 
     Args:
         retime_avi: If false, FFmpeg's guesses at an AVI's times stand, as in extractor version 1.
+        damaged: Gets the places of damaged packets, for a caller that will `check_damage` itself.
     """
     with opened(path) as (container, stream):
         if threads > 1:
             stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
         aspect = float(stream.sample_aspect_ratio or 1)
         step_s = clocks.step_s(stream)
-        held, held_s, origin_s = None, 0.0, 0.0
-        pictures = _decode(path, container, stream)
+        held, held_s, origin_s = None, 0.0, selection.origin_s
+        if selection.key is not None:
+            container.seek(selection.key, stream=stream)
+        pictures = _decode(path, container, stream, selection.needed, damaged)
         for decoded in retimed_if_avi(container, pictures) if retime_avi else pictures:
             if held is None:
-                origin_s = clock_origin_s(container, decoded)
+                if selection.key is None:
+                    origin_s = clock_origin_s(container, decoded)
                 held_s = (decoded.time or 0.0) - origin_s
             else:
                 if decoded.time is None:
@@ -241,17 +274,40 @@ def packets(path: pathlib.Path, container: Any, stream: Any, log: bool = False) 
         )
 
 
-def _decode(path: pathlib.Path, container: Any, stream: Any) -> Iterator[Any]:
+def can_start_at(path: pathlib.Path, key: int) -> bool:
+    """Whether the file's word holds that a picture there depends on no earlier one."""
+    with contextlib.suppress(UnreadableVideoError), opened(path) as (container, stream):
+        container.seek(key, stream=stream)
+        first = next(_decode(path, container, stream, damaged=[]), None)
+        return bool(first and first.key_frame and first.pts is not None and first.pts <= key)
+    return False
+
+
+def _decode(
+    path: pathlib.Path,
+    container: Any,
+    stream: Any,
+    needed: Container[int] | None = None,
+    damaged: list[int] | None = None,
+) -> Iterator[Any]:
     """Passes over a few damaged packets, as players do."""
     import av
 
-    count, damaged = 0, 0
+    count, places, codec = 0, [] if damaged is None else damaged, stream.codec_context
     for packet in packets(path, container, stream, log=True):
         count += 1
+        is_needed = needed is None or not packet.size or packet.pts in needed
+        if codec.name == "h264":  # In HEVC, a higher layer may refer to a "non-reference" frame.
+            codec.skip_frame = "DEFAULT" if is_needed else "NONREF"
         try:
-            yield from packet.decode()
+            yield from packet.decode() if is_needed or not codec.codec.intra_only else ()
         except av.InvalidDataError:
-            damaged += 1
+            places.append(packet.pos or count)
+    if damaged is None:
+        check_damage(path, len(places), count)
+
+
+def check_damage(path: pathlib.Path, damaged: int, count: int) -> None:
     if damaged > _MAX_DAMAGED_SHARE * count:
         raise UnreadableVideoError(
             f"{path} is corrupt: {damaged} of {count} frames cannot be decoded. Copy it again."

@@ -1,9 +1,9 @@
-"""Video files' two streams of features. Threads decode while the devices encode."""
+"""Video files' two streams of features. Threads decode their parts while the devices encode."""
 
 import collections
 import dataclasses
 import itertools
-import os
+import math
 import pathlib
 import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -11,22 +11,23 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Shaped, UInt8
 
 from owtal_jax.core import progress
-from owtal_jax.core.encoders import batching, bicubic, decoding
+from owtal_jax.core.encoders import batching, bicubic, decoding, motion, movement
 from owtal_jax.core.encoders.decoding import Frame, UnreadableVideoError
 from owtal_jax.core.encoders.extractor import Extractor
-from owtal_jax.core.encoders.frames import frame_times
-from owtal_jax.core.encoders.pretrained import Encoder
+from owtal_jax.core.encoders.partial import Rows, Share, Store
+from owtal_jax.core.encoders.snippets import Part, Sampler
 from owtal_jax.core.errors import counted
-from owtal_jax.core.timebase import MAX_ROWS
+from owtal_jax.core.runtime import host
+from owtal_jax.core.runtime.inference import RowWise
 
-_MAX_THREADS = 16
-# Matroska rounds its times to milliseconds, which must not move a frame or add a snippet.
-_ROUNDING_S = 0.002
+_MAX_DECODERS, _MAX_THREADS_OF_A_DECODER = 32, 16
+_SNIPPETS_AT_ONCE = 32
+_NARROWED_TIMES, _LEAST_SIDE = 3, 224  # A wide frame is narrowed to so many times the input.
 
-Clip = Float[np.ndarray, "F H W 3"]
+Clip = Shaped[np.ndarray, "F H W 3"]
 
 
 class Features(NamedTuple):
@@ -38,173 +39,254 @@ class Features(NamedTuple):
     frame_times: Float[np.ndarray, " N+1"]
 
 
-@dataclasses.dataclass
-class _Video:
-    """One file on its way through: a thread draws its `clips`, and `add` gets their vectors."""
+class Job(NamedTuple):
+    """A video, where to keep its finished parts, and which of them are this process's."""
 
-    position: int
     path: pathlib.Path
-    extractor: Extractor
-    encoder: Encoder
+    store: Store | None = None
+    share: Share = Share()
+
+
+class _Tools:
+    """What all the videos of a call have in common."""
+
+    def __init__(self, extractor: Extractor) -> None:
+        self.extractor, self.encoder = extractor, extractor.open_encoder()
+        self.per_snippet = self.encoder.frames_per_snippet(extractor.steps)
+        self.stopping = threading.Event()
+        self._describe = RowWise(movement.describe_snippets, None, _SNIPPETS_AT_ONCE)
+
+    def converter(self) -> decoding.Converter:
+        width = _NARROWED_TIMES * max(*self.encoder.input_size, _LEAST_SIDE)
+        return decoding.Converter(
+            self.extractor.crop, None if self.extractor.version == 1 else width
+        )
+
+    def prepared(self, picture: UInt8[np.ndarray, "H W 3"], pixel_aspect: float) -> np.ndarray:
+        if self.extractor.version == 1:
+            return bicubic.prepare_middle(self.encoder, picture, pixel_aspect)
+        return self.encoder.squeezed(picture)
+
+    def motion(self, snippets: Sequence[UInt8[np.ndarray, "K S S"]]) -> Float[np.ndarray, "B M"]:
+        steps = np.array([len(own) - 1 for own in snippets], np.int32).clip(1)
+        if self.extractor.version == 1:
+            return np.array([motion.describe(own) for own in snippets])
+        taps = np.arange(self.extractor.steps + 1)
+        return self._describe(np.stack([own.take(taps, 0, mode="clip") for own in snippets]), steps)
+
+
+class _Video:
+    """One file, whose parts arrive in any order."""
+
+    def __init__(self, position: int, job: Job, tools: _Tools) -> None:
+        self.position, self.job = position, job
+        self.error: UnreadableVideoError | None = None
+        self.parts, self._done = [Part()], dict[Part, Rows]()
+        try:
+            self.sampler = Sampler(job.path, tools.extractor)
+            per_clip = tools.encoder.frames_per_clip
+            self.parts = self.sampler.parts(per_clip // math.gcd(per_clip, tools.per_snippet))
+        except UnreadableVideoError as error:
+            self.fail(error)
+        self.store = job.store if len(self.parts) > 1 else None
+        self.parts = job.share.parts(self.parts)
+        self.waiting = len(self.parts)
+
+    def fail(self, error: UnreadableVideoError) -> None:
+        # Its traceback would keep the decoder's frames for as long as the error is kept.
+        self.error = UnreadableVideoError(str(error))
+
+    def finish(self, part: Part, rows: Rows | None) -> None:
+        self.waiting -= 1
+        if rows:
+            self._done[part] = rows
+
+    def outcome(self) -> Features | UnreadableVideoError:
+        if self.error:
+            return self.error
+        parts, times = [], self.sampler.index.times
+        for part in sorted(self._done, key=lambda part: part.first):
+            parts.append(self._done[part])
+            if part.first + len(parts[-1].motion) != part.stop:  # The rest may be damaged.
+                break
+        appearance, movements, ends_s, damaged = zip(*parts, strict=True)
+        try:
+            places = np.unique(np.concatenate(damaged))
+            decoding.check_damage(self.job.path, len(places), len(times) - 1)
+        except UnreadableVideoError as error:
+            return error
+        duration_s = round(float(ends_s[-1]), 6)
+        return Features(np.concatenate(appearance), np.concatenate(movements), duration_s, times)
+
+
+@dataclasses.dataclass
+class _Work:
+    """One part on its way through: a thread draws its `clips`, and `add` gets their vectors."""
+
+    video: _Video
+    part: Part
+    tools: _Tools
     threads: int
-    stopping: threading.Event
+    reported: int = 0
 
     def __post_init__(self) -> None:
         self.clips = self._clips()
-        self.share_decoded = self._duration_s = 0.0
-        self._per_snippet = self.encoder.frames_per_snippet(self.extractor.steps)
-        self._appearance, self._motion, self._snippets = bytearray(), bytearray(), 0
-        self._spare = np.zeros((0, self.encoder.width), np.float32)
-        self._error: UnreadableVideoError | None = None
+        self.decoded_s = self._end_s = 0.0
+        self._stored: Rows | None = None
+        self._appearance, self._motion, self._damaged = bytearray(), bytearray(), list[int]()
+        self._spare = np.zeros((0, self.tools.encoder.width), np.float32)
 
     def add(self, vectors: Float[np.ndarray, "F D"]) -> None:
         """A snippet's embedding is the mean of its frames, which may lie in two clips."""
-        vectors = np.concatenate([self._spare, vectors])
-        whole, self._spare = np.split(vectors, [len(vectors) - len(vectors) % self._per_snippet])
-        snippets = whole.reshape(-1, self._per_snippet, self.encoder.width).mean(axis=1)
+        vectors, each = np.concatenate([self._spare, vectors]), self.tools.per_snippet
+        whole, self._spare = np.split(vectors, [len(vectors) - len(vectors) % each])
+        snippets = whole.reshape(-1, each, vectors.shape[1]).mean(axis=1)
         self._appearance += snippets.astype(np.float16).tobytes()
 
-    def outcome(self) -> Features | UnreadableVideoError:
-        if self._error:
-            return self._error
-        appearance = np.frombuffer(self._appearance, np.float16).reshape(-1, self.encoder.width)
-        motion = np.frombuffer(self._motion, np.float16).reshape(self._snippets, -1)
-        duration_s = round(self._duration_s, 6)
-        return Features(appearance[: self._snippets], motion, duration_s, self._frame_times)
+    def finish(self) -> None:
+        rows = self._stored
+        if not (rows or self.video.error):
+            widths = self.tools.encoder.width, self.tools.extractor.motion_width
+            appearance, movements = (
+                np.frombuffer(stream, np.float16).reshape(-1, width)
+                for stream, width in zip((self._appearance, self._motion), widths, strict=True)
+            )
+            damaged = np.array(self._damaged, int)
+            rows = Rows(appearance[: len(movements)], movements, self._end_s, damaged)
+            if self.video.store:
+                self.video.store.write(self.part, rows)
+        self.video.finish(self.part, rows)
 
     def _clips(self) -> Generator[Clip]:
         """Laid end to end. The last picture is repeated to fill the last one."""
-        pictures, length = self._pictures(), self.encoder.frames_per_clip
+        self._stored = self.video.store.read(self.part) if self.video.store else None
+        if self._stored or self.video.error:
+            return
+        pictures, length = self._pictures(), self.tools.encoder.frames_per_clip
         try:
             while clip := list(itertools.islice(pictures, length)):
                 yield np.stack([*clip, *clip[-1:] * (length - len(clip))])
         except UnreadableVideoError as error:
-            # Its traceback would keep the decoder's frames for as long as the error is kept.
-            self._error = UnreadableVideoError(str(error))
+            self.video.fail(error)
 
-    def _pictures(self) -> Iterator[Float[np.ndarray, "H W 3"]]:
-        """The encoder's input. Each snippet's motion is described on the way."""
-        path, extractor, encoder = self.path, self.extractor, self.encoder
-        _check_length(path, length_s := decoding.duration_s(path), extractor.stride_s)
-        self._frame_times = frame_times(path)
-        converter, movement = decoding.Converter(extractor.crop), extractor.motion
-        for frames in self._frames_by_snippet():
-            with decoding.reading(path):
-                pictures = list(map(converter.picture, _spread(frames, self._per_snippet)))
-                thumbnails = [converter.thumbnail(frame, movement.SIDE) for frame in frames]
-            self._motion += movement.describe(np.stack(thumbnails)).astype(np.float16).tobytes()
-            self._snippets, self._duration_s = self._snippets + 1, frames[-1].end_s
-            self.share_decoded = min(self._duration_s / length_s, 1) if length_s > 0 else 0
-            for picture, pixel_aspect in pictures:
-                if extractor.version == 1:
-                    yield bicubic.prepare_middle(encoder, picture, pixel_aspect)
-                else:
-                    yield encoder.prepare(picture)
+    def _pictures(self) -> Iterator[Shaped[np.ndarray, "H W 3"]]:
+        """The encoder's input. The snippets' motion is described on the way."""
+        tools, converter, waiting = self.tools, self.tools.converter(), list[np.ndarray]()
 
-    def _frames_by_snippet(self) -> Iterator[list[Frame]]:
-        """The frames on screen at even steps from a snippet's start to its end, or the video's."""
-        stride_s, steps = self.extractor.stride_s, self.extractor.steps
-        snippet: list[Frame] = []
-        taken = 0
-        for frame in decoding.frames(self.path, self.threads, self.extractor.version > 1):
-            if self.stopping.is_set():
+        def describe() -> None:
+            self._motion += tools.motion(waiting).astype(np.float16).tobytes()
+            waiting.clear()
+
+        for frames in self.video.sampler.snippets(self.part, self.threads, self._damaged):
+            if tools.stopping.is_set():
                 return
-            _check_length(self.path, frame.end_s, stride_s)
-            while not taken or taken * stride_s / steps < frame.end_s - _ROUNDING_S:
-                snippet.append(frame)
-                taken += 1
-                if len(snippet) > steps:
-                    yield snippet
-                    snippet = [frame]
-        yield [*snippet, frame]
+            if len(waiting) == _SNIPPETS_AT_ONCE:
+                describe()
+            with decoding.reading(self.video.job.path):
+                pictures = list(map(converter.picture, _spread(frames, tools.per_snippet)))
+                waiting.append(np.stack([converter.thumbnail(f, motion.SIDE) for f in frames]))
+            self._end_s, self.decoded_s = (
+                frames[-1].end_s,
+                self.decoded_s + tools.extractor.stride_s,
+            )
+            yield from itertools.starmap(tools.prepared, pictures)
+        describe()
 
 
-# A video's next clip, or None once it has no more.
-Piece = tuple[_Video, Clip | None]
+# A part's next clip, or None once it has no more.
+Piece = tuple[_Work, Clip | None]
 
 
 def extract(
-    paths: Sequence[pathlib.Path], extractor: Extractor
+    jobs: Sequence[Job], extractor: Extractor
 ) -> Generator[tuple[int, Features | UnreadableVideoError]]:
-    """As each video is finished: its position in `paths`, and its features or why it has none."""
-    encoder = extractor.open_encoder()
-    network = batching.frames(encoder, exact=extractor.version == 1)
-    cores, stopping = os.cpu_count() or 1, threading.Event()
-    at_once = min(cores, len(paths), _MAX_THREADS)
-    # Threads within a decoder conceal damage differently, which version 1 must not.
-    threads = 1 if extractor.version == 1 else min(cores // at_once, _MAX_THREADS)
-    videos = (_Video(*each, extractor, encoder, threads, stopping) for each in enumerate(paths))
+    """As each video is finished: its position in `jobs`, and its features or why it has none.
+
+    A video of which this process has only a share is left to the first of them.
+    """
+    tools, cores = _Tools(extractor), host.usable_cores()
+    network = batching.frames(tools.encoder, exact=extractor.version == 1)
+    at_once = min(cores, _MAX_DECODERS)
+
+    def works(videos: Iterable[Future[_Video]]) -> Iterator[_Work]:
+        for video in map(Future.result, videos):
+            # Where parts are too few for the cores, each decoder gets threads of its own.
+            spare = cores // min(at_once, max(len(jobs), len(video.parts)))
+            for part in video.parts:
+                yield _Work(video, part, tools, min(spare, _MAX_THREADS_OF_A_DECODER))
+
     with ThreadPoolExecutor(at_once, "decoder") as pool:
         try:
-            pieces = _with_progress(_decoded(videos, pool, at_once), paths)
-            for video in _encoded(pieces, network):
-                yield video.position, video.outcome()
+            opened = host.ahead(
+                (pool.submit(_Video, *each, tools) for each in enumerate(jobs)), at_once
+            )
+            pieces = _with_progress(_decoded(works(opened), pool, at_once), jobs)
+            for work in _encoded(pieces, network):
+                work.finish()
+                if not (work.video.waiting or work.video.job.share.number):
+                    yield work.video.position, work.video.outcome()
         finally:
-            stopping.set()
+            tools.stopping.set()
+            pool.shutdown(cancel_futures=True)
 
 
-def _decoded(videos: Iterator[_Video], pool: ThreadPoolExecutor, at_once: int) -> Iterator[Piece]:
-    """The clips of a few videos in turn, each decoded one clip ahead."""
+def _decoded(works: Iterator[_Work], pool: ThreadPoolExecutor, at_once: int) -> Iterator[Piece]:
+    """The clips of one more part than there are threads, each decoded one clip ahead."""
 
-    def draw(video: _Video) -> Future[Piece]:
-        return pool.submit(lambda: (video, next(video.clips, None)))
+    def draw(work: _Work) -> Future[Piece]:
+        return pool.submit(lambda: (work, next(work.clips, None)))
 
-    ahead = collections.deque(map(draw, itertools.islice(videos, at_once)))
+    ahead = collections.deque(map(draw, itertools.islice(works, at_once + 1)))
     while ahead:
-        video, clip = ahead.popleft().result()
-        if following := next(videos, None) if clip is None else video:
+        work, clip = ahead.popleft().result()
+        if following := next(works, None) if clip is None else work:
             ahead.append(draw(following))
-        yield video, clip
+        yield work, clip
 
 
-def _encoded(pieces: Iterable[Piece], network: batching.Compiled) -> Iterator[_Video]:
-    """The videos whose vectors are all added. A batch is sent before the last one is awaited."""
+def _encoded(pieces: Iterable[Piece], network: batching.Compiled) -> Iterator[_Work]:
+    """The parts whose vectors are all added. A batch is sent before the last one is awaited."""
     sent = (
         (batch, network.start(clips) if (clips := [c for _, c in batch if c is not None]) else ())
         for batch in _batches(pieces, network.batch_size)
     )
-    for (batch, result), _ in itertools.pairwise(itertools.chain(sent, [([], ())])):
+    for batch, result in host.ahead(sent, 1):
         vectors = iter(np.asarray(result))
-        for video, clip in batch:
+        for work, clip in batch:
             if clip is None:
-                yield video
+                yield work
             else:
-                video.add(next(vectors))
+                work.add(next(vectors))
 
 
 def _batches(pieces: Iterable[Piece], size: int) -> Iterator[list[Piece]]:
-    """Lists with this many clips, from whichever videos."""
+    """Lists with this many clips, from whichever parts."""
     batch: list[Piece] = []
     clips = 0
-    for video, clip in pieces:
+    for work, clip in pieces:
         if clip is not None and clips == size:
             yield batch
             batch, clips = [], 0
-        batch.append((video, clip))
+        batch.append((work, clip))
         clips += clip is not None
     yield batch
 
 
-def _with_progress(pieces: Iterable[Piece], paths: Sequence[pathlib.Path]) -> Iterator[Piece]:
+def _with_progress(pieces: Iterable[Piece], jobs: Sequence[Job]) -> Iterator[Piece]:
     """A video counts by its file's size, which is known without opening it."""
-    sizes, shown = [path.stat().st_size if path.exists() else 0 for path in paths], [0] * len(paths)
-    title = f"Extracting {counted(len(paths), 'video')}"
-    with progress.Task(title, "", sum(sizes)) as task:
-        for video, clip in pieces:
-            done = int(sizes[video.position] * (1 if clip is None else video.share_decoded))
-            task.advance(done - shown[video.position])
-            shown[video.position] = done
-            yield video, clip
+    sizes = [job.path.stat().st_size if job.path.exists() else 0 for job in jobs]
+    with progress.Task(f"Extracting {counted(len(jobs), 'video')}", "", sum(sizes)) as task:
+        for work, clip in pieces:
+            video = work.video
+            done = sizes[video.position] // len(video.parts)
+            if clip is not None:
+                usual_s = max(video.sampler.index.times[-1] / len(video.parts), work.decoded_s)
+                done = int(done * work.decoded_s / usual_s)
+            task.advance(done - work.reported)
+            work.reported = done
+            yield work, clip
 
 
 def _spread(frames: list[Frame], count: int) -> list[Frame]:
     """The middle frame of each of `count` equal parts."""
     return [frames[(2 * part + 1) * len(frames) // (2 * count)] for part in range(count)]
-
-
-def _check_length(path: pathlib.Path, duration_s: float, stride_s: float) -> None:
-    if duration_s > MAX_ROWS * stride_s:
-        raise UnreadableVideoError(
-            f"{path} lasts {duration_s:.0f} s or more, and the limit is {MAX_ROWS:,} rows. "
-            "Split the video or use a longer stride."
-        )

@@ -4,24 +4,26 @@ import dataclasses
 import math
 import shlex
 from collections.abc import Sequence
-from types import ModuleType
 from typing import NamedTuple
 
 from owtal_jax.core import crop
 from owtal_jax.core.crop import Crop
-from owtal_jax.core.encoders import motion, movement, pretrained
+from owtal_jax.core.encoders import motion, pretrained
 from owtal_jax.core.encoders.decoding import Header
 from owtal_jax.core.errors import InputError
 
 
 class Version(NamedTuple):
     default_encoder: str
-    motion: ModuleType
+    motion_width: int
 
 
 # Add one with any change to decoding, resizing or the motion stream that alters the features.
 # The first cuts the middle from a frame where its encoder was trained so, and is all in float32.
-VERSIONS = {1: Version(pretrained.DINOV2, motion), 2: Version(pretrained.XCLIP, movement)}
+VERSIONS = {
+    1: Version(pretrained.DINOV2, motion.WIDTH),
+    2: Version(pretrained.XCLIP, 98 + motion.WIDTH),
+}
 VERSION = max(VERSIONS)
 DEFAULT_STRIDE_S = 0.5
 STRIDE_LIMITS_S = (0.01, 3600.0)
@@ -69,9 +71,8 @@ class Extractor:
         return cls(found.name, found.checksum, stride_s, version, crop)
 
     @property
-    def motion(self) -> ModuleType:
-        """The module that makes the second stream."""
-        return VERSIONS[self.version].motion
+    def motion_width(self) -> int:
+        return VERSIONS[self.version].motion_width
 
     @property
     def steps(self) -> int:

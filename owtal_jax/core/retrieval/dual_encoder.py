@@ -30,7 +30,7 @@ class DualEncoder:
         self.text = TextEmbedder(encoder)  # Refuses an encoder before its weights are downloaded.
         self.name = encoder.name
         extractor = Extractor.of(encoder.name, stride_s)
-        widths = encoder.width, extractor.motion.WIDTH
+        widths = encoder.width, extractor.motion_width
         self.features = _AnyVersion(widths, stride_s=extractor.stride_s, extractor=extractor)
 
 
@@ -41,5 +41,5 @@ class _AnyVersion(FeatureSpec):
         if not self.extractor or made.version not in VERSIONS:
             return self
         extractor = dataclasses.replace(self.extractor, version=made.version)
-        widths = (self.source_widths[0], extractor.motion.WIDTH)
+        widths = (self.source_widths[0], extractor.motion_width)
         return dataclasses.replace(self, source_widths=widths, extractor=extractor)

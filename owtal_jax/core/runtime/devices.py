@@ -23,7 +23,6 @@ from owtal_jax.core.errors import InputError
 
 AXIS = "devices"
 
-Item = TypeVar("Item")
 Tree = TypeVar("Tree")
 
 _in_use = contextvars.ContextVar[Sequence[Any]]("devices", default=())
@@ -132,10 +131,6 @@ class Devices:
             return array[first * each : (first + count) * each]
 
         return jax.tree.map(part, batch)
-
-    def own_share(self, items: Sequence[Item]) -> Sequence[Item]:
-        """This process's items, when they are dealt out in turn."""
-        return items[jax.process_index() :: jax.process_count()]
 
     def split(self, part: Tree) -> Tree:
         """Deals this process's examples out to its devices."""

@@ -16,7 +16,6 @@ from owtal_jax.core.runtime.host import ahead
 from owtal_jax.core.runtime.plan import Example, Plan, bucket
 
 _AHEAD = 3
-_ROWS_AT_ONCE = 256
 
 Lengths = Sequence[int] | np.ndarray  # The rows of each video.
 Read = Callable[[int], np.ndarray]  # From a video's number to its features.
@@ -77,17 +76,19 @@ class Inference:
 class RowWise:
     """`apply(constants, columns)` on one device, for a function that treats each row by itself."""
 
-    def __init__(self, apply: Callable[[Any, Any], Array], constants: Any) -> None:
-        self._apply = Devices.first().sharded(apply, constants)
+    def __init__(
+        self, apply: Callable[[Any, Any], Array], constants: Any, rows_at_once: int = 256
+    ) -> None:
+        self._apply, self._size = Devices.first().sharded(apply, constants), rows_at_once
 
     def __call__(self, *columns: Any) -> np.ndarray:
         """Each column is an array, or a tree of arrays, with an entry for each row."""
-        rows, size = len(jax.tree.leaves(columns)[0]), _ROWS_AT_ONCE
+        rows, size = len(jax.tree.leaves(columns)[0]), self._size
 
         def part(first: int) -> Any:
             return jax.tree.map(lambda column: padded(column[first : first + size], size), columns)
 
-        # Distances are differences of products, which an accelerator's default would spoil.
+        # An accelerator's default would spoil differences of products, such as distances.
         with jax.default_matmul_precision("highest"):
             parts = [self._apply(part(first)) for first in range(0, max(rows, 1), size)]
         return np.concatenate(parts)[:rows]

@@ -48,7 +48,7 @@ def test_a_row_is_the_mean_of_its_frames_in_clips_laid_end_to_end(
 ):
     path = videos.write_video(tmp_path / "a.mp4", videos.scene([("slide", 0, 6)]), 6, fps=8)
     encoder, converter = extractor.open_encoder(), decoding.Converter()
-    every = [encoder.prepare(converter.picture(frame)[0]) for frame in decoding.frames(path)]
+    every = [encoder.squeezed(converter.picture(frame)[0]) for frame in decoding.frames(path)]
     apart = round(8 * stride_s / per_row)
     pictures = every[apart // 2 :: apart]
     padded = np.array(pictures + pictures[-1:] * (-len(pictures) % videos.FRAMES))
@@ -78,7 +78,7 @@ def test_the_inputs_of_predict_share_their_batches(paths, extractor, alone, monk
         "start",
         lambda self, clips: sizes.append(len(clips)) or start(self, clips),
     )
-    spec = FeatureSpec((videos.WIDTH, extractor.motion.WIDTH), stride_s=0.5, extractor=extractor)
+    spec = FeatureSpec((videos.WIDTH, extractor.motion_width), stride_s=0.5, extractor=extractor)
     readers = Inputs([str(paths[1]), str(paths[3])]).readers(spec)
     assert [len(read().rows) for read in readers.values()] == [1, 4]
     assert sizes == [2]

@@ -161,7 +161,7 @@ def test_sentences_are_padded_or_cut_and_match_plain_numpy(tmp_path, family, pad
 def test_the_whole_frame_is_squeezed_as_jax_does(tmp_path, family, method):
     picture = np.random.default_rng(0).integers(60, 200, (75, 150, 3), np.uint8)
     encoder = pretrained.find(str(videos.tiny_encoder(tmp_path, family)))
-    ours = encoder.prepare(picture) * [0.2, 0.25, 0.3] + [0.5, 0.4, 0.3]
+    ours = encoder.squeezed(picture) * [0.2, 0.25, 0.3] + [0.5, 0.4, 0.3]
     squeezed = jax.image.resize(picture / 255, (32, 32, 3), method)
     np.testing.assert_allclose(ours, squeezed, atol=1.1 / 255)
 
@@ -277,6 +277,6 @@ def test_the_real_dinov2_knows_a_shape_wherever_it_is():
     shapes = [np.hypot(x, y) < 30, (np.minimum(x, y) < 6) & (np.maximum(x, y) < 36)]
     masks = [np.roll(shape, shift, (0, 1)) for shape in shapes for shift in (-12, 12)]
     pictures = [np.uint8(np.dstack([mask * 255] * 3)) for mask in masks]
-    rows = batching.frames(encoder)([encoder.prepare(p)[None] for p in pictures])[:, 0]
+    rows = batching.frames(encoder)([encoder.squeezed(p)[None] for p in pictures])[:, 0]
     assert rows.shape == (4, 384)
     assert np.argmax(np.corrcoef(rows) - np.eye(4), axis=1).tolist() == [1, 0, 3, 2]

@@ -30,7 +30,7 @@ def extractor(tmp_path_factory):
 
 @pytest.fixture
 def spec(extractor):
-    return FeatureSpec((videos.WIDTH, extractor.motion.WIDTH), stride_s=0.5, extractor=extractor)
+    return FeatureSpec((videos.WIDTH, extractor.motion_width), stride_s=0.5, extractor=extractor)
 
 
 @pytest.fixture
@@ -198,7 +198,7 @@ def test_a_folder_is_estimated_then_extracted_once(folder, extractor, caplog, mo
     assert "1 videos, 2 s" in summary.pending_extraction(data, ["drop/1.mp4"])[0]
     corpus, _ = open_corpora(data, ids, [], None, use_shards=False)
     assert corpus.durations == dict.fromkeys(["drop/1", "slide/1", "drop/é 2: 100%d"], 2.2)
-    assert (corpus.spec.stride_s, corpus.spec.stream_widths) == (0.5, (16, extractor.motion.WIDTH))
+    assert (corpus.spec.stride_s, corpus.spec.stream_widths) == (0.5, (16, extractor.motion_width))
     for cause in ("corrupt.mp4 cannot be read", "cut.mkv is cut off", "speech.mp4 has no video"):
         assert cause in caplog.text
     assert summary.pending_extraction(data) == []

@@ -12,6 +12,7 @@ from owtal_jax.core import suffixes
 from owtal_jax.core.encoders import decoding
 from owtal_jax.core.encoders.decoding import UnreadableVideoError, is_video
 from owtal_jax.core.encoders.extractor import Extractor
+from owtal_jax.core.encoders.partial import Share, Store
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.features.formats import extracted, notices, numpy_files
 from owtal_jax.core.features.formats.arrays import LazyArray, Reader
@@ -160,11 +161,16 @@ def adopt_flat_features(flat: pathlib.Path, target: pathlib.Path, video: pathlib
 
 
 def extract_missing(
-    videos: Mapping[pathlib.Path, pathlib.Path], extractor: Extractor
+    videos: Mapping[pathlib.Path, pathlib.Path],
+    extractor: Extractor,
+    shares: Mapping[pathlib.Path, Share] | None = None,
 ) -> Iterator[tuple[pathlib.Path, bool | UnreadableVideoError]]:
     """Writes features from a video to each key. Says if there was any need, or what failed.
 
     A key that holds another video's features is refused before any work.
+
+    Args:
+        shares: By key, this process's part in the videos that several work on.
     """
     missing = []
     for target, video in videos.items():
@@ -180,12 +186,18 @@ def extract_missing(
             missing.append((target, current, source))
     if not missing:
         return
-    from owtal_jax.core.encoders.extraction import extract
+    from owtal_jax.core.encoders.extraction import Job, extract
 
-    with contextlib.closing(extract([videos[t] for t, *_ in missing], extractor)) as outcomes:
+    stores = [Store.beside(target, f"{extractor.key} {current}") for target, current, _ in missing]
+    jobs = [
+        Job(videos[target], store, (shares or {}).get(target, Share()))
+        for (target, *_), store in zip(missing, stores, strict=True)
+    ]
+    with contextlib.closing(extract(jobs, extractor)) as outcomes:
         for position, made in outcomes:
             target, current, source = missing[position]
             if isinstance(made, UnreadableVideoError):
+                stores[position].remove()
                 yield target, made
             else:
                 # Another job may have written it meanwhile.
@@ -193,7 +205,11 @@ def extract_missing(
                     extracted.set_aside(target)
                 record = extracted.Record(extractor, made.duration_s, current, source)
                 extracted.write(target, record, made.appearance, made.motion, made.frame_times)
+                stores[position].remove()
                 yield target, True
+    for (target, *_), store, job in zip(missing, stores, jobs, strict=True):
+        if job.share.number and target.exists():  # Its first process was done before this one.
+            store.remove()
 
 
 def _holds(target: pathlib.Path, extractor: Extractor, video: pathlib.Path, current: str) -> bool:
