@@ -1,6 +1,7 @@
 """The time and peak memory of `python -m owtal_jax.extract`."""
 
 import argparse
+import io
 import os
 import pathlib
 import subprocess
@@ -8,14 +9,24 @@ import sys
 import tempfile
 import time
 from typing import Any, NamedTuple
+from unittest import mock
 
+import av
 import numpy as np
+from scipy import ndimage
 
 from owtal_jax.core.encoders import decoding, pretrained
 from owtal_jax.core.encoders.extractor import DEFAULT_STRIDE_S, Extractor
 from tests import videos
 
 PEER = pathlib.Path(__file__).with_name("video_peer.py")
+_DECODE = """
+import av, sys
+container = av.open(sys.argv[1])
+container.streams.video[0].codec_context.thread_type = "AUTO"
+for _ in container.decode(video=0):
+    pass
+"""
 
 
 class Usage(NamedTuple):
@@ -26,9 +37,9 @@ class Usage(NamedTuple):
     peak_mib: int
 
 
-def run(*command: Any) -> Usage:
+def run(*command: Any, **variables: str) -> Usage:
     with tempfile.TemporaryDirectory() as cache:
-        began, environment = time.monotonic(), os.environ | {"OWTAL_CACHE": cache}
+        began, environment = time.monotonic(), os.environ | variables | {"OWTAL_CACHE": cache}
         process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         wall_s = time.monotonic() - began
@@ -84,6 +95,47 @@ def speed(flags: argparse.Namespace) -> None:
             report(f"`transformers`, {dtype}", peer, f"{ratio:.2f}× | {cosine:.4f}")
 
 
+def write_footage(path: pathlib.Path, seconds: int) -> pathlib.Path:
+    """A pan over a noisy texture: 1080p at 30 fps, in libx264's default structure at 6 Mbit/s.
+
+    Ten seconds are encoded, and their packets repeated.
+    """
+    rng, once = np.random.default_rng(0), io.BytesIO()
+    ground = ndimage.gaussian_filter(rng.normal(128, 500, (1400, 2600, 3)), (4, 4, 0))
+    ground = ground.clip(4, 250).astype(np.uint8)
+    with av.open(once, "w", format="mp4") as container:
+        options = {"preset": "veryfast", "b": "6M"}
+        stream = container.add_stream("libx264", 30, options, width=1920, height=1080)
+        for at in range(300):
+            picture = ground[at : at + 1080, 2 * at : 2 * at + 1920]
+            noisy = picture + rng.integers(0, 5, picture.shape, np.uint8)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(noisy, "rgb24")))
+        container.mux(stream.encode())
+    with av.open(path, "w") as container:
+        for start_s in range(0, seconds, 10):
+            with av.open(io.BytesIO(once.getvalue())) as source:
+                if not start_s:
+                    stream = container.add_stream_from_template(source.streams.video[0])
+                for packet in filter(lambda packet: packet.size, source.demux()):
+                    shift, packet.stream = int(start_s / packet.time_base), stream
+                    packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                    container.mux(packet)
+    return path
+
+
+def against_decoding(flags: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        with mock.patch.multiple(videos, PATCH=32, SIDE=224):
+            encoder = flags.extractor or videos.tiny_encoder(f"{scratch}/encoder", "xclip")
+        if not flags.video.exists():
+            write_footage(flags.video, flags.seconds)
+        alone = run(sys.executable, "-c", _DECODE, flags.video)
+        extractor = Extractor.of(str(encoder), flags.stride_s)
+        ours = extract([flags.video], f"{scratch}/features", extractor)
+    print(f"FFmpeg: {alone.wall_s:.1f} s. `extract`: {ours.wall_s:.1f} s in {ours.peak_mib} MiB,")
+    print(f"which is {ours.wall_s / alone.wall_s:.2f} times as long.")
+
+
 def memory(flags: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         encoder, peaks = flags.extractor or videos.tiny_encoder(f"{scratch}/encoder", "xclip"), []
@@ -102,7 +154,10 @@ def main() -> None:
     timing = commands.add_parser("speed", help="on videos of yours")
     timing.add_argument("videos", nargs="+", type=pathlib.Path)
     timing.add_argument("--torch_python", help="also time video_peer.py with this interpreter")
-    for command, action in ((peak, memory), (timing, speed)):
+    floor = commands.add_parser("decoding", help="beside FFmpeg alone; a tiny encoder by default")
+    floor.add_argument("video", type=pathlib.Path, help="is generated if it does not exist")
+    floor.add_argument("--seconds", type=int, default=600)
+    for command, action in ((peak, memory), (timing, speed), (floor, against_decoding)):
         command.add_argument("--extractor")
         command.add_argument("--stride_s", type=float, default=DEFAULT_STRIDE_S)
         command.set_defaults(run=action)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.cluster import hierarchy
 
 from owtal_jax.core.retrieval.embeddings import frame_embeddings, normalize
 from owtal_jax.core.timebase import Timebase
@@ -76,8 +76,8 @@ def group_alike(members: Sequence[Member], vectors: Float[np.ndarray, "N E"]) ->
         return []
     directions = normalize(vectors[best])
     distances = np.maximum(1 - directions @ directions.T, 0).astype(np.float64)
-    tree = hierarchy.linkage(distances[np.triu_indices(len(best), 1)], "average")
-    numbers = hierarchy.fcluster(tree, _MAX_COSINE_DISTANCE, "distance")
+    tree = scipy.cluster.hierarchy.linkage(distances[np.triu_indices(len(best), 1)], "average")
+    numbers = scipy.cluster.hierarchy.fcluster(tree, _MAX_COSINE_DISTANCE, "distance")
     groups = []
     for number in np.unique(numbers):
         own = np.flatnonzero(numbers == number)

@@ -116,7 +116,7 @@ def test_the_curves_files_hold_what_the_segments_were_cut_from(tmp_path, monkeyp
     assert header == ["time", "jump", "wave"] and rows[0][0] == "0.25"
     localizer = Localizer.load(EXEMPLAR)
     smoothing = localizer._model.calibration["smoothing"]
-    best = curves.segments(np.array(rows, float)[:, 2], 1, smoothing).ranked().bounds[0] / 2
+    best = curves.of_classes(np.array(rows, float)[:, 2:], smoothing, 0).ranked().bounds[0] / 2
     found = localizer.predict(VIDEO, all=True)[0]
     np.testing.assert_allclose(best, [found.start_s, found.end_s], atol=1e-3)
 

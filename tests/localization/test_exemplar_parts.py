@@ -32,9 +32,9 @@ def test_crossings_lie_between_the_rows_centres():
 
 
 def test_a_level_curve_is_one_segment_and_a_rise_above_a_scene_is_found():
-    level = curves.segments(np.full(8, 0.7), 0, 0.0)
+    level = curves.of_classes(np.full((8, 1), 0.7), 0.0, 0)
     assert (level.bounds.tolist(), level.score.tolist()) == ([[0, 8]], [0.7])
-    best = curves.segments(np.repeat([0.4, 0.9, 0.4], 6), 0, 0.0).ranked().bounds[0]
+    best = curves.of_classes(np.repeat([[0.4], [0.9], [0.4]], 6, 0), 0.0, 0).ranked().bounds[0]
     np.testing.assert_allclose(best, [6, 12], atol=0.45)
 
 
@@ -213,7 +213,7 @@ def test_an_action_far_shorter_than_usual_is_listed_if_it_is_sure():
     sure = np.repeat([[0.0], [1], [0]], 30, axis=0)
     videos = [out_of_fold.Video(sure, sure, np.ones(90), np.zeros(90), marked, 0)] * 20
     model = SequenceModel(**calibration.for_sequence(videos)["sequence"])
-    assert model.decode(np.delete(sure, range(37, 60), axis=0)).bounds.round().tolist() == [
+    assert model.decode([np.delete(sure, range(37, 60), axis=0)])[0].bounds.round().tolist() == [
         [30, 37]
     ]
 

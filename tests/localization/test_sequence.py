@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from owtal_jax.localization.decoding.decoder import with_listed
+from owtal_jax.localization.decoding.decoder import Decoder, with_listed
 from owtal_jax.localization.decoding.sequence import SequenceModel, viterbi
 from owtal_jax.localization.types import Detections
 
@@ -16,7 +16,7 @@ def marked(*rows):
 
 
 def decoded(model, probabilities):
-    found = model.decode(np.array(probabilities, float))
+    (found,) = model.decode([np.array(probabilities, float)])
     return sorted((int(c), *map(round, b)) for c, b in zip(found.label, found.bounds, strict=True))
 
 
@@ -39,7 +39,9 @@ def test_viterbi_finds_the_best_of_all_segmentations(rows):
                 lengths = cut_off if index in (0, len(runs) - 1) else durations
                 total += lengths[min(length, 3) - 1, state]
             totals[by_row] = total
-        states, edges = viterbi(evidence, opening, transitions, durations, cut_off)
+        batch = rng.normal(size=(9, 2, 3))  # Beside a longer video, and padded with anything.
+        batch[:rows, 1] = evidence
+        _, (states, edges) = viterbi(batch, [9, rows], opening, transitions, durations, cut_off)
         assert tuple(states.repeat(np.diff(edges))) == max(totals, key=totals.get)
 
 
@@ -78,3 +80,17 @@ def test_a_path_takes_the_places_of_the_ranked_segments_that_it_agrees_with():
     assert found.score.tolist() == [0.9, 0.5, 0.1, 0.3]
     rough = with_listed(ranking, marked((0, 0, 9), (1, 0, 8), (1, 9, 12)), rough=(0, 1))
     assert rough.bounds[rough.listed].tolist() == [[0, 10], [0, 8], [9, 12]]
+
+
+def test_a_video_is_decoded_in_company_as_it_is_alone():
+    rng = np.random.default_rng(0)
+    videos = [rng.dirichlet([0.2] * 4, rows).repeat(3, 0)[:, :3] for rows in (1, 30, 9, 31, 200)]
+    videos += [np.zeros((40, 3)), np.ones((1, 3))]
+    for decode in (IN_TURN.decode, Decoder(0.2, smoothing=0.7).each):
+        together = decode(videos)
+        assert sum(map(len, together)) > 20
+        for video, found in zip(videos, together, strict=True):
+            (alone,) = decode([video])
+            assert found.label.tolist() == alone.label.tolist()
+            np.testing.assert_allclose(found.bounds, alone.bounds, atol=1e-9)
+            np.testing.assert_allclose(found.score, alone.score, atol=1e-9)

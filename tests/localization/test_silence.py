@@ -82,5 +82,5 @@ def test_an_export_pools_as_the_model_does(run, tmp_path):
     graph = jax.export.deserialize(bytearray((tmp_path / "out/network0.stablehlo").read_bytes()))
     padded = np.pad(rows, ((0, 7), (0, 0)), constant_values=9).astype("f4")
     found = graph.call(features=padded[None], valid=np.arange(len(padded))[None] < len(rows))
-    wanted = model.score(rows).activations.repeat(3, axis=0)
+    wanted = model.score([rows])[0].activations.repeat(3, axis=0)
     np.testing.assert_allclose(found["activations"][0, : len(rows)], wanted[: len(rows)], atol=0.01)

@@ -32,6 +32,8 @@ def test_soft_nms_equals_the_plain_loop(spans, seed):
         for other in left:
             expected[other] *= math.exp(-(overlap(bounds[best], bounds[other], 1) ** 2) / 0.3)
     np.testing.assert_allclose(soft_nms(bounds, scores), expected, rtol=1e-12)
+    floored = soft_nms(bounds, scores, floor=0.05)
+    np.testing.assert_allclose(np.maximum(floored, 0.05), np.maximum(expected, 0.05), rtol=1e-12)
 
 
 @given(SPANS, st.sampled_from([0.1, 0.45, 0.5, 1.0]), st.sampled_from([0.0, 1.0]))

@@ -167,7 +167,8 @@ def test_the_fit_is_kernel_ridge_regression():
         return np.exp(-0.5 * np.square(some[:, None] - rows).sum(axis=2) / scale)
 
     wanted = kernel(new) @ np.linalg.solve(kernel(rows) + 0.15 * np.eye(30), label == 1)
-    np.testing.assert_allclose(fitted.probabilities(new, spec)[:, 0], wanted.clip(0, 1), atol=1e-4)
+    (found,) = fitted.probabilities([new], spec)
+    np.testing.assert_allclose(found[:, 0], wanted.clip(0, 1), atol=1e-4)
 
 
 def test_a_taught_segment_replaces_unknown_and_weaker_ones_on_the_short_list():

@@ -22,17 +22,22 @@ def describe(
         xp: NumPy, in whose rounding version 1 is defined, or JAX's.
     """
     pictures = thumbnails.astype(np.float32) / 255
-    change = _pool(abs(xp.diff(pictures, axis=0)).mean(axis=0), _CHANGE_GRID)
+    change = _pool(abs(changes(pictures, xp)).mean(axis=0), _CHANGE_GRID)
     slow, fast = _directions(pictures, xp), _directions(_pool(pictures, SIDE // 4), xp)
     # The root keeps a cut or a flash from dwarfing ordinary movement.
     return xp.sqrt(xp.concatenate([change.ravel(), slow, fast]))
+
+
+def changes(pictures: Float[Any, "K S S"], xp: Any) -> Float[Any, "K-1 S S"]:
+    """Exactly 0 where nothing changes, which a compiler's fused multiply-add would not give."""
+    return xp.where(pictures[1:] == pictures[:-1], 0, pictures[1:] - pictures[:-1])
 
 
 def _directions(pictures: Float[np.ndarray, "K S S"], xp: Any) -> Float[np.ndarray, " 40"]:
     """Movement in eight directions: in the whole picture, and then in each quarter."""
     slope = xp.stack(xp.gradient((pictures[1:] + pictures[:-1]) / 2, axis=(1, 2)))
     # An edge that moves along v changes the brightness by −v · slope.
-    flow = -xp.diff(pictures, axis=0) * slope
+    flow = -changes(pictures, xp) * slope
     along = xp.maximum(xp.einsum("da,akyx->dkyx", DIRECTIONS, flow), 0).mean(axis=1)
     quarters = _pool(along, 2).reshape(len(DIRECTIONS), 4)
     return xp.concatenate([quarters.mean(axis=1), quarters.T.ravel()])

@@ -31,7 +31,7 @@ def describe(thumbnails: UInt8[Array, "K S S"], steps: Int[Array, ""]) -> Values
     """
     pictures, steps = _evenly_lit(thumbnails), jnp.maximum(steps, 1)
     weights = (jnp.arange(len(pictures) - 1) < steps) / steps
-    change = abs(jnp.diff(pictures, axis=0))
+    change = abs(motion.changes(pictures, jnp))
     flow = pool(optical_flow(pictures), _FLOW_SIDE)
     camera = jnp.median(flow.reshape(2, len(change), -1), axis=2)
     flow -= camera[..., None, None]

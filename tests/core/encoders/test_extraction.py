@@ -14,6 +14,7 @@ from owtal_jax.core.encoders import batching, decoding, extraction
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.features.clips import Inputs
 from owtal_jax.core.features.spec import FeatureSpec
+from owtal_jax.core.runtime import host
 from tests import videos
 
 SECONDS = (3.3, 0.2, 7.0, 2.0, 4.6)
@@ -62,8 +63,8 @@ def test_a_row_is_the_mean_of_its_frames_in_clips_laid_end_to_end(
 def test_company_changes_no_features_and_a_bad_video_stops_no_other(
     paths, extractor, alone, cores, monkeypatch
 ):
-    monkeypatch.setattr(os, "cpu_count", lambda: cores)
-    together = dict(extraction.extract(paths[::-1], extractor))
+    monkeypatch.setattr(host, "usable_cores", lambda: cores)
+    together = dict(extraction.extract(list(map(extraction.Job, paths[::-1])), extractor))
     assert "cut.mkv is cut off" in str(together[0])
     for position, expected in enumerate(reversed(alone), start=1):
         np.testing.assert_allclose(together[position].appearance, expected.appearance, atol=4e-3)
@@ -93,12 +94,22 @@ def test_decoding_stays_just_ahead_and_ends_with_its_caller(paths, extractor, mo
             yield frame
 
     monkeypatch.setattr(decoding, "frames", counted)
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    outcomes = extraction.extract([paths[1], *[paths[2]] * 50], extractor)
+    monkeypatch.setattr(host, "usable_cores", lambda: 2)
+    jobs = list(map(extraction.Job, [paths[1], *[paths[2]] * 50]))
+    outcomes = extraction.extract(jobs, extractor)
     assert next(outcomes)[0] == 0
     outcomes.close()
     assert len(decoded) < 16 * 4 * batching.frames(extractor.open_encoder()).batch_size + 16
     assert not [thread for thread in threading.enumerate() if "decoder" in thread.name]
+
+
+@pytest.mark.parametrize(("quota", "wanted"), [("max 100000", 6), ("250000 100000", 3)])
+def test_only_the_allowed_cores_count(tmp_path, monkeypatch, quota, wanted):
+    (tmp_path / "cpu.max").write_text(f"{quota}\n")
+    monkeypatch.setattr(host, "_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(10, 16)), raising=False)
+    assert host.usable_cores() == wanted
 
 
 @pytest.mark.slow

@@ -161,9 +161,17 @@ def test_sentences_are_padded_or_cut_and_match_plain_numpy(tmp_path, family, pad
 def test_the_whole_frame_is_squeezed_as_jax_does(tmp_path, family, method):
     picture = np.random.default_rng(0).integers(60, 200, (75, 150, 3), np.uint8)
     encoder = pretrained.find(str(videos.tiny_encoder(tmp_path, family)))
-    ours = encoder.squeezed(picture) * [0.2, 0.25, 0.3] + [0.5, 0.4, 0.3]
+    ours = encoder.squeezed(picture) / 255
     squeezed = jax.image.resize(picture / 255, (32, 32, 3), method)
     np.testing.assert_allclose(ours, squeezed, atol=1.1 / 255)
+
+
+def test_bytes_are_normalised_on_the_device(tmp_path):
+    folder = videos.tiny_encoder(tmp_path)
+    picture = np.random.default_rng(0).integers(0, 256, (videos.SIDE, videos.SIDE, 3), np.uint8)
+    ours = batching.frames(pretrained.find(str(folder)), exact=True)([picture[None]])[0, 0]
+    plain = Plain(folder).dinov2((picture / 255 - [0.5, 0.4, 0.3]) / [0.2, 0.25, 0.3])
+    np.testing.assert_allclose(ours, plain, atol=2e-5)
 
 
 def test_in_version_1_siglip_squeezes_and_dinov2_takes_the_middle(tmp_path):
