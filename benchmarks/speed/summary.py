@@ -51,9 +51,13 @@ def targets(results: Results) -> list[Target]:
     speedup, fastest = speedups(results), _ratio(results, "cell", "PyTorch", "ours")
     scoring_s = _finished(results, "detections").get(ONCE, {}).get("seconds")
     floors = {
-        "CELL step, float32, against PyTorch float32": (speedup["cell_f32"], 1.7),
+        "CELL step, float32, against PyTorch float32": (speedup["cell_f32"], 2),
         "CELL step, fastest, against PyTorch float32": (speedup["cell_fastest"], 3),
         "CELL step, fastest, against PyTorch's fastest": (fastest, 1.3),
+        "CELL step, bfloat16, against PyTorch bfloat16": (
+            _ratio(results, "cell", cases.TORCH_BF16, cases.OURS_BF16),
+            2.5,
+        ),
         "DeNet step against PyTorch float32": (speedup["denet_train"], 3),
         "DeNet inference against PyTorch float32": (speedup["denet_predict"], 4),
         f"Proposals, NMS and mAP against a recorded {AUTHORS_SCORING_S} s": (
