@@ -205,7 +205,6 @@ def extract(
     A video of which this process has only a share is left to the first of them.
     """
     tools, cores = _Tools(extractor), host.usable_cores()
-    network = batching.frames(tools.encoder, exact=extractor.version == 1)
     at_once = min(cores, _MAX_DECODERS)
 
     def works(videos: Iterable[Future[_Video]]) -> Iterator[_Work]:
@@ -217,6 +216,9 @@ def extract(
 
     with ThreadPoolExecutor(at_once, "decoder") as pool:
         try:
+            # The motion stream compiles while the encoder loads.
+            pool.submit(tools.motion, [np.zeros((2, motion.SIDE, motion.SIDE), np.uint8)])
+            network = batching.frames(tools.encoder, exact=extractor.version == 1)
             opened = host.ahead(
                 (pool.submit(_Video, *each, tools) for each in enumerate(jobs)), at_once
             )
