@@ -13,7 +13,6 @@ import av
 import numpy as np
 import torch
 import transformers
-from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 FRAMES_PER_BATCH = 16
 
@@ -23,11 +22,6 @@ class Peer:
         transformers.logging.disable_progress_bar()
         self.model = transformers.AutoModel.from_pretrained(name, dtype=dtype).eval()
         self.kind = self.model.config.model_type
-        if self.kind == "vjepa2":  # Its own processor needs torchvision, whose filter is Pillow's.
-            side, processor = self.model.config.crop_size, transformers.ViTImageProcessorPil
-            colours = {"image_mean": IMAGENET_DEFAULT_MEAN, "image_std": IMAGENET_DEFAULT_STD}
-            self.processor = processor(size={"height": side, "width": side}, **colours)
-            return
         processor = {
             "dinov2": transformers.BitImageProcessorPil,
             "siglip": transformers.SiglipImageProcessorPil,
@@ -37,17 +31,11 @@ class Peer:
         self.processor = processor.from_pretrained(name, **whole)
 
     def frames(self, pictures: list[np.ndarray]) -> np.ndarray:
-        """Where pictures are seen in clips, the last picture fills the last clip."""
-        per_clip = {"xclip": 8, "vjepa2": 16}.get(self.kind, 1)
-        padding = pictures[-1:] * (-len(pictures) % per_clip)
+        """For X-CLIP, every eight pictures are a clip, and the last picture fills the last clip."""
+        padding = pictures[-1:] * (-len(pictures) % 8 if self.kind == "xclip" else 0)
         pixels = self.processor(pictures + padding, return_tensors="pt").pixel_values
         pixels = pixels.flatten(0, -4).to(self.model.dtype)
-        if self.kind == "vjepa2":
-            tokens = self.model.get_vision_features(pixels.unflatten(0, (-1, per_clip)))
-            tubelets = tokens.reshape(len(pixels) // 2, -1, tokens.shape[-1]).mean(dim=1)
-            vectors = tubelets.repeat_interleave(2, dim=0)
-        else:
-            vectors = getattr(self.model, "vision_model", self.model)(pixels).pooler_output
+        vectors = getattr(self.model, "vision_model", self.model)(pixels).pooler_output
         if self.kind == "xclip":
             vectors = self.model.visual_projection(vectors)
         return vectors[: len(pictures)].float().numpy()

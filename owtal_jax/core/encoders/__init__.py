@@ -7,6 +7,5 @@ A family of encoders is one file with a subclass of `pretrained.Encoder`, and on
 FAMILIES = {
     "dinov2": "owtal_jax.core.encoders.dinov2:DinoV2",
     "siglip": "owtal_jax.core.encoders.siglip:SigLip",
-    "vjepa2": "owtal_jax.core.encoders.vjepa2:VJepa2",
     "xclip": "owtal_jax.core.encoders.xclip:XClip",
 }

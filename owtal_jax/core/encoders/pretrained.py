@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 DINOV2 = "facebook/dinov2-small"
 SIGLIP = "google/siglip-base-patch16-224"
 SIGLIP2 = "google/siglip2-base-patch16-224"
-VJEPA2 = "facebook/vjepa2-vitl-fpc16-256-ssv2"
 XCLIP = "microsoft/xclip-base-patch32"
 # The commits that were compared with `transformers`. Any other model is taken at its newest.
 REVISIONS = {
@@ -35,11 +34,11 @@ REVISIONS = {
     DINOV2: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     SIGLIP: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     SIGLIP2: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
-    VJEPA2: "4aa02df83918538fc21cfaf576382fa20e489a80",
 }
 
 Params = dict[str, Any]
 
+_NEEDED = ("config.json", "preprocessor_config.json", "model.safetensors")
 _PROJECTIONS = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "out": "out_proj"}
 
 logger = logging.getLogger(__name__)
@@ -114,11 +113,10 @@ class Encoder(abc.ABC):
     operations_per_frame: float
     frames_per_clip: int = 1
     clips_per_batch: int = 4
-    preprocessor_file: str = "preprocessor_config.json"
 
     def __init__(self, name: str, config: dict[str, Any]) -> None:
         self.name = name
-        self._preprocessing = files.read_json(self.file(self.preprocessor_file))
+        self._preprocessing = files.read_json(self.file("preprocessor_config.json"))
         self.mean, self.deviation = map(self.preprocessing, ("image_mean", "image_std"))
         self._resampling = self._preprocessing.get("resample", Image.Resampling.BICUBIC)
 
@@ -139,10 +137,10 @@ class Encoder(abc.ABC):
         return self.input_size
 
     def preprocessing(self, key: str) -> Any:
-        """A size or a list of colour values from the `preprocessor_file`."""
+        """A size or a list of colour values from preprocessor_config.json."""
         settings = self._preprocessing
         if not isinstance(settings, dict) or not isinstance(settings.get(key), dict | list):
-            path = self.file(self.preprocessor_file)
+            path = self.file("preprocessor_config.json")
             raise InputError(f"{path} has no usable {key!r}. Copy the Hub's file again.")
         return settings[key]
 
@@ -164,7 +162,7 @@ class Encoder(abc.ABC):
     def checksum(self) -> str:
         """Tells one encoder from another, wherever each is stored."""
         digest = hashlib.sha256()
-        for file_name in ("config.json", self.preprocessor_file, "model.safetensors"):
+        for file_name in _NEEDED:
             with self.file(file_name).open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()[:12]

@@ -1,7 +1,7 @@
 """The pre-norm transformer that the families of encoders share."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import flax.linen as nn
@@ -11,8 +11,6 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from owtal_jax.core.encoders.pretrained import Params, Weights, unsupported
-
-Rotary = Callable[[Float[Array, "B H T E"]], Float[Array, "B H T E"]]
 
 # By the `hidden_act` in a model's config.json.
 _ACTIVATIONS = {
@@ -75,10 +73,7 @@ def embed_patches(tower: Tower, pictures: Float[Array, "B H W 3"]) -> Float[Arra
 
 
 class Attention(nn.Module):
-    """`rotary` turns queries and keys by their positions."""
-
     tower: Tower
-    rotary: Rotary | None = None
 
     @nn.compact
     def __call__(
@@ -88,8 +83,6 @@ class Attention(nn.Module):
             return Dense(name=name)(x).reshape(*x.shape[:2], self.tower.heads, -1).swapaxes(1, 2)
 
         query, key, value = heads("query", queries), heads("key", tokens), heads("value", tokens)
-        if self.rotary:
-            query, key = self.rotary(query), self.rotary(key)
         scores = query * query.shape[-1] ** -0.5 @ key.swapaxes(2, 3)
         if self.tower.causal:
             scores = jnp.where(jnp.tri(scores.shape[-1], dtype=bool), scores, -jnp.inf)
@@ -108,12 +101,11 @@ class FeedForward(nn.Module):
 
 class Block(nn.Module):
     tower: Tower
-    rotary: Rotary | None = None
 
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"], _: None) -> tuple[Float[Array, "B T D"], None]:
         normed = layer_norm(self.tower, "norm")(x)
-        x += Attention(self.tower, self.rotary, name="attention")(normed, normed)
+        x += Attention(self.tower, name="attention")(normed, normed)
         return x + FeedForward(self.tower, name="feed_forward")(x), None
 
 
