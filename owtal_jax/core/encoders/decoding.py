@@ -296,7 +296,8 @@ def _decode(
     count, places, codec = 0, [] if damaged is None else damaged, stream.codec_context
     for packet in packets(path, container, stream, log=True):
         count += 1
-        is_needed = needed is None or not packet.size or packet.pts in needed
+        # Once there is damage, all are tried, so that its extent is known.
+        is_needed = needed is None or places or not packet.size or packet.pts in needed
         if codec.name == "h264":  # In HEVC, a higher layer may refer to a "non-reference" frame.
             codec.skip_frame = "DEFAULT" if is_needed else "NONREF"
         try:

@@ -145,7 +145,7 @@ class _Work:
 
     def finish(self) -> None:
         rows = self._stored
-        if not (rows or self.video.error):
+        if self._motion and not self.video.error:
             widths = self.tools.encoder.width, self.tools.extractor.motion_width
             appearance, movements = (
                 np.frombuffer(stream, np.float16).reshape(-1, width)
@@ -159,8 +159,9 @@ class _Work:
 
     def _clips(self) -> Generator[Clip]:
         """Laid end to end. The last picture is repeated to fill the last one."""
-        self._stored = self.video.store.read(self.part) if self.video.store else None
-        if self._stored or self.video.error:
+        store, is_helper = self.video.store, self.video.job.share.number
+        self._stored = store.read(self.part) if store else None
+        if self._stored or self.video.error or (is_helper and store and store.is_finished()):
             return
         pictures, length = self._pictures(), self.tools.encoder.frames_per_clip
         try:

@@ -1,10 +1,12 @@
 """The finished parts of a long video, kept so that extraction resumes and hosts share it."""
 
+import contextlib
 import dataclasses
+import os
 import pathlib
 import shutil
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,16 +42,16 @@ class Share:
 
 @dataclasses.dataclass(frozen=True)
 class Store:
-    """A folder for one video and one extractor. A part that cannot be read is made again."""
+    """A folder beside one file of features. A part that cannot be read is made again.
 
-    folder: pathlib.Path
+    Attributes:
+        origin: Tells apart whatever else could be written to that file.
+        is_finished: Whether the file has been written, perhaps by another process.
+    """
 
-    @classmethod
-    def beside(cls, features: pathlib.Path, origin: str) -> "Store":
-        """`origin` tells apart whatever else could be written to that file."""
-        return cls(
-            features.with_name(f".parts-{files.digest(repr((features.name, origin)).encode())}")
-        )
+    features: pathlib.Path
+    origin: str
+    is_finished: Callable[[], bool]
 
     def read(self, part: Part) -> Rows | None:
         try:
@@ -59,11 +61,22 @@ class Store:
             return None
 
     def write(self, part: Part, rows: Rows) -> None:
-        with files.replacing(self._file(part)) as partial, partial.open("wb") as file:
+        # The process that finishes the video may remove the folder at any time.
+        with (
+            contextlib.suppress(FileNotFoundError),
+            files.replacing(self._file(part)) as partial,
+            partial.open("wb") as file,
+        ):
             np.savez(file, **rows._asdict())
 
     def remove(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """With any parts of the video as it was before a change."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    @property
+    def _folder(self) -> pathlib.Path:
+        return self.features.with_name(f".parts-{files.digest(os.fsencode(self.features.name))}")
 
     def _file(self, part: Part) -> pathlib.Path:
-        return self.folder / f"{part.first}-{part.stop or 'end'}.part{FORMAT_VERSION}"
+        name = f"{files.digest(self.origin.encode())}-{part.first}-{part.stop or 'end'}"
+        return self._folder / f"{name}.part{FORMAT_VERSION}"

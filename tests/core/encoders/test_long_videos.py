@@ -1,6 +1,7 @@
 """A long video is decoded in parts, without its unneeded frames, and gives the same features."""
 
 import fractions
+import os
 
 import av
 import numpy as np
@@ -11,6 +12,7 @@ from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.encoders.frames import FrameIndex, read_index
 from owtal_jax.core.encoders.partial import Share
 from owtal_jax.core.features.formats import video_files
+from owtal_jax.core.runtime import host
 from tests import videos
 
 EVEN = np.arange(620) / 30
@@ -113,6 +115,18 @@ def test_a_burst_of_damage_counts_against_the_whole_video(tmp_path, extractor, c
     assert caplog.text.count("damaged frames of 620") == 1
 
 
+def test_damage_among_the_frames_that_are_not_needed_counts_too(tmp_path, extractor):
+    path = write(tmp_path / "a.mov", *KINDS["intra.mov"])
+    with av.open(str(path)) as container:
+        packets = [(packet.pos, packet.size) for packet in container.demux() if packet.size]
+    with path.open("r+b") as file:
+        for place, size in packets[200:330]:
+            file.seek(place)
+            file.write(bytes(size))
+    with pytest.raises(decoding.UnreadableVideoError, match="is corrupt"):
+        videos.extract(path, extractor)
+
+
 def test_an_interrupted_video_resumes_and_leaves_nothing_behind(tmp_path, extractor, sampled):
     path, target = write(tmp_path / "a.mp4"), tmp_path / "out/a.npz"
     wanted = videos.extract(path, extractor)
@@ -137,13 +151,34 @@ def open_full_disk():
 
 def test_hosts_share_a_video_and_the_first_makes_up_for_one_that_died(tmp_path, extractor, sampled):
     path, target = write(tmp_path / "a.mp4"), tmp_path / "out/a.npz"
-    wanted, every = videos.extract(path, extractor), sorted(sampled)
+    dict(video_files.extract_missing({target: write(path, times=EVEN[:50])}, extractor))
+    sampled.clear()
+    wanted, every = (
+        videos.extract(write(path), extractor),
+        sorted(sampled),
+    )  # The video has changed.
     sampled.clear()
     assert not dict(video_files.extract_missing({target: path}, extractor, {target: Share(1, 3)}))
     assert 0 < len(sampled) <= len(every) / 2
     dict(video_files.extract_missing({target: path}, extractor, {target: Share(0, 3)}))
     assert sorted(sampled) == every
     assert_same(np.load(target), wanted)
+
+
+def test_a_helper_stops_once_the_video_is_finished(tmp_path, extractor, sampled, monkeypatch):
+    path, target = write(tmp_path / "a.mp4"), tmp_path / "out/a.npz"
+    fsync, finished = os.fsync, []
+
+    def finish_meanwhile(descriptor):
+        monkeypatch.setattr(os, "fsync", fsync)
+        finished.extend(video_files.extract_missing({target: path}, extractor))
+        sampled.clear()
+
+    monkeypatch.setattr(os, "fsync", finish_meanwhile)
+    monkeypatch.setattr(host, "usable_cores", lambda: 1)
+    assert not dict(video_files.extract_missing({target: path}, extractor, {target: Share(1, 2)}))
+    assert finished == [(target, True)] and not sampled
+    assert list(target.parent.iterdir()) == [target]
 
 
 @pytest.mark.parametrize(

@@ -188,7 +188,14 @@ def extract_missing(
         return
     from owtal_jax.core.encoders.extraction import Job, extract
 
-    stores = [Store.beside(target, f"{extractor.key} {current}") for target, current, _ in missing]
+    stores = [
+        Store(
+            target,
+            f"{extractor.key} {current}",
+            functools.partial(_holds, target, extractor, videos[target], current),
+        )
+        for target, current, _ in missing
+    ]
     jobs = [
         Job(videos[target], store, (shares or {}).get(target, Share()))
         for (target, *_), store in zip(missing, stores, strict=True)
@@ -207,8 +214,8 @@ def extract_missing(
                 extracted.write(target, record, made.appearance, made.motion, made.frame_times)
                 stores[position].remove()
                 yield target, True
-    for (target, *_), store, job in zip(missing, stores, jobs, strict=True):
-        if job.share.number and target.exists():  # Its first process was done before this one.
+    for store, job in zip(stores, jobs, strict=True):
+        if job.share.number and store.is_finished():  # Its first process was done before this one.
             store.remove()
 
 
