@@ -15,6 +15,7 @@ def get_config() -> ConfigDict:
     config = default_config()
     config.method = "exemplar"
     config.data.supervision = "auto"
+    config.data.use_rejections = True
     config.train.steps = 1500
     config.train.checkpoint_every = 500
     config.snippet.augment = config.snippet.viterbi = True

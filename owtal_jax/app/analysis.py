@@ -1,16 +1,15 @@
 """The background work on a folder: features, the index for search, and a model's proposals."""
 
-import contextlib
 import dataclasses
 import logging
 import pathlib
 import threading
-from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import owtal_jax
-from owtal_jax.app import media
-from owtal_jax.core.annotations.records import UNKNOWN
+from owtal_jax.app import proposals
+from owtal_jax.app.folder import Folder, VideoFile
+from owtal_jax.app.proposals import Proposed
 from owtal_jax.core.encoders.decoding import UnreadableVideoError
 from owtal_jax.core.encoders.pretrained import XCLIP
 from owtal_jax.core.errors import InputError
@@ -19,9 +18,8 @@ from owtal_jax.core.features.formats import video_files
 from owtal_jax.core.retrieval.dual_encoder import DualEncoder
 from owtal_jax.core.retrieval.index import Index, Match, ZeroShotIndex
 
-Told = Callable[[Mapping[str, pathlib.Path]], None]
-
-_LOOK_AGAIN_S = 5.0
+_TRY_AGAIN_S = 5.0
+_SHARE_OF_DOUBT = 0.05  # As `unknown`, it makes just what is doubtful unknown.
 
 logger = logging.getLogger(__name__)
 
@@ -36,92 +34,107 @@ class Progress(NamedTuple):
     total: int
 
 
-_CLEARLY_NEW = 0.25  # The score of an unknown segment beside which a doubt is worth grouping.
-
-
-class Proposed(NamedTuple):
-    """A model's answer for one video.
+@dataclasses.dataclass(eq=False)
+class Model:
+    """The model in use, and its answers so far by the videos' stamps.
 
     Attributes:
-        best_score: Of what is listed or, if nothing is, of anything in the video.
-        encoded: Kept only where there are unknown or doubtful segments to group.
+        encoded: Of the videos that may have segments to group.
     """
 
-    listed: Sequence["owtal_jax.Detection"]
-    best_score: float
-    encoded: Any
+    localizer: "owtal_jax.Localizer"
+    cache: proposals.Cache
+    proposed: dict[str, Proposed | None] = dataclasses.field(default_factory=dict)
+    encoded: dict[str, Any] = dataclasses.field(default_factory=dict)
 
+    def answer(self, video: VideoFile) -> Proposed | None:
+        if video.stamp not in self.proposed:
+            self.proposed.setdefault(video.stamp, self.cache.read(video))
+        return self.proposed[video.stamp]
 
-@dataclasses.dataclass
-class Video:
-    file: pathlib.Path
-    stamp: tuple[int, int]
-    is_indexed: bool = False
-    error: str | None = None
-    proposed: Proposed | None = None
-    asked: "owtal_jax.Localizer | None" = None
+    def is_done(self, video: VideoFile) -> bool:
+        return bool(
+            (own := self.answer(video)) and (video.stamp in self.encoded or not own.may_group)
+        )
 
 
 class Analysis:
     """One thread works through the videos; any other may read what is known so far.
 
-    Args:
-        on_new_files: Told whenever the folder's videos are others.
+    Attributes:
+        wanted: The video that the user has open, which comes first.
+        features: By a video's stamp, the file of its features.
     """
 
-    def __init__(self, folder: pathlib.Path, on_new_files: Told) -> None:
-        self.folder, self._on_new_files = folder, on_new_files
-        self.videos: dict[str, Video] = {}
-        self.localizer: owtal_jax.Localizer | None = None
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self.version, self._woken = folder, 0, threading.Event()
+        self.model: Model | None = None
         self.progress: Progress | None = None
         self.error: str | None = None
         self.model_error: str | None = None
-        self.version, self._woken = 0, threading.Event()
+        self.wanted: str | None = None
+        self.features: dict[str, pathlib.Path] = {}
         self._index: Index | None = None
-        self._look()
+        self._indexed: dict[str, VideoFile] = {}
+        self._errors: dict[VideoFile, str] = {}
 
     def start(self) -> None:
-        self.progress = Progress("Loading the encoder", 0, len(self.videos))
+        self.progress = Progress("Loading the encoder", 0, len(self.folder.videos))
+        self.folder.watch(self._woken.set)
         threading.Thread(target=self._keep_working, daemon=True).start()
 
-    def use(self, localizer: "owtal_jax.Localizer") -> None:
-        self.localizer, self.model_error = localizer, None
+    def use(self, localizer: "owtal_jax.Localizer", run: pathlib.Path) -> None:
+        self.model, self.model_error = Model(localizer, proposals.Cache(run)), None
+        self.version += 1
         self._woken.set()
+
+    def error_of(self, video: VideoFile) -> str | None:
+        return self._errors.get(video)
+
+    def proposed(self, video: VideoFile) -> Proposed | None:
+        return model.answer(video) if (model := self.model) else None
+
+    def is_awaited(self, video: VideoFile) -> bool:
+        """Whether its proposals are still to come."""
+        return bool(self.model and not (self.proposed(video) or self.error_of(video)))
+
+    def is_searchable(self, name: str) -> bool:
+        return name in self._indexed and self._indexed.get(name) == self.folder.videos.get(name)
 
     @property
     def searchable(self) -> int:
-        return sum(video.is_indexed for video in self.videos.values())
+        return sum(map(self.is_searchable, self.folder.videos))
 
     def search(self, text: str, top: int) -> list[Match]:
-        return self._ready().search(text, top)
+        return [one for one in self._ready().search(text, top) if self.is_searchable(one.video)]
 
     def like(self, video: str, start_s: float, end_s: float, top: int) -> list[Match]:
-        if video not in (index := self._ready()).videos:
-            raise NotReadyError(f"{video} has not been read yet. Try again when it has.")
-        return index.like(video, start_s, end_s, top)
+        if not self.is_searchable(video):
+            raise NotReadyError(f"{video} has not been read yet.")
+        found = self._ready().like(video, start_s, end_s, top)
+        return [one for one in found if self.is_searchable(one.video)]
 
     def groups(self) -> list["owtal_jax.UnknownGroup"]:
-        localizer = self.localizer
-        own = {
-            name: proposed
-            for name, video in self.videos.items()
-            if video.asked is localizer and (proposed := video.proposed) and proposed.encoded
-        }
-        encoded = {name: one.encoded for name, one in own.items() if one.encoded}
-        # What is doubtful may be a new action too. This share makes just that unknown.
-        has_doubt = any(found.doubtful for one in own.values() for found in one.listed)
-        unknown: str | float = 0.05 if has_doubt else "auto"
-        return localizer.group_unknown(encoded, unknown=unknown) if localizer else []
+        if not (model := self.model):
+            return []
+        own = {n: v for n, v in self.folder.videos.items() if v.stamp in model.encoded}
+        answers = filter(None, map(model.answer, own.values()))
+        # What is doubtful may be a new action too.
+        has_doubt = any(found.doubtful for answer in answers for found in answer.listed)
+        return model.localizer.group_unknown(
+            {name: model.encoded[video.stamp] for name, video in own.items()},
+            unknown=_SHARE_OF_DOUBT if has_doubt else "auto",
+        )
 
     def _ready(self) -> Index:
         if not (self._index and self.searchable):
-            raise NotReadyError("No video has been read yet. Search again in a moment.")
+            raise NotReadyError("No video has been read yet.")
         return self._index
 
     def _keep_working(self) -> None:
         while True:
             try:
-                self._work()
+                self.work()
                 self.error = None
             except (InputError, OSError) as error:  # Such as a download, which may succeed later.
                 self.error = str(error)
@@ -132,78 +145,61 @@ class Analysis:
                 self.error, self.progress = f"The background work stopped: {error!r}", None
                 return
             self.progress = None
-            self._woken.wait(_LOOK_AGAIN_S)
+            self._woken.wait(_TRY_AGAIN_S)
             self._woken.clear()
 
-    def _work(self) -> None:
-        self._look()
-        while waiting := [n for n, video in self.videos.items() if self._needs_work(video)]:
-            for left, name in zip(range(len(waiting), 0, -1), waiting, strict=True):
-                video, total = self.videos[name], len(self.videos)
-                message = "Making proposals" if video.is_indexed else "Reading videos"
-                self.progress = Progress(message, total - left, total)
-                self._analyse(name, video)
-                self.version += 1
-                if self._woken.is_set():  # A new model starts again from the first video.
-                    self._woken.clear()
-                    break
-
-    def _needs_work(self, video: Video) -> bool:
-        return not video.error and (not video.is_indexed or video.asked is not self.localizer)
-
-    def _analyse(self, name: str, video: Video) -> None:
-        if not video.is_indexed:
-            video.error = self._add_to_index(name, video.file)
-            if video.error:
-                logger.warning("%s", video.error)
+    def work(self) -> None:
+        """Until nothing waits. The folder and the model may change between any two videos."""
+        while True:
+            videos = self.folder.videos
+            for name in [name for name in self._indexed if not self.is_searchable(name)]:
+                del self._indexed[name]
+                self._ready_index().remove(name)
+            if not (waiting := [name for name in videos if self._needs_work(name, videos[name])]):
                 return
-            video.is_indexed = True
-        if localizer := self.localizer:
+            name = wanted if (wanted := self.wanted or "") in waiting else waiting[0]
+            message = "Making proposals" if name in self._indexed else "Reading videos"
+            self.progress = Progress(message, len(videos) - len(waiting), len(videos))
             try:
-                encoded = localizer.encode(video.file)
+                self._analyse(name, videos[name])
             except UnreadableVideoError as error:
-                video.error = str(error)
-                return
-            except InputError as error:  # The model is at fault, and the rest works without it.
-                self.localizer, self.model_error = None, f"The model is not used. {error}"
-                return
-            listed = localizer.predict(encoded)
-            ranked = localizer.predict(encoded, all=True)
-            has_unknown = any(found.label == UNKNOWN for found in listed) or (
-                any(found.doubtful for found in listed)
-                and any(one.label == UNKNOWN and one.score >= _CLEARLY_NEW for one in ranked)
-            )
-            best_score = max((found.score for found in listed or ranked), default=0.0)
-            video.proposed = Proposed(listed, best_score, encoded if has_unknown else None)
-        video.asked = localizer
+                logger.warning("%s", error)
+                self._errors[videos[name]] = str(error)
+            self.version += 1
 
-    def _add_to_index(self, name: str, file: pathlib.Path) -> str | None:
-        """Returns what is wrong with the video. A fault of the encoder or the cache is raised."""
-        self._index = index = self._index or ZeroShotIndex(DualEncoder(XCLIP))
-        try:
-            video_files.VideoFiles({name: file}).extract(name)
-        except UnreadableVideoError as error:
-            return str(error)
-        try:
-            index.add(name, clips.one_clip(file, index.features, None, None))
-        except InputError as error:
-            return str(error)
-        return None
+    def _needs_work(self, name: str, video: VideoFile) -> bool:
+        is_done = name in self._indexed and (not (model := self.model) or model.is_done(video))
+        return not (is_done or video in self._errors)
 
-    def _look(self) -> None:
-        """Notices new, changed and removed files."""
-        videos = {}
-        for name, file in media.find(self.folder).items():
-            stamp = (0, 0)
-            with contextlib.suppress(OSError):  # Reading the video will name the cause.
-                stamp = file.stat().st_size, file.stat().st_mtime_ns
-            known = self.videos.get(name)
-            is_known = known and (known.file, known.stamp) == (file, stamp)
-            videos[name] = known if known and is_known else Video(file, stamp)
-        gone = [name for name, old in self.videos.items() if videos.get(name) is not old]
-        for name in gone:
-            if self._index:
-                self._index.remove(name)
-        if gone or videos.keys() != self.videos.keys():
-            self._on_new_files({name: video.file for name, video in videos.items()})
-            self.videos, self.version = videos, self.version + 1
+    def _ready_index(self) -> Index:
+        self._index = self._index or ZeroShotIndex(DualEncoder(XCLIP))
+        return self._index
+
+    def _analyse(self, name: str, video: VideoFile) -> None:
+        """A fault of the encoder or the cache is raised as any other InputError."""
+        if name not in self._indexed:
+            index = self._ready_index()
+            self.features[video.stamp] = video_files.VideoFiles({name: video.file}).extract(name)
+            try:
+                index.add(name, clips.one_clip(video.file, index.features, None, None))
+            except InputError as error:
+                raise UnreadableVideoError(str(error)) from error
+            self._indexed[name] = video
+        if (model := self.model) and not model.is_done(video):
+            try:
+                encoded = model.localizer.encode(video.file)
+            except InputError as error:
+                if isinstance(error, UnreadableVideoError) or not self._is_unchanged(video):
+                    raise UnreadableVideoError(str(error)) from error
+                # The model is at fault, and the rest works without it.
+                self.model, self.model_error = None, f"The model is not used. {error}"
+                return
+            proposed = model.answer(video) or Proposed.of(model.localizer, encoded)
+            if not self._is_unchanged(video):
+                raise UnreadableVideoError(f"{video.file} changed while it was read.")
+            model.encoded |= {video.stamp: encoded} if proposed.may_group else {}
+            model.proposed[video.stamp] = proposed
+            model.cache.write(video, proposed)
+
+    def _is_unchanged(self, video: VideoFile) -> bool:
+        return VideoFile.of(video.file, self.folder.path) == video

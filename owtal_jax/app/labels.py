@@ -3,183 +3,303 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import os
 import pathlib
 import shutil
+import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import filelock
+from msgspec.structs import replace
 
-from owtal_jax.app.marks import Change, ConflictError, Mark, is_settled
-from owtal_jax.app.sheet import Row, Sheet
-from owtal_jax.core.annotations.ids import IdIndex
+from owtal_jax.app import decisions, marks
+from owtal_jax.app.draft import Draft
+from owtal_jax.app.folder import Folder, VideoFile
+from owtal_jax.app.history import History, Step
+from owtal_jax.app.marks import Change, ConflictError, Labelled
+from owtal_jax.app.sheet import Sheet
+from owtal_jax.app.table import Table
 from owtal_jax.core.annotations.options import DEFAULTS, LabelOptions
 from owtal_jax.core.annotations.table.grid import MAX_BYTES
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.storage import files
 
-Files = Mapping[str, str]  # Each video's path within the folder, by its id.
+_MOST_STEPS = 1000
 
 
-class Labelled(NamedTuple):
-    marks: Sequence[Mark] = ()
-    checked: bool = False
+class Orphan(NamedTuple):
+    """The labels of a video that is gone. `namesake` is the other one that now has its name."""
+
+    key: str
+    path: str
+    marks: int
+    namesake: str | None
 
 
 @dataclasses.dataclass(frozen=True)
 class Snapshot:
-    """The file at one moment. If it cannot be read, the rest is as it last was."""
+    """The file at one moment. If it cannot be read, the rest is as it last was.
 
-    stored: bytes | None = None
+    Attributes:
+        videos: By id.
+        lost: What other programs have removed, with each video by its path.
+        classes: As in `Memory`, and so is `renamed`.
+        to_undo, to_redo: What those would take back.
+    """
+
     videos: Mapping[str, Labelled] = dataclasses.field(default_factory=dict)
+    orphans: Sequence[Orphan] = ()
+    lost: Sequence[Change] = ()
+    classes: Sequence[str] = ()
+    renamed: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    to_undo: str | None = None
+    to_redo: str | None = None
     error: str | None = None
     version: int = 0
 
+    @functools.cached_property
+    def counts(self) -> collections.Counter[str]:
+        return decisions.count_classes(self.videos.values())
+
 
 class Labels:
-    """An edit names the marks that it changes, and is applied to the file as it is by then."""
+    """An edit names the marks that it changes, and is applied to the file as it is by then.
+
+    Attributes:
+        modelled: The classes of the model in use.
+    """
 
     def __init__(
-        self,
-        path: files.PathLike,
-        videos: Files,
-        options: LabelOptions = DEFAULTS,
-        folder: pathlib.Path = pathlib.Path(),
+        self, path: files.PathLike, folder: Folder, options: LabelOptions = DEFAULTS
     ) -> None:
-        self._options, self._folder = options, folder
+        self._folder, self._options = folder, options
         self.path = pathlib.Path(os.path.realpath(os.path.expanduser(path)))
         if files.is_remote(path) or self.path.suffix.lower() not in (".csv", ".tsv"):
             raise InputError(f"--labels={path} must be a .csv or .tsv file on this machine.")
-        self._lock, self._snapshot = threading.RLock(), Snapshot()
-        self._by_video: dict[str, list[Row]] = {}
+        self.modelled: Sequence[str] = ()
+        self.history, self._lock, self._snapshot = History(self.path), threading.RLock(), Snapshot()
         name = f"{files.digest(os.fsencode(self.path))}.lock"
         self._other_servers = filelock.FileLock(files.cache_dir() / "locks" / name)
-        self._files = videos
+        self._seen: tuple[bytes, int] | None = None
+        self._by_key: Mapping[str, Labelled] | None = None
+        self._sheet: tuple[bytes, Sheet] | None = None
+        folder.preferred = self._paths
+        folder.look()
         if error := self.current().error:
             raise InputError(error)
 
-    def match(self, videos: Files) -> None:
-        """Takes the videos that the folder now holds."""
-        with self._lock:
-            self._files, old = videos, self._snapshot
-            self._snapshot = Snapshot(old.stored, self._sort_rows(), old.error, old.version + 1)
-
     def current(self) -> Snapshot:
         with self._lock:
-            old, stored = self._snapshot, None
             try:
-                if (stored := self._stored()) != old.stored:
-                    self._sheet = Sheet(self.path, self._options)
-                    self._snapshot = Snapshot(stored, self._sort_rows(), None, old.version + 1)
-            except InputError as error:
+                if (self._stored(), self._folder.version) != self._seen:
+                    with self._other_servers:
+                        self._follow()
+            except (InputError, OSError) as error:
+                old, self._seen = self._snapshot, None
                 version = old.version + (str(error) != old.error)
-                self._snapshot = Snapshot(stored, old.videos, str(error), version)
+                self._snapshot = dataclasses.replace(old, error=str(error), version=version)
             return self._snapshot
 
-    def edit(self, changes: Sequence[Change]) -> list[Change]:
-        """Saves all of the changes or none, and returns those that undo them."""
+    def edit(self, changes: Sequence[Change], what: str = "edit") -> None:
+        """Saves all of the changes or none. They name videos by id."""
+        with self._editing(what, {(c.video, c.stamp) for c in changes}) as draft:
+            keyed = [replace(c, video=self._key(c.video, c.stamp)) for c in changes]
+            decisions.decide(draft, keyed, self._names())
+            decisions.follow_classes(draft, self._by_key or {}, self.modelled)
+
+    def reverse(self, redo: bool = False) -> tuple[str, list[str]] | None:
+        """Undoes the last edit, or redoes one. Returns what that was, and its videos."""
+        with self._editing(None) as draft:
+            memory = self.history.memory
+            source, target = (memory.undone, memory.done) if redo else (memory.done, memory.undone)
+            if not source:
+                return None
+            for change in source[-1].changes:
+                draft.apply(change)
+            self._write(draft)
+            target.append(Step(what := source.pop().what, draft.undo))
+            ids = [self._table.ids[key] for key in draft.edited if key in self._table.ids]
+            return what, ids
+
+    def restore(self) -> None:
+        """Brings back what other programs have removed, or the whole of a file that they spoilt."""
         with self._lock, self._other_servers:
-            if (old := self.current()).error:
-                raise ConflictError(f"Nothing was saved. {old.error}")
-            if absent := {change.video for change in changes} - self._files.keys():
-                raise ConflictError(f"Nothing was saved: {min(absent)} is not in the folder.")
-            edited = {c.video: self._sheet.single(self._by_video.get(c.video, ())) for c in changes}
-            wanted = [c for c in changes if not _is_moot(c, old.videos.get(c.video, Labelled()))]
-            undo = [self._apply(change, edited[change.video]) for change in wanted]
-            videos = {**old.videos, **{v: self._labelled(own) for v, own in edited.items()}}
-            rows = self._with(edited)
-            self._write(stored := self._sheet.encoded(rows), expected=old.stored)
-            self._sheet.rows, self._by_video = rows, self._by_video | edited
-            self._snapshot = Snapshot(stored, videos, None, old.version + 1)
-            return [change for inverse in reversed(undo) for change in inverse]
+            is_spoilt = self.current().error or not self._stored().strip()
+            if is_spoilt and (sound := self.history.last_sound()) is not None:
+                self._replace(sound, expected=self._stored())
+                self.current()
+            with self._editing("restore") as draft:
+                for change in self.history.memory.lost:
+                    draft.apply(change)
+                decisions.follow_classes(draft, self._by_key or {}, self.modelled)
+            self.dismiss()
 
-    def copy(self) -> bytes:
-        """The file for another folder, where a path that is relative to it would lead astray."""
+    def dismiss(self) -> None:
+        with self._editing(None):
+            self.history.memory.lost = []
+
+    def attach(self, pairs: Mapping[str, str]) -> None:
+        """Gives each orphan's rows to a video."""
+        with self._editing("attach labels", {(video, None) for video in pairs.values()}) as draft:
+            for orphan, video in pairs.items():
+                if orphan not in self._table.rows or orphan in self._table.ids:
+                    raise ConflictError("Nothing was saved: those labels have a video by now.")
+                decisions.attach(draft, orphan, self._key(video, None))
+
+    def declare(self, typed: str) -> None:
+        """Adds a class before anything is marked with it, so that it has a key."""
+        with self._editing(None):
+            name, memory = decisions.spelt(typed, self._names()), self.history.memory
+            memory.declared += [name] * (name not in memory.declared)
+
+    def rename_class(self, old: str, typed: str) -> None:
+        """With another class's name, the two merge. With none, an unused class is dropped."""
+        with self._editing(f"rename the class {old}") as draft:
+            memory, videos = self.history.memory, self._by_key or {}
+            others = [name for name in self._names() if name != old]
+            if typed or decisions.count_classes(videos.values())[old]:
+                new = decisions.spelt(typed, others)
+                decisions.rename_class(draft, videos, old, new)
+                decisions.follow_classes(draft, videos, self.modelled)
+                memory.renamed = {a: new if b == old else b for a, b in memory.renamed.items()}
+                memory.renamed[old] = new
+                memory.declared += [new] * (old in memory.declared)
+                if new not in others:
+                    memory.classes = [new if name == old else name for name in memory.classes]
+            memory.declared = [name for name in memory.declared if name != old]
+
+    def use_model(self, classes: Sequence[str]) -> None:
         with self._lock:
-            index, sheet = self._index(), self._sheet
-            moved = {
-                row: sheet.moved(row, self._files[video])
-                for video, rows in self._by_video.items()
-                for row in rows
-                if index.find(sheet.file_of(row)) is None
-            }
-            return sheet.encoded(moved.get(row, row) for row in sheet.rows)
+            self.modelled, self._seen = classes, None
 
-    def _index(self) -> IdIndex:
-        return IdIndex(self._files, {v: self._folder / file for v, file in self._files.items()})
+    def for_training(self) -> bytes:
+        with self._lock:
+            return self._table.for_training()
+
+    @contextlib.contextmanager
+    def _editing(
+        self, what: str | None, shown: Collection[tuple[str, str | None]] = ()
+    ) -> Iterator[Draft]:
+        """With `what`, the draft is saved as a step. `shown` has the page's ids and stamps."""
+        known = [self._folder.videos.get(name) for name, _ in shown]
+        if not all(
+            video and video == VideoFile.of(video.file, self._folder.path) for video in known
+        ):
+            self._folder.look()
+        with self._lock, self._other_servers:
+            self._seen = None if self.history.refresh() else self._seen
+            if error := self.current().error:
+                raise ConflictError(f"Nothing was saved. {error}")
+            memory = self.history.memory
+            try:
+                yield (draft := self._table.draft(memory.again))
+                if what and draft.undo:
+                    self._write(draft)
+                    memory.done = [*memory.done[1 - _MOST_STEPS :], Step(what, draft.undo)]
+                    memory.undone = []
+            finally:
+                self._publish()
+
+    def _key(self, name: str, stamp: str | None) -> str:
+        video = self._table.videos.get(found := self._folder.find(name, stamp) or "")
+        if video is None or stamp not in (None, video.stamp):
+            raise ConflictError(f"Nothing was saved: {name} has changed, or left the folder.")
+        return self._table.key(found)
+
+    def _names(self) -> list[str]:
+        return list(filter(None, self._snapshot.classes))
+
+    def _paths(self) -> set[str]:
+        """Those that the file names, as far as it can be read."""
+        with contextlib.suppress(InputError):
+            sheet = self._sheet[1] if self._sheet else self._read(self._stored())
+            return set(map(sheet.file_of, sheet.rows))
+        return set()
 
     def _stored(self) -> bytes:
         return files.read_bytes(self.path, MAX_BYTES) if self.path.exists() else b""
 
-    def _sort_rows(self) -> dict[str, Labelled]:
-        """By video. Rows of those that are not in the folder stay in the file, unseen."""
-        sheet, index, by_video = self._sheet, self._index(), collections.defaultdict(list)
-        names = set(map(sheet.file_of, sheet.rows)) - {""}
-        ids = {name: index.find(index.in_table(name, self.path)) for name in names}
-        for row in sheet.rows:
-            if (video := ids.get(sheet.file_of(row))) is not None:
-                by_video[video].append(row)
-        self._by_video = dict(by_video)
-        return {video: self._labelled(own) for video, own in by_video.items()}
+    def _read(self, stored: bytes) -> Sheet:
+        if not (self._sheet and self._sheet[0] == stored):
+            sheet = Sheet(self.path, self._options, quiet=self._sheet is not None)
+            if self._stored() != stored:
+                raise InputError(f"{self.path} is being written by another program.")
+            self._sheet = stored, sheet
+        return self._sheet[1]
 
-    def _labelled(self, rows: Sequence[Row]) -> Labelled:
-        marks = [row.mark for row in self._sheet.single(rows) if row.mark]
-        return Labelled(marks, self._sheet.is_checked(rows))
+    def _follow(self) -> None:
+        """Takes in what has happened to the file and the folder."""
+        history, stored, version = self.history, self._stored(), self._folder.version
+        history.refresh()
+        memory, videos = history.memory, self._folder.videos
+        try:
+            sheet = self._read(stored)
+        except InputError:
+            history.keep(stored, is_sound=False)
+            history.save()
+            raise
+        is_foreign = memory.last_sound and files.digest(stored) != memory.digest
+        before = self._as_last_kept() if is_foreign else {}
+        self._table = table = Table(sheet, self.path, videos, memory.registry)
+        history.keep(stored, is_sound=bool(table.rows))
+        self._seen, draft = (stored, version), table.draft(memory.again)
+        self._by_key = {key: draft.labelled(key) for key in table.rows}
+        self._note_changes(before)
+        if before:
+            table.doubt_new_videos(draft, before)
+        table.correct_names(draft)
+        try:
+            self._write(draft)
+        finally:
+            self._publish()
 
-    def _apply(self, change: Change, rows: list[Row]) -> list[Change]:
-        """Changes one video's rows. Returns the inverse, which is empty if they were so already."""
-        sheet, was_checked = self._sheet, self._sheet.is_checked(rows)
-        blank = sheet.blank(sheet.file_of(rows[0]) if rows else self._files[change.video])
-        tags, restore = _only_tagged(rows), Change(change.video, checked=was_checked)
-        if change.checked is None:
-            inverse = self._change_mark(change, rows, blank)
-            # A tag says nothing of when, so its first time does not make the rest background.
-            is_checked = was_checked and not tags & _timed(rows)
-            undo = [inverse] if inverse else []
-            undo += [restore] * (was_checked and tags != _only_tagged(rows))
-        else:
-            is_checked = change.checked
-            undo = [restore] * (is_checked != was_checked)
-        kept = [row for row in rows if row.mark or sheet.extra(row)]
-        rows[:] = [sheet.checked(row, is_checked) for row in kept or [blank] * is_checked]
-        return undo
+    def _as_last_kept(self) -> Mapping[str, Labelled]:
+        with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(InputError):
+            (copy := pathlib.Path(scratch, self.path.name)).write_bytes(
+                self.history.last_sound() or b""
+            )
+            memory = self.history.memory
+            table = Table(
+                Sheet(copy, self._options, quiet=True),
+                self.path,
+                self._folder.videos,
+                memory.registry,
+            )
+            return {key: table.draft(memory.again).labelled(key) for key in table.rows}
+        return {}
 
-    def _change_mark(self, change: Change, rows: list[Row], blank: Row) -> Change | None:
-        def place(mark: Mark) -> int | None:
-            return next((at for at, r in enumerate(rows) if r.mark and r.mark.is_like(mark)), None)
+    def _note_changes(self, before: Mapping[str, Labelled]) -> None:
+        """Keeps what another program has removed, and lets undo follow what it has changed."""
+        memory, became = self.history.memory, collections.defaultdict[str, list](list)
+        for key, was in before.items():
+            now = (self._by_key or {}).get(key, Labelled())
+            for old, new in marks.paired(was.marks, now.marks) if was.marks != now.marks else ():
+                became[key] += [(old, new)] * bool(new)
+                memory.lost += [Change(key, new, old)] * (not (new and new.is_like(old)))
+            memory.lost += [Change(key, checked=True)] * (was.checked and not now.checked)
+        for changes in (memory.lost, *(step.changes for step in memory.done + memory.undone)):
+            for at, change in enumerate(changes):
+                for old, new in became.get(change.video, ()):
+                    if change.before == old:
+                        changes[at] = replace(change, before=new)
 
-        after = change.after and change.after.tidied()
-        if change.before:
-            if (at := place(change.before)) is None:
-                raise ConflictError(
-                    f"Nothing was saved: this {change.before.label} of {change.video} has been "
-                    "changed in another tab or program. Look at it again."
-                )
-        elif after is None or place(after) is not None:
-            return None
-        else:
-            # A row with no mark may hold the note of one that was removed, and awaits only that.
-            free = (at for at, row in enumerate(rows) if not row.mark)
-            at = next((at for at in free if self._sheet.extra(rows[at]) == after.extra), len(rows))
-            rows += [blank] * (at == len(rows))
-        before, rows[at] = rows[at].mark, self._sheet.marked(rows[at], after)
-        return Change(change.video, rows[at].mark, before)
+    def _write(self, draft: Draft) -> None:
+        if not draft.edited:
+            return
+        assert self._seen and self._by_key is not None
+        table, rows, memory = self._table, draft.all_rows(), self.history.memory
+        self._replace(stored := table.sheet.encoded(rows), expected=self._seen[0])
+        self._by_key = {**self._by_key, **{key: draft.labelled(key) for key in draft.edited}}
+        table.sheet.rows, table.rows = rows, table.rows | draft.edited
+        table.remember(draft.edited)
+        self._seen, self._sheet = (stored, self._seen[1]), (stored, table.sheet)
+        memory.again = {key: own for key, own in draft.again.items() if own}
+        self.history.keep(stored, is_sound=True)
 
-    def _with(self, edited: Mapping[str, list[Row]]) -> list[Row]:
-        """All the rows. An edited video's take the places that it had, and more follow its last."""
-        places: dict[Row, list[Row]] = {}
-        appended = []
-        for video, own in edited.items():
-            if old := self._by_video.get(video):
-                places |= {row: own[at : at + 1] for at, row in enumerate(old)}
-                places[old[-1]] = own[len(old) - 1 :]
-            else:
-                appended += own
-        return [new for row in self._sheet.rows for new in places.get(row, (row,))] + appended
-
-    def _write(self, stored: bytes, expected: bytes | None) -> None:
+    def _replace(self, stored: bytes, expected: bytes) -> None:
         with files.replacing(self.path) as partial:
             partial.write_bytes(stored)
             with contextlib.suppress(FileNotFoundError):
@@ -187,16 +307,44 @@ class Labels:
             if self._stored() != expected:
                 raise ConflictError(f"Nothing was saved: {self.path} has just changed. Try again.")
 
+    def _publish(self) -> None:
+        memory, table, by_key = self.history.memory, self._table, self._by_key or {}
+        memory.lost = _still_lost(memory.lost, by_key)
+        used = decisions.count_classes(by_key.values())
+        renamed = {old: new for old, new in memory.renamed.items() if old not in used}
+        modelled = [renamed.get(name, name) for name in self.modelled]
+        memory.classes = _in_places(memory.classes, [*sorted(used), *memory.declared, *modelled])
+        self._snapshot = Snapshot(
+            videos={table.ids[key]: own for key, own in by_key.items() if key in table.ids},
+            orphans=[
+                Orphan(key, table.name(key), len(own.marks), table.named(table.name(key)))
+                for key, own in by_key.items()
+                if key not in table.ids and (own.marks or own.checked)
+            ],
+            lost=[replace(change, video=table.name(change.video)) for change in memory.lost],
+            classes=memory.classes,
+            renamed=renamed,
+            to_undo=memory.done[-1].what if memory.done else None,
+            to_redo=memory.undone[-1].what if memory.undone else None,
+            version=self._snapshot.version + 1,
+        )
+        self.history.save()
 
-def _is_moot(change: Change, own: Labelled) -> bool:
-    if not (change.unless_settled and (new := change.after)) or new.start is None:
-        return False
-    return is_settled(own.marks, new.label, new.start, new.end or new.start)
+
+def _still_lost(lost: Sequence[Change], videos: Mapping[str, Labelled]) -> list[Change]:
+    """Once each, and without what has come back."""
+    kept = {}
+    for change in lost:
+        now = videos.get(change.video, Labelled())
+        if not (change.after in now.marks if change.after else now.checked):
+            kept[repr((change.video, change.after))] = change
+    return list(kept.values())
 
 
-def _timed(rows: Sequence[Row]) -> set[str]:
-    return {m.label for row in rows if (m := row.mark) and not m.rejected and m.start is not None}
-
-
-def _only_tagged(rows: Sequence[Row]) -> set[str]:
-    return {row.mark.label for row in rows if row.mark and not row.mark.rejected} - _timed(rows)
+def _in_places(places: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """Each class keeps its place, and a new one takes the first that is free."""
+    new = iter(dict.fromkeys(name for name in classes if name not in places))
+    filled = [name if name in classes else next(new, "") for name in places] + list(new)
+    while filled and not filled[-1]:
+        filled.pop()
+    return filled

@@ -1,25 +1,20 @@
-"""The folder's videos, and copies of those that a browser cannot play as they are."""
+"""Copies of the videos that a browser cannot play as they are."""
 
-import collections
 import concurrent.futures
 import os
 import pathlib
-import re
 import threading
 from typing import NamedTuple
 
-from owtal_jax.core import suffixes
 from owtal_jax.core.encoders import decoding
-from owtal_jax.core.errors import InputError
-from owtal_jax.core.features.formats import notices, video_files
+from owtal_jax.core.features.formats import video_files
 from owtal_jax.core.presentation import cutting
 from owtal_jax.core.storage import files
 
 _PICTURES = {".mp4": ("h264", "vp9", "av1"), ".webm": ("vp8", "vp9", "av1")}
 _PICTURES |= dict.fromkeys((".m4v", ".mov"), _PICTURES[".mp4"])
 _SOUNDS = ("aac", "mp3", "mp3float", "opus", "vorbis", "flac")
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_LATEST_START_S = 0.005
+_LATEST_START_S = 0.001  # Less than half a frame.
 _COPY_VERSION = 2  # Raise it with any change to what a copy shows.
 
 
@@ -28,22 +23,6 @@ class Playable(NamedTuple):
 
     file: pathlib.Path | None
     duration_s: float
-
-
-def find(folder: pathlib.Path) -> dict[str, pathlib.Path]:
-    """By id. A folder may be empty for now."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give the folder that holds your videos.")
-    found = list(files.find_files(folder))
-    unnamable = [f for f in found if _UNDECODED.search(str(f.relative_to(folder)))]
-    notices.left_out(folder, unnamable, "as a label file cannot hold a name that is not UTF-8")
-    # Other commands refuse these. To keep one of them could show it with the other's labels.
-    usual = [file for file in found if file.suffix.lower() in suffixes.USUAL_VIDEO]
-    uses = collections.Counter(file.with_suffix("") for file in usual)
-    twins = [file for file in usual if uses[file.with_suffix("")] > 1]
-    notices.left_out(folder, twins, "until each has a name of its own")
-    held = video_files.reader(folder, sorted({*found} - {*unnamable, *twins}))
-    return dict(sorted(held.files.items())) if held else {}
 
 
 class Copies:

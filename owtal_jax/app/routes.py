@@ -12,13 +12,16 @@ import flask
 import msgspec
 from werkzeug.exceptions import HTTPException
 
+from owtal_jax.app import results
 from owtal_jax.app.analysis import NotReadyError
+from owtal_jax.app.folder import VideoFile
 from owtal_jax.app.marks import Change, ConflictError
 from owtal_jax.app.session import Session
 from owtal_jax.core import presentation
 from owtal_jax.core.errors import InputError
 from owtal_jax.core.presentation import pictures
 from owtal_jax.core.presentation.outputs import clips, table
+from owtal_jax.core.presentation.outputs.spans import VideoSpans
 
 _SHARED = pathlib.Path(presentation.__file__).with_name("templates")
 _MAX_REQUEST_BYTES = 8 << 20
@@ -39,6 +42,12 @@ page = flask.Blueprint("page", __name__, static_folder="static")
 
 class _Edit(msgspec.Struct):
     changes: list[Change]
+    what: str = "edit"
+
+
+class _Class(msgspec.Struct):
+    name: str
+    old: str | None = None
 
 
 def create(session: Session, token: str) -> flask.Flask:
@@ -89,7 +98,8 @@ def shared(name: str, kind: str) -> flask.Response:
 
 @page.get("/report")
 def report() -> flask.Response:
-    response = flask.send_file((_session().report or flask.abort(404)).absolute())
+    file = results.report_of(run) if (run := _session().run) else None
+    response = flask.send_file((file or flask.abort(404)).absolute())
     response.headers["Content-Security-Policy"] = _REPORT_POLICY
     return response
 
@@ -106,21 +116,32 @@ def videos() -> flask.Response:
 
 @page.get("/api/video")
 def video() -> flask.Response:
-    name, file = _video()
-    must_copy, described = "copy" in flask.request.args, _session().video(name)
+    name, known = _video()
+    must_copy, described = "copy" in flask.request.args, _session().video(name, known)
     try:
-        playable, duration_s = _session().copies.playable(file, must_copy)
+        playable, duration_s = _session().copies.playable(known.file, must_copy)
     except (InputError, OSError) as error:
         return _json(described | {"duration": 0, "media": _media("failed", message=str(error))})
-    query = urllib.parse.urlencode({"id": name, **({"copy": 1} if must_copy else {})})
+    asked = {"id": name, "stamp": known.stamp, **({"copy": 1} if must_copy else {})}
     waiting = _media("converting", message="Making a copy that the browser can play.")
-    shown = _media("ready", url=f"media?{query}") if playable else waiting
+    shown = _media("ready", url=f"media?{urllib.parse.urlencode(asked)}") if playable else waiting
     return _json(described | {"duration": duration_s, "media": shown})
+
+
+@page.get("/api/frames")
+def frames() -> flask.Response:
+    times = _session().frame_times(_video()[1]).astype("<f8")
+    return flask.Response(times.tobytes(), mimetype="application/octet-stream")
+
+
+@page.get("/api/curves")
+def curves() -> flask.Response:
+    return _json(_session().curves(_video()[1]))
 
 
 @page.get("/media")
 def media() -> flask.Response:
-    playable = _session().copies.playable(_video()[1], "copy" in flask.request.args).file
+    playable = _session().copies.playable(_video()[1].file, "copy" in flask.request.args).file
     if playable is None:
         raise NotReadyError("The video is still being converted.")
     kind = "video/webm" if playable.suffix.lower() == ".webm" else "video/mp4"
@@ -129,13 +150,50 @@ def media() -> flask.Response:
 
 @page.get("/picture")
 def picture() -> flask.Response:
-    jpeg = pictures.jpeg(_video()[1], _seconds("t") if "t" in flask.request.args else 1.0)
+    jpeg = pictures.jpeg(_video()[1].file, _seconds("t") if "t" in flask.request.args else 1.0)
     return flask.Response(jpeg, mimetype="image/jpeg", headers={"Cache-Control": "max-age=600"})
 
 
 @page.post("/api/edit")
 def edit() -> flask.Response:
-    return _json(_session().edit(msgspec.json.decode(flask.request.data, type=_Edit).changes))
+    asked = msgspec.json.decode(flask.request.data, type=_Edit)
+    _session().labels.edit(asked.changes, asked.what)
+    return _json({})
+
+
+@page.post("/api/<any(undo, redo):which>")
+def reverse(which: str) -> flask.Response:
+    what, videos = _session().labels.reverse(redo=which == "redo") or (None, [])
+    return _json({"what": what, "videos": videos})
+
+
+@page.post("/api/<any(restore, dismiss):choice>")
+def settle_losses(choice: str) -> flask.Response:
+    labels = _session().labels
+    (labels.restore if choice == "restore" else labels.dismiss)()
+    return _json({})
+
+
+@page.post("/api/attach")
+def attach() -> flask.Response:
+    _session().labels.attach(msgspec.json.decode(flask.request.data, type=dict[str, str]))
+    return _json({})
+
+
+@page.post("/api/class")
+def name_class() -> flask.Response:
+    asked, labels = msgspec.json.decode(flask.request.data, type=_Class), _session().labels
+    if asked.old is None:
+        labels.declare(asked.name)
+    else:
+        labels.rename_class(asked.old, asked.name)
+    return _json({})
+
+
+@page.post("/api/confirm")
+def confirm() -> flask.Response:
+    _session().confirm_checked()
+    return _json({})
 
 
 @page.get("/api/search")
@@ -167,25 +225,42 @@ def cancel() -> flask.Response:
 
 @page.get("/export/<any('segments.csv', 'summary.csv', 'clips.zip'):name>")
 def export(name: str) -> flask.Response:
-    spans = _session().spans("proposals" in flask.request.args)
+    spans, failed = _session().spans("proposals" in flask.request.args), ""
     with tempfile.TemporaryDirectory() as scratch:
         file = pathlib.Path(scratch, name)
         if name == "clips.zip":
-            clips.write(folder := file.with_suffix(""), spans)
-            shutil.make_archive(str(folder), "zip", folder)
+            failed = _write_clips(file.with_suffix(""), spans)
         else:
             (table.write if name == "segments.csv" else table.write_summary)(file, spans)
-        return flask.send_file(file.open("rb"), as_attachment=True, download_name=name)
+        response = flask.send_file(file.open("rb"), as_attachment=True, download_name=name)
+    response.headers["Left-Out"] = urllib.parse.quote(failed)
+    return response
+
+
+def _write_clips(folder: pathlib.Path, videos: list[VideoSpans]) -> str:
+    """As a zip file beside the folder. Returns a sentence on the videos that could not be cut."""
+    failed = ""
+    try:
+        clips.write(folder, videos)
+    except InputError as error:
+        if not any(folder.glob("*.mp4")):
+            raise
+        (folder / "left out.txt").write_text(f"{(failed := str(error))}\n", "utf-8")
+    shutil.make_archive(str(folder), "zip", folder)
+    return failed
 
 
 def _session() -> Session:
     return flask.current_app.config["SESSION"]
 
 
-def _video() -> tuple[str, pathlib.Path]:
-    if (known := _session().analysis.videos.get(name := flask.request.args["id"])) is None:
-        flask.abort(404, f"The folder has no video {name}.")
-    return name, known.file
+def _video() -> tuple[str, VideoFile]:
+    """With a stamp, a file that has been renamed is found under its old id."""
+    asked, folder = flask.request.args, _session().folder
+    name = folder.find(asked["id"], asked.get("stamp")) or asked["id"]
+    if (known := folder.videos.get(name)) is None:
+        flask.abort(404, f"{name} is no longer in the folder.")
+    return name, known
 
 
 def _seconds(key: str) -> float:

@@ -1,5 +1,6 @@
 """A label table under edits. The table reader reads it, and only changed rows are written anew."""
 
+import collections
 import contextlib
 import csv
 import dataclasses
@@ -10,7 +11,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from owtal_jax.app.marks import Mark
+from owtal_jax.app.marks import DIGITS, Mark
 from owtal_jax.core.annotations import fields
 from owtal_jax.core.annotations.entries import Entry
 from owtal_jax.core.annotations.options import LabelOptions
@@ -46,7 +47,7 @@ class Row:
 class Sheet:
     """A table's layout and its rows as they were read. Columns that it lacks are appended."""
 
-    def __init__(self, path: pathlib.Path, options: LabelOptions) -> None:
+    def __init__(self, path: pathlib.Path, options: LabelOptions, quiet: bool) -> None:
         stored = files.read_bytes(path, MAX_BYTES) if path.exists() else b""
         text = files.read_text(path, MAX_BYTES) if stored else ""
         self._newline = "\n" if text.strip() and b"\r" not in stored else "\r\n"
@@ -55,15 +56,23 @@ class Sheet:
         else:
             delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
             grid = Grid(str(path), list(_NEEDED), [], [], delimiter)
-        reader.entries_of(grid, options)  # Whatever `train` would refuse is refused, in its words.
+        # Whatever `train` would refuse is refused, in its words.
+        reader.entries_of(grid, options, quiet=quiet)
         self._delimiter, self._roles = grid.delimiter, roles.resolve(grid, options.columns)
         rows = Rows(grid, self._roles, options, "")
         self._bare_unit, self._header, read = rows.bare_unit, list(grid.header), list(rows)
         self._columns = {role: self._column(role) for role in _NEEDED}
         self._check_editable(path, grid, len(read))
-        self._ours = {c.at for c in (*self._columns.values(), *self._roles.of(*TIMES))}
+        ours = {c.at for c in (*self._columns.values(), *self._roles.of(*TIMES))}
+        uses: collections.Counter[str] = collections.Counter()
+        self._theirs = {}  # The user's own columns, each under a heading that no other has.
+        for at, name in ((at, name) for at, name in enumerate(self._header) if at not in ours):
+            self._theirs[at] = name + "'" * uses[name]
+            uses[name] += 1
         times = [row[column.at] for column in self._roles.of(*TIMES) for row in grid.rows]
-        self._has_decimal_commas = any("," in cell for cell in times)
+        # Spreadsheets part cells by semicolons where the comma is the decimal mark.
+        marks = {mark for cell in times for mark in ".," if mark in cell}
+        self._has_decimal_commas = "," in marks or (not marks and self._delimiter == ";")
         self._has_clocks = any(":" in cell for cell in times)
         added = self._header[len(grid.header) :]
         self.rows = [self._row((*row, *[""] * len(added)), entry) for row, entry in read]
@@ -73,7 +82,7 @@ class Sheet:
             (
                 c
                 for c in lengths
-                if c.role == "duration" and c.at not in self._ours and self._is_writable(c)
+                if c.role == "duration" and c.at in self._theirs and self._is_writable(c)
             ),
             None,
         )
@@ -100,16 +109,30 @@ class Sheet:
         ticks = [row.cells[self._columns["fully_checked"].at] for row in rows]
         return bool(ticks) and all(fields.is_blank(cell) or fields.tick(cell) for cell in ticks)
 
-    def extra(self, row: Row) -> dict[int, str]:
-        return {at: cell for at, cell in enumerate(row.cells) if cell and at not in self._ours}
+    def is_ticked(self, row: Row) -> bool:
+        """Whether the row says either way if its video is checked."""
+        return not fields.is_blank(row.cells[self._columns["fully_checked"].at])
+
+    def extra(self, row: Row) -> dict[str, str]:
+        return {name: row.cells[at] for at, name in self._theirs.items() if row.cells[at]}
+
+    def as_stored(self, mark: Mark) -> Mark:
+        """With the times that its row would give back."""
+        start, end = (
+            None if time is None else self._stored(time, self._columns[role])
+            for time, role in (
+                (mark.start, "time" if mark.end is None else "start"),
+                (mark.end, "end"),
+            )
+        )
+        return msgspec.structs.replace(mark, start=start, end=end)
 
     def single(self, rows: Iterable[Row]) -> list[Row]:
         """The rows, with one for each label where a cell lists several."""
         singles: list[Row] = []
         for row in rows:
             split = (
-                Row(self._changed(row, label=fields.escaped(cells.quoted(m.label))).cells, [m])
-                for m in row.marks
+                Row(self._changed(row, label=self._label(m.label)).cells, [m]) for m in row.marks
             )
             singles += split if len(row.marks) > 1 else [row]
         return singles
@@ -125,12 +148,12 @@ class Sheet:
 
     def marked(self, row: Row, mark: Mark | None) -> Row:
         """The row with this mark, or with none. Its other cells stay, and blank ones are filled."""
+        mark = mark and self.as_stored(mark)
         start, end, extra = (mark.start, mark.end, mark.extra) if mark else (None, None, {})
         length = None if start is None or end is None else end - start
-        own = [
-            cell if at in self._ours else cell or extra.get(at, "")
-            for at, cell in enumerate(row.cells)
-        ]
+        own = list(row.cells)
+        for at, name in self._theirs.items():
+            own[at] = own[at] or extra.get(name, "")
         for column in self._roles.of(*TIMES):  # The same times in another unit would be stale.
             own[column.at] = ""
         if self._duration and self._measures(row):
@@ -140,11 +163,10 @@ class Sheet:
             "end": length if self._columns["end"].role == "duration" else end,
             "time": start if end is None else None,
         }
-        label = fields.escaped(mark.label) if mark else ""
         changed = self._changed(
             Row(tuple(own)),
-            label="" if mark and mark.rejected else label,
-            rejected=label if mark and mark.rejected else "",
+            label=self._label(mark.label) if mark and not mark.rejected else "",
+            rejected=fields.escaped(mark.label) if mark and mark.rejected else "",
             **{role: self._time(time, self._columns[role]) for role, time in seconds.items()},
         )
         marks = [msgspec.structs.replace(mark, extra=self.extra(changed))] if mark else []
@@ -186,11 +208,9 @@ class Sheet:
 
     def _row(self, own: tuple[str, ...], entry: Entry) -> Row:
         start, end = entry.bounds or (entry.time_s, None)
-        extra, rejected = self.extra(Row(own)), own[self._columns["rejected"].at]
+        extra = self.extra(Row(own))
         marks = [Mark(start, end, label, False, extra) for label in entry.labels]
-        if not marks and not fields.is_blank(rejected):
-            label = fields.label(fields.unescaped(rejected), entry.where)
-            marks = [Mark(start, end, label, True, extra)]
+        marks += [Mark(start, end, entry.rejected, True, extra)] * bool(entry.rejected)
         return Row(own, marks)
 
     def _among_other_lines(self, grid: Grid, text: str, added: Sequence[str]) -> list[Row]:
@@ -223,15 +243,23 @@ class Sheet:
             own[self._columns[role].at] = value
         return row if tuple(own) == row.cells else Row(tuple(own), row.marks)
 
+    def _label(self, name: str) -> str:
+        return fields.escaped(name if self._columns["label"].unit == "text" else cells.quoted(name))
+
+    def _stored(self, seconds: float, column: Column) -> float:
+        """Whole milliseconds are rounded up, as a frame's time rounded down is another frame's."""
+        is_ms = (column.unit or self._bare_unit) == "ms"
+        return math.ceil(round(1000 * seconds, 3)) / 1000 if is_ms else round(float(seconds), 6)
+
     def _time(self, seconds: float | None, column: Column) -> str:
-        """With two decimals, as three could pass for thousands."""
         if seconds is None:
             return ""
         if (column.unit or self._bare_unit) == "ms":
             return f"{1000 * seconds:.0f}"
-        minutes, rest = divmod(round(seconds, 2), 60)
-        clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:05.2f}"
-        text = clock if self._has_clocks else f"{seconds:.2f}"
+        digits = next((n for n in (2, DIGITS) if round(seconds, n) == round(seconds, 6)), 6)
+        minutes, rest = divmod(round(seconds, 6), 60)
+        clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:0{digits + 3}.{digits}f}"
+        text = clock if self._has_clocks else f"{seconds:.{digits}f}"
         return text.replace(".", ",") if self._has_decimal_commas else text
 
     def _measures(self, row: Row) -> bool:

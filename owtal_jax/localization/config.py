@@ -24,6 +24,7 @@ class DataOptions(options.DataOptions):
         unknown: Classes held out of training.
         keep_mixed: Trains on videos with both known and held-out classes, as CELL does.
         supervision: With `auto`, `exemplar` also learns from points and segments.
+        use_rejections: `exemplar` also learns that rejected stretches do not show their class.
         test_prefers_segments: A drawn test set takes videos with segments first.
         unlisted: Videos of `test_features` with no row hold no action, or are not scored.
     """
@@ -33,6 +34,7 @@ class DataOptions(options.DataOptions):
     unknown: tuple[str, ...] = ()
     keep_mixed: bool = False
     supervision: str = setting("tags", choices=("tags", "auto"))
+    use_rejections: bool = False
     test_prefers_segments: bool = True
     unlisted: str | None = setting(None, choices=UNLISTED)
 

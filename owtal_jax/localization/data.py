@@ -139,8 +139,9 @@ class Dataset:
         """What the weights depend on."""
         digest = hashlib.sha256(self.train.labels(self.classes).tobytes())
         times = self.train.times(self.classes)
-        if any(column.size for own in times for column in own):
-            digest.update(repr([[c.round(4).tolist() for c in own] for own in times]).encode())
+        for part in ([own[:-2] for own in times], [own[-2:] for own in times]):  # Rejections last.
+            if any(column.size for own in part for column in own):
+                digest.update(repr([[c.round(4).tolist() for c in own] for own in part]).encode())
         if groups_of(self.train.videos):
             digest.update(repr(self.train.groups()).encode())
         if partial := self.train.partial():
@@ -184,9 +185,10 @@ def read_labels(settings: Settings) -> Labelled[Video]:
     data = settings.data
     # The draw does not ask whether the method uses times, so that all methods share a test set.
     timed_share = 0.5 if data.supervision == "auto" else 1.0
+    with_rejected = data.use_rejections and not supervision.why_no_partial(settings)
     labelled = read_train_and_test(
         data,
-        annotations.read_videos,
+        functools.partial(annotations.read_videos, with_rejected=with_rejected),
         settings.seed,
         timed_share if data.test_prefers_segments else None,
     )
@@ -316,7 +318,7 @@ def _usable_for_training(
     videos: Sequence[Video], data: DataOptions, keep_empty: bool
 ) -> list[Video]:
     unknown = set(data.unknown)
-    empty = {video.id for video in videos if keep_empty and video.is_empty}
+    empty = {v.id for v in videos if keep_empty and (v.is_empty or (v.rejected and not v.labels))}
     if blank := [video.id for video in videos if not video.labels and video.id not in empty]:
         logger.warning("Skipped %d training videos with no label: %s.", len(blank), some(blank))
     usable = [video for video in videos if set(video.labels) - unknown or video.id in empty]

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from owtal_jax.core.annotations.records import Video
+from owtal_jax.core.annotations.records import UNKNOWN, Video
 from owtal_jax.core.errors import counted, some
 from owtal_jax.core.features.splits import refuse_unusable
 from owtal_jax.core.timebase import Timebase
@@ -16,7 +16,7 @@ from owtal_jax.localization import models
 from owtal_jax.localization.config import DataOptions, Settings
 from owtal_jax.localization.decoding.sequence import overlapping_classes
 from owtal_jax.localization.models.base import Timing
-from owtal_jax.localization.types import Detections, Times
+from owtal_jax.localization.types import ANY_CLASS, Detections, Times
 
 _INSIDE_ROWS = 1e-3  # Keeps a point at the very end in the last row.
 
@@ -42,7 +42,7 @@ def why_no_partial(settings: Settings) -> str | None:
 
 
 def has_times(video: Video) -> bool:
-    return bool(video.segments or video.points or video.ambiguous)
+    return bool(video.segments or video.points or video.ambiguous or video.rejected)
 
 
 def with_all_tags(video: Video) -> Video:
@@ -61,12 +61,17 @@ def in_rows(video: Video, timebase: Timebase, index: Mapping[str, int]) -> Times
     is_known = is_usable & (labels >= 0)
     points = [p for p in video.points if p.label in index and _holds(timebase, p.time_s)]
     last = timebase.rows(np.array(timebase.duration_s)) - _INSIDE_ROWS
+    numbers = {UNKNOWN: ANY_CLASS, **index}
+    # All that is not marked in a checked video is background already.
+    rejected = [one for one in video.rejected if video.is_partial and one.label in numbers]
     return Times(
         segments=bounds[is_known],
         segment_labels=labels[is_known],
         points=np.minimum(timebase.rows(np.array([point.time_s for point in points])), last),
         point_labels=np.array([index[point.label] for point in points], int),
         ignored=bounds[is_usable & ~is_known],
+        rejected=timebase.rows(np.reshape([(one.start_s, one.end_s) for one in rejected], (-1, 2))),
+        rejected_labels=np.array([numbers[one.label] for one in rejected], int),
     )
 
 
@@ -121,7 +126,9 @@ def describe_used(labels: int, times: Sequence[Times]) -> str:
     """Counts tags, points and segments. A tag is a class of a video that has no time there."""
     timed = sum(len({*own.segment_labels, *own.point_labels}) for own in times)
     points, segments = (sum(len(getattr(own, n)) for own in times) for n in ("points", "segments"))
-    return _counts(labels - timed, points, segments)
+    rejections = sum(len(own.rejected) for own in times)
+    besides = f", besides {counted(rejections, 'rejection')}" if rejections else ""
+    return _counts(labels - timed, points, segments) + besides
 
 
 def describe_given(videos: Sequence[Video]) -> str:

@@ -10,6 +10,8 @@ from jaxtyping import Bool, Float, Int
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.timebase import Timebase
 
+ANY_CLASS = -1
+
 # A video's id, the start and end in seconds, and the score.
 Member = tuple[str, float, float, float]
 
@@ -30,6 +32,7 @@ class Times(NamedTuple):
         segments: Half-open (start, end), cut to the video, and never empty.
         points: Each lies inside the row that its floor names.
         ignored: Neither a known action nor background: ambiguous, or of a held-out class.
+        rejected: In a partly checked video, where a class is absent, or with ANY_CLASS all are.
     """
 
     segments: Float[np.ndarray, "N 2"] = np.zeros((0, 2))
@@ -37,6 +40,8 @@ class Times(NamedTuple):
     points: Float[np.ndarray, " M"] = np.zeros(0)
     point_labels: Int[np.ndarray, " M"] = np.zeros(0, int)
     ignored: Float[np.ndarray, "K 2"] = np.zeros((0, 2))
+    rejected: Float[np.ndarray, "R 2"] = np.zeros((0, 2))
+    rejected_labels: Int[np.ndarray, " R"] = np.zeros(0, int)
 
     @property
     def marked(self) -> "Detections":
@@ -44,9 +49,8 @@ class Times(NamedTuple):
 
     def pooled(self, pool: int) -> "Times":
         """In rows that each stand for so many."""
-        return self._replace(
-            segments=self.segments / pool, points=self.points / pool, ignored=self.ignored / pool
-        )
+        names = ("segments", "points", "ignored", "rejected")
+        return self._replace(**{name: getattr(self, name) / pool for name in names})
 
 
 @dataclasses.dataclass(frozen=True)

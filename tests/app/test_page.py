@@ -1,19 +1,18 @@
 """The review page in headless Chromium, against the command. The label file is what is checked."""
 
-import contextlib
-import csv
 import re
+import shutil
 import zipfile
 
 import pytest
 from playwright.sync_api import expect
 
 from tests import pages, videos
+from tests.pages import PATIENT, checked, click, give_name, held, marks, press, rows, saved
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 
 SECONDS = 10
-PATIENT = {"timeout": 150_000}
 SETTINGS = {"train.steps": 150, "snippet.width": 32}
 MARKUP = "<x-mark>&amp"
 KNOWN = [("slide", 1, 3), ("drop", 6, 8)]
@@ -29,16 +28,10 @@ HEADER = "video,start,end,label,fully_checked,note\n"
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with pages.chromium() as launched:
-        yield launched
-
-
-@pytest.fixture(scope="module")
 def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("page")
     for name, segments in SCENES.items():
-        videos.write_video(home / "videos" / name, videos.scene(segments), SECONDS, fps=4)
+        videos.write_video(home / "videos" / name, videos.scene(segments), SECONDS, fps=10)
     (home / "videos/bad.mp4").write_text("no video")
     return home
 
@@ -52,100 +45,30 @@ def address(home):
 
 @pytest.fixture
 def labels(home):
-    (home / "labels.csv").unlink(missing_ok=True)
+    """The server forgets the last test, as if another had written its memory."""
+    (home / "labels_history").mkdir(exist_ok=True)
+    with pages.review_lock(home / "labels.csv"):
+        (home / "labels.csv").unlink(missing_ok=True)
+        (home / "labels_history/memory.json").write_text('{"format_version": 1}')
     return home / "labels.csv"
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens a tab. It may raise no error, break no policy and ask nothing of another server."""
-    context, faults = browser.new_context(viewport={"width": 1280, "height": 720}), []
-    context.on("weberror", lambda error: faults.append(error.error))
-    context.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
-    own = re.compile(r"(blob:)?http://127\.0\.0\.1:|data:")
-    context.on("request", lambda request: own.match(request.url) or faults.append(request.url))
-
-    def open_tab(address, video=None):
-        page = context.new_page()
-        page.goto(address + (f"#view=videos&video={video}" if video else ""))
-        if video:
-            expect(page.locator("#clock")).to_have_text("0:00.0 / 0:10.0")
-        return page
-
-    yield open_tab
-    context.close()
-    assert not faults
-
-
-def rows(path):
-    with path.open(encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
-
-
-def marks(path, video="a.mp4", column="label"):
-    """Each is (start, end, label), in order of time. A point has no end."""
-    return sorted(
-        (float(row["start"] or row["time"]), row["end"] and float(row["end"]), row[column])
-        for row in rows(path)
-        if row["video"] == video and row[column]
-    )
-
-
-def checked(path):
-    return {row["video"] for row in rows(path) if row["fully_checked"] == "yes"}
-
-
 def about(*mark):
-    return pytest.approx(mark, abs=0.05)
-
-
-def press(page, keys):
-    for key in keys.split():
-        page.keyboard.press(key)
-
-
-def saved(page):
-    """The page shows "Saving…" from the key or click on, so this is never an earlier "Saved"."""
-    expect(page.locator("#saved")).to_have_text("Saved")
-
-
-@contextlib.contextmanager
-def held(page, name, first=0):
-    """These requests, but for the `first`, leave after the block. `page.route` can miss some."""
-    release = page.evaluate_handle(
-        """([name, first]) => {
-          const [send, { promise, resolve }] = [fetch, Promise.withResolvers()];
-          globalThis.fetch = async (url, options) => {
-            if (url.startsWith(`api/${name}`) && first-- <= 0) await promise;
-            return send(url, options);
-          };
-          return resolve;
-        }""",
-        [name, first],
-    )
-    yield
-    release.evaluate("(resolve) => resolve()")
+    return pytest.approx(mark, abs=0.11)
 
 
 def search(page):
     expect(page.locator("#query")).to_be_focused()
     page.keyboard.type("a red square\n")
     expect(page.locator("#search-note")).to_contain_text(f"Searched {len(SCENES)} vid", **PATIENT)
-
-
-def click(page, name):
-    page.get_by_role("button", name=re.compile(f"^{name}( .)?$")).click()
-
-
-def give_name(page, name):
-    expect(page.get_by_label("Class", exact=True)).to_be_focused()
-    page.keyboard.type(name + "\n")
+    if page.locator("#more", has_text="anyway").is_visible():
+        click(page, "Show the nearest anyway")
 
 
 def spot(page, seconds):
     """In the first lane, where this time is before any zoom."""
     ruler, lanes = (page.locator(name).bounding_box() for name in ("#ruler", "#lanes"))
-    return ruler["x"] + ruler["width"] * seconds / SECONDS, lanes["y"] + 14
+    return ruler["x"] + ruler["width"] * seconds / SECONDS, lanes["y"] + 8
 
 
 def drag(page, from_s, to_s):
@@ -188,7 +111,7 @@ def test_the_keyboard_does_the_same_and_the_list_stays_in_order(visit, address, 
     order = page.locator(".video b").all_text_contents()
     press(page, "ArrowRight n ArrowRight ArrowRight n")
     give_name(page, "slide")
-    press(page, "ArrowRight o . . > ArrowRight ArrowRight m")
+    press(page, "ArrowRight o > > ArrowRight ArrowRight m")
     give_name(page, "bump")
     press(page, "ArrowUp Shift+ArrowRight i r")
     give_name(page, "drop")
@@ -196,7 +119,7 @@ def test_the_keyboard_does_the_same_and_the_list_stays_in_order(visit, address, 
     following = order[order.index("a") + 1]
     expect(page.locator("#name")).to_have_text(following)
     saved(page)
-    assert (marks(labels), checked(labels)) == ([(2.3, 5.2, "drop"), (6, "", "bump")], {"a.mp4"})
+    assert (marks(labels), checked(labels)) == ([(1.3, 4.3, "drop"), (6, "", "bump")], {"a.mp4"})
     expect(page.locator(".video", has_text="✓ Checked")).to_have_count(1)
     expect(page.locator(".video b")).to_have_text(order)
     press(page, "s")
@@ -214,9 +137,9 @@ def test_an_undo_answered_late_does_not_pull_the_user_back(visit, address, label
     page = visit(address, "a")
     press(page, "ArrowDown x")
     saved(page)
-    with held(page, "edit"):
+    with held(page, "undo"):
         press(page, "Control+z d")
-        page.get_by_title("b", exact=True).click()
+        pages.open_video(page, "b")
         expect(page.locator("#name")).to_have_text("b")
     saved(page)
     assert (marks(labels), checked(labels)) == ([(1, 3, "slide")], set())
@@ -230,7 +153,7 @@ def test_keys_after_an_undo_act_on_what_it_leaves(visit, address, labels):
         press(page, "ArrowDown x Control+z ArrowDown > d Control+z ArrowDown > r d")
     give_name(page, "drop")
     saved(page)
-    assert (marks(labels), checked(labels)) == ([(3, 5, "drop")], set())
+    assert (marks(labels), checked(labels)) == ([(1.2, 3.2, "drop")], set())
 
 
 def test_an_undo_of_an_edit_that_then_fails_takes_back_no_other(visit, address, labels):
@@ -257,7 +180,7 @@ def test_training_is_cancelled_however_soon_and_starts_again(visit, address, lab
     labels.write_text(f"{HEADER}a.mp4,1,3,slide,yes,\n")
     page = visit(address, "a")
     with held(page, "train"):
-        press(page, "4 t Shift+T")
+        press(page, "t t Shift+T")
     expect(page.locator("#train-message")).to_contain_text("cancelled")
     click(page, "Start training")
     expect(page.locator("#train-progress")).to_be_visible()
@@ -309,11 +232,11 @@ def test_any_video_plays_a_bad_one_is_named_and_names_stay_text(visit, address, 
     labels.write_text(f"{HEADER}{MARKUP}.avi,1,3,{MARKUP},no,\n")
     page = visit(address)
     for name in ("cam", MARKUP):
-        page.get_by_title(name, exact=True).first.click()
+        pages.open_video(page, name)
         expect(page.locator("#name")).to_have_text(name)
         expect(page.locator("#screen video")).to_have_js_property("videoWidth", 64)
         press(page, "Space")
-        expect(page.locator("#clock")).not_to_contain_text("0:00.0")
+        expect(page.locator("#clock")).not_to_contain_text("0:00.00")
     expect(page.locator(".item b")).to_have_text(MARKUP)
     assert page.locator("x-mark").count() == 0
     page.locator(".video", has_text="Cannot be read").click(**PATIENT)
@@ -331,14 +254,14 @@ def test_two_tabs_and_a_spreadsheet_lose_no_edit(visit, address, labels):
             saved(first)
         expect(second.locator("#saved")).to_have_text("Not saved")
         expect(second.locator("#failure")).to_contain_text("another tab")
-        expect(second.locator(".item")).to_contain_text("0:02.0 – 0:04.0")
+        expect(second.locator(".item")).to_contain_text("0:01.10 – 0:03.10")
         for start in (5, 7):
             for page in (first, second):
                 page.bring_to_front()
                 drag(page, start + (page is second), start + (page is second) + 0.5)
         saved(first)
         saved(second)
-    assert [round(start) for start, _, _ in marks(labels)] == [2, 5, 6, 7, 8]
+    assert [round(start) for start, _, _ in marks(labels)] == [1, 5, 6, 7, 8]
     assert rows(labels)[0]["note"] == "mine"
     labels.write_text(labels.read_text().replace("slide", "glide", 1))
     expect(first.locator(".item b")).to_have_text(["glide"] + ["slide"] * 4)
@@ -351,7 +274,7 @@ def test_a_kill_in_the_middle_of_editing_loses_no_saved_edit(visit, home):
         page.on("requestfinished", lambda sent: "api/edit" in sent.url and answered.append(sent))
         with held(page, "edit", first=6):
             # All are queued at once, so that the kill finds the sixth on its way.
-            nudge = 'new KeyboardEvent("keydown", { key: ".", bubbles: true })'
+            nudge = 'new KeyboardEvent("keydown", { key: ">", bubbles: true })'
             press(page, "ArrowDown")
             with page.expect_request_finished(lambda _: len(answered) >= 5):
                 page.evaluate(f"for (let n = 0; n < 20; n++) document.body.dispatchEvent({nudge})")
@@ -363,9 +286,9 @@ def test_a_kill_in_the_middle_of_editing_loses_no_saved_edit(visit, home):
     # One more may have been written and not answered.
     assert round(10 * start) - len(answered) in (0, 1)
     assert len(answered) in (5, 6)
-    expect(page.locator(".item")).to_contain_text(f"0:0{len(answered) / 10:.1f} –")
+    expect(page.locator(".item")).to_contain_text(f"0:0{len(answered) / 10:.2f} –")
     with pages.review(home, labels, {}) as (_, address):
-        expect(visit(address, "a").locator(".item")).to_contain_text(f"{start:.1f} – 0:0{end:.1f}")
+        expect(visit(address, "a").locator(".item")).to_contain_text(f"{start:.2f} – 0:0{end:.2f}")
 
 
 def test_training_proposals_unknown_groups_and_downloads(visit, home, tmp_path, request):
@@ -383,12 +306,15 @@ def test_training_proposals_unknown_groups_and_downloads(visit, home, tmp_path, 
         click(page, "Go to training")
         press(page, "t")
         expect(page.locator("#score")).to_contain_text("mAP", **PATIENT)
-        expect(page.get_by_title("other1")).to_contain_text("proposed", **PATIENT)
+        expect(page.locator("#score-note")).to_contain_text("on 6 videos, each scored by a model")
+        expect(page.locator("#class-rows tr", has_text="slide")).to_contain_text("of 6")
+        expect(page.locator(".video", has_text="other1")).to_contain_text("proposed", **PATIENT)
         expect(page.locator("#work")).to_be_hidden(**PATIENT)
         assert len(rows(labels)) == len(lines)
 
-        press(page, "1")
+        press(page, "v")
         expect(page.locator(".item.proposal b")).to_have_text(["slide", "slide"])
+        expect(page.locator(".curve")).to_have_count(2)
         with held(page, "edit"):
             press(page, "ArrowDown x Control+z d")
         saved(page)
@@ -397,7 +323,7 @@ def test_training_proposals_unknown_groups_and_downloads(visit, home, tmp_path, 
         saved(page)
         assert marks(labels) == [pytest.approx((1, 3, "slide"), abs=1)]
         assert marks(labels, column="rejected") == [pytest.approx((6, 8, "slide"), abs=1)]
-        page.get_by_title("b", exact=True).click()
+        pages.open_video(page, "b")
         expect(page.locator(".item.proposal b")).to_have_text(["slide", "drop"])
         with held(page, "edit"):  # The page cannot know yet that this settles the first.
             press(page, "ArrowRight n ArrowRight ArrowRight n")
@@ -407,14 +333,29 @@ def test_training_proposals_unknown_groups_and_downloads(visit, home, tmp_path, 
         assert [label for *_, label in marks(labels, "b.mp4")] == ["slide", "drop"]
         assert checked(labels) == {*known, "b.mp4"}
 
-        press(page, "3")
+        press(page, "u")
         expect(page.locator("#groups .card b")).to_have_text(["other0", "other1"])
         press(page, "r")
-        page.keyboard.type("climb\n")
-        expect(page.locator("#groups .card")).to_have_count(0)
-        assert [label for *_, label in marks(labels, "other1.mp4")] == ["climb"]
+        page.keyboard.type("clim")
+        # More arrives while the name is being typed.
+        request.addfinalizer(
+            shutil.copy(home / "videos/other0.mp4", home / "videos/more.mp4").unlink
+        )
+        expect(page.locator("#groups .card")).to_have_count(3, **PATIENT)
+        page.keyboard.type("b x\n")
+        expect(page.locator("#groups .card b")).to_have_text(["more"])
+        assert [label for *_, label in marks(labels, "other1.mp4")] == ["climb x"]
+        assert not checked(labels)
+        expect(page.locator("#alerts")).to_contain_text("7 videos were checked before you added")
+        press(page, "t")
+        expect(page.locator("#class-rows tr", has_text="climb x")).to_contain_text(
+            "does not know it"
+        )
+        click(page, "None has more to mark")
+        saved(page)
+        assert checked(labels) == {*known, "b.mp4"}
 
-        press(page, "5")
+        press(page, "e")
         files = {}
         for name in ("Segments", "Summary", "Clips"):
             with page.expect_download(**PATIENT) as download:
@@ -424,3 +365,19 @@ def test_training_proposals_unknown_groups_and_downloads(visit, home, tmp_path, 
     assert len(rows(files["Segments"])) == accepted
     assert sum(int(row["count"]) for row in rows(files["Summary"])) == accepted
     assert sum(n.endswith(".mp4") for n in zipfile.ZipFile(files["Clips"]).namelist()) == accepted
+
+    # A new start has the proposals at once, and says so of a video that has none yet.
+    videos.write_video(late := home / "videos/late.mp4", videos.scene(KNOWN), SECONDS, fps=10)
+    request.addfinalizer(late.unlink)
+    with pages.review(home, labels, SETTINGS) as (_, address):
+        asked = visit(address).request
+        listed = {video["id"]: video for video in asked.get(f"{address}api/videos").json()}
+        assert listed["cam"]["proposals"] and not listed["cam"]["is_awaited"]
+        assert listed["late"]["is_awaited"] != bool(listed["late"]["proposals"])
+        page = visit(address, "late")
+        expect(page.locator("#no-items")).not_to_contain_text("Nothing is proposed")
+        press(page, "e")
+        page.locator("#with-proposals").check()
+        with page.expect_download(**PATIENT) as download:
+            click(page, "Segments")
+        assert {"cam", "late"} <= {row["video"] for row in rows(download.value.path())}

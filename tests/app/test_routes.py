@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import shutil
 import threading
 import time
 import zipfile
@@ -13,6 +14,7 @@ from owtal_jax.app import routes
 from owtal_jax.app.session import Session
 from owtal_jax.core import progress
 from tests import videos
+from tests.test_released import RELEASED
 
 SCENE = videos.scene([("climb", 1, 3)])
 
@@ -23,6 +25,11 @@ def until(ask):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return answer
+
+
+def work(session):
+    session.folder.look()
+    session.analysis.work()
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +48,7 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="module")
 def session(home):
     session = Session(home / "videos", "labels.csv", None, {"train.steps": "-1"})
-    session.analysis._work()
+    work(session)
     return session
 
 
@@ -114,6 +121,23 @@ def test_downloads_hold_the_accepted_segments(client):
     assert archive.namelist() == ["a_0001.00-0003.00_climb.mp4"]
 
 
+def test_clips_come_without_those_of_an_unreadable_video_which_is_named(client):
+    for video in ("a", "bad"):
+        mark(client, video, 1, 3, "climb")
+    response = client.get("/key/export/clips.zip")
+    archive = zipfile.ZipFile(io.BytesIO(response.data))
+    assert sorted(archive.namelist()) == ["a_0001.00-0003.00_climb.mp4", "left out.txt"]
+    assert "bad" in response.headers["Left-Out"]
+
+
+def test_the_page_starts_without_a_damaged_model(tmp_path, home):
+    run = shutil.copytree(RELEASED / "video1/model", tmp_path / "labels_runs/1/model").parent
+    (run / "report.html").touch()
+    next(run.glob("model/*.safetensors")).write_bytes(b"damaged")
+    state = Session(home / "videos", str(tmp_path / "labels.csv"), None, {}).state()
+    assert state["model"] is None and "The last model is not used" in state["model_error"]
+
+
 def test_a_bad_edit_saves_nothing(client, session):
     assert mark(client, "a", "soon", 3, "climb").status_code == 400
     assert mark(client, "absent", 1, 3, "climb").status_code == 409
@@ -121,21 +145,24 @@ def test_a_bad_edit_saves_nothing(client, session):
     assert not session.labels.path.exists()
 
 
-def test_new_and_removed_files_are_noticed(client, session, home, caplog):
+def test_new_and_removed_files_are_noticed(client, session, home):
     new = videos.write_video(home / "videos/new.mp4", SCENE, 2)
-    session.analysis._work()
+    work(session)
     assert (
         mark(client, "new", 0, 1, "climb").status_code == 200 and session.analysis.searchable == 5
     )
     new.unlink()
     twin = videos.write_video(home / "videos/cam.webm", SCENE, 1)
     (latin := home / "videos/caf\udce9.mp4").write_bytes(twin.read_bytes())
-    session.analysis._work()
-    assert client.get("/key/api/state").json["counts"]["videos"] == 4
-    assert "cam.ts, cam.webm" in caplog.text and "not UTF-8" in caplog.text
+    work(session)
+    state = client.get("/key/api/state").json
+    assert state["counts"]["videos"] == 5 and [one["path"] for one in state["orphans"]] == [
+        "new.mp4"
+    ]
+    assert "not UTF-8" in state["left_out"][0] and "cam.webm is left out" in state["left_out"][1]
     twin.unlink()
     latin.unlink()
-    session.analysis._work()
+    work(session)
     assert client.get("/key/api/state").json["counts"]["videos"] == 5
     assert "new" not in client.get("/key/api/search?text=blue").text
     assert "new.mp4,0.00,1.00" in session.labels.path.read_text()

@@ -9,10 +9,14 @@ function fail(message, status) {
 
 const noAnswer = () => fail(NO_ANSWER, 0);
 
-/** Resolves to the answer's body, read as "json" or as "blob". */
+/** Resolves to the answer's body, read as "json" or as "arrayBuffer". */
 export async function request(url, kind, options) {
+  return (await respond(url, options))[kind]().catch(noAnswer);
+}
+
+export async function respond(url, options) {
   const response = await fetch(url, options).catch(noAnswer);
-  if (response.ok) return response[kind]().catch(noAnswer);
+  if (response.ok) return response;
   const answer = await response.json().catch(() => null);
   fail(answer?.error ?? `The server failed (${response.status}).`, response.status);
 }

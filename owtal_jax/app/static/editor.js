@@ -1,48 +1,18 @@
-// Draws the open video: its title, its lanes, its list of segments and the selected one.
+// Draws the open video's title, its list of segments and the selected one.
 
-import { $, clamp, element, setNote, setText, times } from "./dom.js";
-import { accept, acceptable, reject, retime, UNKNOWN } from "./marking.js";
+import { colourOf } from "./classes.js";
+import { $, clamp, count, element, middleElided, setNote, setText, times } from "./dom.js";
+import { stateOf, styleOf } from "./lanes.js";
+import { accept, acceptable, nameOf, reject, retime } from "./marking.js";
 import { goTo, timeline } from "./playback.js";
-import { state } from "./state.js";
-import { onVideo, openId, select, selected, video } from "./video.js";
+import { onRecording, running } from "./recording.js";
+import { onState, state } from "./state.js";
+import { onVideo, openId, select, selected, shownItems, video } from "./video.js";
+import { view } from "./views.js";
 
-const NEW_LANE = {
-  label: "",
-  spans: [],
-  hint: "Drag here to add a segment, or double-click for a point",
-};
 let rows = new Map(); // By the item's key. A long video has thousands, so they are kept.
 let chosenKey;
-
-function styleOf({ kind, label }) {
-  if (kind === "proposal") return label === UNKNOWN ? "accent" : "proposed";
-  return kind === "label" ? "primary" : "muted";
-}
-
-function stateOf({ kind, score, doubtful }) {
-  if (kind === "proposal") return `proposed, ${score.toFixed(2)}${doubtful ? ", doubtful" : ""}`;
-  return kind === "label" ? "accepted" : "rejected";
-}
-
-function drawLanes(items, chosen) {
-  const timed = items.filter((item) => item.start !== null && item.kind !== "rejected");
-  const bar = (item) => ({
-    ...item,
-    className: [styleOf(item), item.end === null && "point", item === chosen && "selected"]
-      .filter(Boolean).join(" "),
-    text: item.end === null
-      ? ""
-      : item.kind === "label"
-      ? "✓"
-      : item.score.toFixed(2) + (item.doubtful ? "?" : ""),
-    title: `${item.label}, ${times(item, video.duration)}, ${stateOf(item)}`,
-  });
-  const lanes = [...new Set(timed.map((item) => item.label))].sort().map((label) => ({
-    label,
-    spans: timed.filter((item) => item.label === label).map(bar),
-  }));
-  timeline.setLanes([...lanes, NEW_LANE]);
-}
+let colours;
 
 function makeRow(item) {
   const quick = (text, ariaLabel, run) => {
@@ -54,16 +24,24 @@ function makeRow(item) {
     return element("button", properties, text);
   };
   const onclick = () => {
-    select(item);
-    goTo(item);
+    select(row.item);
+    goTo(row.item);
   };
-  const guesses = item.guesses?.length ? `: ${item.guesses.join(", ")}?` : "";
+  const name = nameOf(item) + (item.guesses?.length ? `: ${item.guesses.join(", ")}?` : "");
+  // The user's own cells tell apart two rows that have the same times.
+  const facts = [times(item, video.duration), ...Object.values(item.extra ?? {})];
+  if (item.kind === "proposal") facts.push(stateOf(item));
   const row = element(
     "div",
-    { className: `item ${item.kind}`, role: "option", title: item.label + guesses, onclick },
-    element("i", { className: styleOf(item) }),
-    element("b", {}, item.label + guesses),
-    element("span", {}, `${times(item, video.duration)} · ${stateOf(item)}`),
+    {
+      className: `item ${item.kind}`,
+      role: "option",
+      title: [name, ...facts].join(" · "),
+      onclick,
+    },
+    element("i", { className: styleOf(item), style: colourOf(item.label) }),
+    element("b", {}, name),
+    element("span", {}, facts.join(" · ")),
   );
   if (item.kind === "proposal") {
     row.append(quick("✓", "Accept this", accept), quick("✕", "Reject this", reject));
@@ -91,34 +69,50 @@ function drawInspector(item) {
     if (!isTyping) $(edge).value = item?.[edge] ?? "";
     $(edge).disabled = (item?.[edge] ?? null) === null;
   }
+  const { start = null, end = null } = item ?? {};
+  const first = start === null ? "" : video.frames.at(start);
+  const frames = end === null
+    ? `Frame ${first}`
+    : `Frames ${first} to ${video.frames.lastBefore(end)}`;
+  setText("frames", start === null ? "" : frames);
   $("accept").disabled = !item || item.kind === "label";
   $("reject").disabled = $("rename").disabled = !item;
-  $("similar").disabled = !item || item.start === null;
+  $("similar").disabled = start === null;
   setText("reject-text", !item || item.kind === "proposal" ? "Reject" : "Remove");
 }
 
 function whyEmpty() {
   if (video.checked) return "Checked: nothing happens in this video.";
-  return `${state.model ? "Nothing is proposed here" : "Nothing is marked yet"}. Drag along the ` +
-    "timeline to add a segment, or mark the video as checked if nothing happens in it.";
+  return `${video.model ? "Nothing is proposed here" : "Nothing is marked yet"}. Press a class's ` +
+    "key where it starts and ends, or mark the video as checked if nothing happens in it.";
+}
+
+function adviceOn() {
+  if (video.error) return `${video.error} The other videos are not affected.`;
+  if (video.again.length) return `Look at it again for ${video.again.join(", ")}, then check it.`;
+  return video.is_awaited ? "Its proposals are still to come." : "";
 }
 
 function draw() {
-  const [items, chosen] = [video?.items ?? [], selected()];
+  const [items, chosen] = [video ? shownItems() : [], selected()];
   $("editor").hidden = openId === null;
   $("no-video").hidden = openId !== null;
   $("checked").checked = Boolean(video?.checked);
   const waiting = video ? acceptable().length : 0;
   const next = video?.checked ? "Next unchecked" : "Mark checked, then next";
-  setText("name", openId ?? "");
+  if ($("name").textContent !== openId) $("name").replaceChildren(middleElided(openId ?? ""));
   setText("done-text", waiting ? `Accept ${waiting}, mark checked, then next` : next);
-  setNote("video-error", video?.error && `${video.error} The other videos are not affected.`);
-  setNote("no-items", video && !video.error && !items.length ? whyEmpty() : "");
-  drawLanes(items, chosen);
+  const advice = video && adviceOn();
+  setNote("video-note", advice);
+  setNote("no-items", video && !advice && !items.length ? whyEmpty() : "");
+  const rejected = video?.items.filter((item) => item.rejected).length;
+  $("show-rejected").parentNode.hidden = !rejected;
+  setText("rejected-text", `Show ${count(rejected ?? 0, "rejection")}`);
+  $("doubt").hidden = !video?.model;
   drawRows(items, chosen);
   drawInspector(chosen);
   if (chosen && chosen.key !== chosenKey) {
-    rows.get(chosen.key).scrollIntoView({ block: "nearest" });
+    rows.get(chosen.key)?.scrollIntoView({ block: "nearest" });
     timeline.lanes.querySelector(".selected")?.scrollIntoView({ block: "nearest" });
   }
   chosenKey = chosen?.key;
@@ -132,8 +126,17 @@ for (const edge of ["start", "end"]) {
   };
 }
 
-// After a click, Space should play and not press that button again.
-$("videos-view").addEventListener("click", ({ target, detail }) => {
-  if (detail && target.closest("button, [type=checkbox]")) $("timeline").focus();
-});
+// After a click, Space should play and not press that button again, even after its dialog.
+addEventListener("click", ({ target, detail }) => {
+  if (detail && view === "videos" && !target.closest("dialog") && target.closest("button, [type=checkbox]")) $("timeline").focus();
+}, { capture: true });
+$("speed").addEventListener("change", () => $("timeline").focus());
+$("show-rejected").onchange = () => select(selected());
 onVideo(draw);
+onRecording(() =>
+  setText("add-text", running().some(({ label }) => !label) ? "End it" : "Segment")
+);
+onState(() => {
+  if (colours === (colours = JSON.stringify(state.classes))) return;
+  for (const row of rows.values()) row.firstChild.style = colourOf(row.item.label);
+});

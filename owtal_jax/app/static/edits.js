@@ -1,12 +1,10 @@
-// Edits go to the server one at a time, in order. Each answer says how to undo it.
+// Edits go to the server one at a time, in order. It keeps what undo needs, so a reload loses none.
 
 import { post } from "./api.js";
 import { $ } from "./dom.js";
 import { complain, dismissIfRead, say } from "./notices.js";
-import { poll, state } from "./state.js";
+import { onState, poll, state } from "./state.js";
 
-const done = [];
-const undone = [];
 let queue = Promise.resolve();
 let waiting = 0;
 let hasFailed = false;
@@ -20,45 +18,37 @@ export const edit = (changes, what) => planEdit(() => ({ changes, what }));
 /** For an edit that depends on earlier ones: `plan` gives it, or nothing, once they are saved. */
 export function planEdit(plan) {
   return enqueue(async () => {
-    const { changes, what } = await plan() ?? {};
-    if (!changes) return false;
-    const { undo } = await post("edit", { changes });
-    if (undo.length) {
-      done.push({ changes: undo, what });
-      undone.length = 0;
-    }
-    say(`Saved: ${what}.`);
-    return true;
+    const planned = await plan();
+    return Boolean(planned) && save("edit", planned, planned.what);
   });
 }
 
-/** Each resolves to the changes that it made, or to false if it failed. */
-export const undo = () => reverse(done, undone, "Undone", "Nothing to undo.");
-export const redo = () => reverse(undone, done, "Redone", "Nothing to redo.");
+/** For any other request that changes the labels. */
+export const send = (name, body, what) => enqueue(() => save(name, body, what));
 
-function reverse(from, to, verb, ifEmpty) {
+async function save(name, body, what) {
+  await post(name, body);
+  if (what) say(`Saved: ${what}.`);
+  return true;
+}
+
+/** Each resolves to the videos that it changed, or to false if it failed. */
+export const undo = () => reverse("undo", "Undone");
+export const redo = () => reverse("redo", "Redone");
+
+function reverse(name, verb) {
   return enqueue(async () => {
     if (hasFailed) return false; // It was meant for the edit that has failed meanwhile.
-    if (!from.length) {
-      say(ifEmpty);
-      return [];
-    }
-    const { changes, what } = from.at(-1);
-    const answer = await post("edit", { changes }).catch((error) => {
-      if (error.status === 409 && !state.labels_error) from.pop(); // It would bar all before it.
-      throw error;
-    });
-    from.pop();
-    to.push({ changes: answer.undo, what });
-    say(`${verb}: ${what}.`);
-    return changes;
+    const { what, videos } = await post(name);
+    say(what ? `${verb}: ${what}.` : `Nothing to ${name}.`);
+    return videos;
   });
 }
 
-function enqueue(send) {
+function enqueue(work) {
   hasFailed = false;
   dismissIfRead();
-  return queue = showSaving(queue.then(send).catch(fail));
+  return queue = showSaving(queue.then(work).catch(fail));
 }
 
 export function showSaving(work) {
@@ -78,10 +68,22 @@ function fail({ message }) {
 }
 
 function draw() {
-  $("saved").textContent = hasFailed ? "Not saved" : waiting ? "Saving…" : "Saved";
-  $("saved").className = hasFailed ? "failed" : waiting ? "waiting" : "";
-  $("undo").disabled = !done.length;
-  $("redo").disabled = !undone.length;
+  const isAltered = state?.labels_error || state?.lost.count;
+  const [text, className] = hasFailed
+    ? ["Not saved", "failed"]
+    : waiting
+    ? ["Saving…", "waiting"]
+    : isAltered
+    ? ["Changed elsewhere", "failed"]
+    : ["Saved", ""];
+  Object.assign(
+    $("saved"),
+    { className },
+    $("saved").textContent !== text && { textContent: text },
+  );
+  $("undo").disabled = !waiting && !state?.to_undo;
+  $("redo").disabled = !waiting && !state?.to_redo;
 }
 
+onState(draw);
 addEventListener("beforeunload", (event) => waiting && event.preventDefault());

@@ -1,32 +1,47 @@
 // Stretches of video as pictures, of which several can be selected and accepted as a class.
 
-import { $, count, element, picture, times } from "./dom.js";
+import { classes, completed, spelt, tidy, UNKNOWN } from "./classes.js";
+import { $, count, element, middleElided, picture, times } from "./dom.js";
 import { planEdit } from "./edits.js";
 import { bind } from "./keys.js";
-import { markOf } from "./marking.js";
-import { tidy } from "./naming.js";
+import { markOf, nameOf } from "./marking.js";
+import { askName } from "./naming.js";
 import { complain, say } from "./notices.js";
 import { goTo } from "./playback.js";
 import { GALLERY_VIEWS, preview } from "./preview.js";
+import { onState } from "./state.js";
 import { openId, openVideo, select, video } from "./video.js";
 import { view } from "./views.js";
 
-export const placeOf = ({ video, start, end }) => JSON.stringify([video, start, end]);
+export const placeOf = ({ stamp, start, end }) => JSON.stringify([stamp, start, end]);
 
 // The middle, above the two ends, which show whether the bounds are right.
-function frames({ video, start, end }) {
-  const at = (share) => picture(video, (start + share * (end - start)).toFixed(2));
+function frames({ video, stamp, start, end }) {
+  const at = (share) => picture(video, stamp, (start + share * (end - start)).toFixed(2));
   return element("span", { className: "frames" }, at(0.5), at(0.1), at(0.9));
 }
 
 export class Gallery {
   cards = [];
+  /** Whether the user has begun on it, after which it must not move. */
+  isTouched = false;
   #anchor = null; // Where a Shift-click's run begins.
   #grid = element("div", { className: "pictures", role: "listbox", ariaMultiSelectable: true });
-  #name = element("input", { ariaLabel: "Class name", placeholder: "Class name" });
+  #name = element("input", {
+    ariaLabel: "Class name",
+    placeholder: "Class name",
+    oninput: () => this.#draw(),
+  });
   #all = element("button", { type: "button", onclick: () => this.toggleAll() });
   #accept = element("button", { className: "main" });
   #reject = element("button", { type: "button", onclick: () => this.save(true) }, "Reject");
+  #none = element(
+    "button",
+    { type: "button", onclick: () => this.save(true, UNKNOWN) },
+    "No action",
+  );
+  #fold = element("button", { className: "quiet soft", onclick: () => this.#unfold() });
+  #showsRejected = false;
   #rejectsAs;
   #refresh;
 
@@ -40,19 +55,48 @@ export class Gallery {
       this.save(false);
     };
     const heading = element("h3", {}, this.#grid.ariaLabel = title);
-    const controls = [heading, this.#all, this.#reject, this.#name, this.#accept];
+    const controls = [
+      heading,
+      this.#all,
+      ...(rejectsAs ? [] : [this.#reject]),
+      this.#none,
+      this.#name,
+      this.#accept,
+    ];
     const form = element("form", { className: "row", onsubmit }, ...controls);
-    this.root = element("div", { className: "gallery", gallery: this }, form, this.#grid);
+    this.root = element(
+      "div",
+      { className: "gallery", gallery: this },
+      form,
+      this.#grid,
+      this.#fold,
+    );
+    for (const type of ["pointerdown", "keydown"]) {
+      this.root.addEventListener(type, () => this.isTouched = true);
+    }
+    this.#name.setAttribute("list", "class-names");
     this.#name.value = name;
     this.#rejectsAs = rejectsAs;
     this.#refresh = refresh;
   }
 
-  /** A match is {video, start, end}, perhaps with `marks` and `is_good`. */
+  /** A match is {video, stamp, start, end, marks}, perhaps with `is_good`. */
   add(matches, isSelected = false) {
     const cards = matches.map((match) => this.#card(match, isSelected));
     this.cards.push(...cards);
     this.#grid.append(...cards);
+    this.#draw();
+  }
+
+  get name() {
+    return tidy(this.#name.value);
+  }
+
+  /** Drops the other cards, and leaves the page if none is left. */
+  keep(isWanted) {
+    for (const card of this.cards) if (!isWanted(card)) card.remove();
+    this.cards = this.cards.filter((card) => card.parentNode);
+    if (!this.cards.length) this.root.remove();
     this.#draw();
   }
 
@@ -66,7 +110,7 @@ export class Gallery {
     const ends = [card, isRun ? this.#anchor ?? card : card].map((c) => this.cards.indexOf(c));
     const isSelected = isRun || !card.isSelected;
     for (const each of this.cards.slice(Math.min(...ends), Math.max(...ends) + 1)) {
-      each.isSelected = isSelected;
+      each.isSelected = isSelected && !each.hidden;
     }
     this.#anchor = card;
     this.#draw();
@@ -74,7 +118,8 @@ export class Gallery {
 
   toggleAll() {
     const isSelected = !this.#selected().length;
-    for (const card of this.cards) card.isSelected = isSelected;
+    // A decision on several at once overrules none that was made on one.
+    for (const card of this.cards) card.isSelected = isSelected && !rejections(card.match).length;
     this.#draw();
   }
 
@@ -82,25 +127,30 @@ export class Gallery {
     this.#name.select();
   }
 
-  async save(rejected) {
+  async save(rejected, as = rejected && this.#rejectsAs) {
     const cards = this.#selected();
-    const label = (rejected && this.#rejectsAs) || tidy(this.#name.value);
+    let label = as || (spelt(this.name) ?? this.name);
     if (!cards.length) return say("Select some pictures first.");
     if (!label) {
       complain("Type the name of a class, and press Enter.");
       return this.editName();
     }
+    if (!as && completed(label)) {
+      label = await askName("Which class?", { suggestion: label });
+      if (!label) return;
+    }
+    if (!as) this.#name.value = label;
     if (this.root.contains(document.activeElement) && !focused()) {
       cards[0].focus({ preventScroll: true });
     }
-    for (const card of cards) card.isSelected = false;
+    for (const card of cards) Object.assign(card, { isSelected: false, isSaved: true });
     this.#draw();
     const isSaved = await planEdit(async () => {
       await this.#refresh?.();
       return editFor(cards, label, rejected);
     });
     if (isSaved) return;
-    for (const card of cards) card.isSelected = true;
+    for (const card of cards) Object.assign(card, { isSelected: true, isSaved: false });
     this.#draw();
   }
 
@@ -119,7 +169,7 @@ export class Gallery {
       "div",
       { className: "card", role: "option" },
       frames(match),
-      element("b", { title: match.video }, match.video),
+      element("b", {}, middleElided(match.video)),
       element("span", { className: "soft" }, times(match)),
       element("div", {}, button("▶ Play", preview), button("Open", open)),
       element("span", { className: "badge" }),
@@ -128,53 +178,76 @@ export class Gallery {
     return Object.assign(card, { match, isSelected });
   }
 
+  #unfold() {
+    this.#showsRejected = !this.#showsRejected;
+    this.#draw();
+  }
+
+  // What is rejected just now stays in its place, so that the others do not move under the pointer.
+  #isRejected(card) {
+    const labels = [UNKNOWN, spelt(this.name) ?? this.name];
+    return !card.isSaved && rejections(card.match).some(({ label }) => labels.includes(label));
+  }
+
   #draw() {
     for (const card of this.cards) {
-      const { marks = [], is_good: isGood = true } = card.match;
-      const names = new Set(marks.map((mark) => `${mark.rejected ? "not" : "✓"} ${mark.label}`));
-      card.ariaSelected = card.isSelected;
-      card.tabIndex = card === this.cards[0] ? 0 : -1;
+      const { marks, is_good: isGood = true } = card.match;
+      const names = new Set(marks.map((mark) => `${mark.rejected ? "" : "✓ "}${nameOf(mark)}`));
+      card.hidden = !this.#showsRejected && this.#isRejected(card);
+      card.ariaSelected = card.isSelected &&= !card.hidden;
       card.lastChild.textContent = [...names].join(", ") || (isGood ? "" : "weak match");
       card.lastChild.classList.toggle("accepted", marks.some((mark) => !mark.rejected));
+      card.classList.toggle("rejected", rejections(card.match).length > 0);
     }
+    const first = this.cards.find((card) => !card.hidden);
+    for (const card of this.cards) card.tabIndex = card === first ? 0 : -1;
+    const rejected = this.cards.filter((card) => this.#isRejected(card)).length;
+    this.#fold.hidden = !rejected;
+    this.#fold.textContent = `${
+      this.#showsRejected ? "Hide" : "Show"
+    } ${rejected} that you rejected`;
     const { length } = this.#selected();
     this.#all.textContent = length ? "Select none" : "Select all";
     this.#accept.textContent = `Accept ${length || "selected"} as this class`;
-    this.#accept.disabled = this.#reject.disabled = !length;
+    this.#accept.disabled = this.#reject.disabled = this.#none.disabled = !length;
   }
 }
 
-function editFor(cards, label, rejected) {
-  const changes = cards.flatMap(({ match }) => changesFor(match, label, rejected));
-  if (!changes.length) return say(`These are marked as ${label} already. Open one to change it.`);
-  const skipped = cards.length - changes.length;
-  const what = `${rejected ? "reject" : "accept"} ${count(changes.length, "segment")} as ${label}` +
-    (skipped ? ` (${skipped} more overlapped such a mark already)` : "");
-  return { changes, what };
+/** Those that cover half of the match, or of themselves. */
+function rejections({ marks, start, end }) {
+  return marks.filter((mark) => {
+    const shared = Math.min(end, mark.end) - Math.max(start, mark.start);
+    return mark.rejected && shared >= Math.min(end - start, mark.end - mark.start) / 2;
+  });
 }
 
-// One action is not labelled twice, and a change of mind replaces the earlier mark.
-function changesFor(match, label, rejected) {
-  const after = markOf({ ...match, label, rejected });
-  const same = (match.marks ?? []).filter((mark) => mark.label === label);
-  const before = same.find((mark) => mark.start === after.start && mark.end === after.end);
-  if (before?.rejected === rejected) return [];
-  if (before) return [{ video: match.video, before, after: { ...before, rejected } }];
-  const isLabelled = same.some((mark) => !mark.rejected && mark.end !== null);
-  return isLabelled && !rejected ? [] : [{ video: match.video, after }];
+// One action is not labelled twice. The server takes back whatever a decision contradicts.
+function editFor(cards, label, rejected) {
+  const isMarked = ({ marks }) =>
+    !rejected && marks.some((mark) => mark.label === label && !mark.rejected && mark.end !== null);
+  const changes = cards.map((card) => card.match).filter((match) => !isMarked(match)).map((
+    match,
+  ) => (
+    { video: match.video, stamp: match.stamp, after: markOf({ ...match, label, rejected }) }
+  ));
+  if (!changes.length) return say(`These are marked as ${label} already. Open one to change it.`);
+  const skipped = cards.length - changes.length;
+  const what = `mark ${count(changes.length, "segment")} as ${nameOf({ label, rejected })}` +
+    (skipped ? ` (${skipped} more overlapped such a mark already)` : "");
+  return { changes, what };
 }
 
 async function open(match) {
   await openVideo(match.video);
   if (openId !== match.video || !video) return;
   const overlaps = ({ start, end }) => end !== null && start < match.end && match.start < end;
-  select(video.items.find(overlaps));
+  select(video.items.find((item) => !item.rejected && overlaps(item)));
   goTo(match);
   $("timeline").focus();
 }
 
 const focused = () => document.activeElement.closest(".card");
-const cardsInView = () => [...$(`${view}-view`).querySelectorAll(".card")];
+const cardsInView = () => [...$(`${view}-view`).querySelectorAll(".card:not([hidden])")];
 
 // Groups end in short rows, so up and down go by where the pictures are.
 function move(across, down) {
@@ -215,4 +288,11 @@ bind("Matches and groups", GALLERY_VIEWS, [
   ["Type the class's name", { key: "R", run: onGallery((gallery) => gallery.editName()) }],
   ["Accept the selected", { key: "A", run: onGallery((gallery) => gallery.save(false)) }],
   ["Reject the selected", { key: "X", run: onGallery((gallery) => gallery.save(true)) }],
+  ["They show no action", { key: "Shift+X", run: onGallery((one) => one.save(true, UNKNOWN)) }],
 ]);
+
+onState(() => {
+  const offered = [...$("class-names").options].map((option) => option.value);
+  if (offered.join("\n") === classes().join("\n")) return;
+  $("class-names").replaceChildren(...classes().map((value) => element("option", { value })));
+});

@@ -1,35 +1,46 @@
 // Unknown segments that look alike, each group to be named in one step.
 
 import { get } from "./api.js";
+import { UNKNOWN } from "./classes.js";
 import { $, count, setText } from "./dom.js";
 import { Gallery, placeOf } from "./gallery.js";
-import { UNKNOWN } from "./marking.js";
 import { onChange, onState, state } from "./state.js";
 import { view } from "./views.js";
 
-let galleries = null; // By their members, so that a group that is unchanged keeps its selection.
+let galleries = null;
+let drawn; // The members that they were made for.
 
-function makeGallery({ guesses, members }) {
+function makeGallery({ guesses, members, is_alike: isAlike }) {
   const perhaps = guesses.length ? `, perhaps ${guesses.join(" or ")}` : "";
-  const title = count(members.length, "segment") + perhaps;
+  const title = isAlike ? `Alike${perhaps}` : "Like no others";
   const gallery = new Gallery({ title, rejectsAs: UNKNOWN });
-  gallery.add(members, true);
+  gallery.add(members, isAlike);
   return gallery;
 }
 
+// While the user is at work on any group, none moves. New segments come in groups below.
 async function load() {
   const groups = state.model ? await get("groups") : [];
-  const focus = $("groups").contains(document.activeElement) ? document.activeElement : null;
-  galleries = new Map(groups.map((group) => {
-    const key = group.members.map(placeOf).join();
-    return [key, galleries?.get(key) ?? makeGallery(group)];
-  }));
-  const roots = [...galleries.values()].map((gallery) => gallery.root);
-  const old = [...$("groups").children];
-  if (roots.length !== old.length || roots.some((root, at) => root !== old[at])) {
-    $("groups").replaceChildren(...roots);
-    if (focus) (focus.isConnected ? focus : $("groups").querySelector(".card"))?.focus();
+  const members = groups.flatMap((group) => group.members);
+  if (drawn === (drawn = JSON.stringify(members.map(placeOf)))) return drawNote();
+  const hadFocus = $("groups").contains(document.activeElement);
+  const isInUse = galleries?.some((one) => one.isTouched) || hadFocus;
+  const open = new Set(members.map(placeOf));
+  for (const gallery of galleries ?? []) {
+    // One that the model no longer proposes stays until the user has decided on it.
+    gallery.keep((card) => isInUse && (open.has(placeOf(card.match)) || !card.isSaved));
   }
+  galleries = galleries?.filter((gallery) => gallery.cards.length) ?? [];
+  const shown = new Set(galleries.flatMap(({ cards }) => cards.map((card) => placeOf(card.match))));
+  const added = groups
+    .map((group) => ({
+      ...group,
+      members: group.members.filter((one) => !shown.has(placeOf(one))),
+    }))
+    .filter((group) => group.members.length).map(makeGallery);
+  galleries.push(...added);
+  $("groups").append(...added.map((gallery) => gallery.root));
+  if (hadFocus && !$("groups").contains(document.activeElement)) $("unknown-view").focus();
   drawNote();
 }
 
@@ -37,8 +48,10 @@ function advice() {
   if (!state.model) {
     return "A model finds these: actions that fit none of its classes. Train one first.";
   }
-  if (galleries?.size) return "Unselect any that do not belong, then name the group.";
-  if (state.work || !galleries) return "Looking for unknown actions…";
+  const { awaited } = state.counts;
+  const more = awaited ? ` ${count(awaited, "video is", "videos are")} still to come.` : "";
+  if (galleries?.length) return `Select those that show one action, then name it.${more}`;
+  if (state.work || awaited || !galleries) return `Looking for unknown actions…${more}`;
   return "The model finds no unknown action that you have not settled. Use Search to add a class.";
 }
 

@@ -21,14 +21,15 @@ const shown = (key) => key.replace(/\w+$/, (name) => NAMES[name] ?? name);
 
 /**
  * Binds keys in the given views, or in all for null. A line is [text, ...commands], and a command
- * is {key, run, also, button, repeats}: `also` is a second key, and `repeats` lets it be held down.
+ * is {key, run, also, button, repeats}: `also` lists more keys, `run` gets the one pressed,
+ * and `repeats` lets it be held down.
  */
 export function bind(title, views, lines) {
   const rows = lines.flatMap(([text, ...commands]) => {
     for (const command of commands) {
-      bound.push({ ...command, views });
+      bound[views ? "unshift" : "push"]({ ...command, views }); // A view's own come first.
       if (!command.button) continue;
-      $(command.button).onclick = () => inTurn(command.run);
+      $(command.button).onclick = () => inTurn(() => command.run(command.key));
       $(command.button).title = `${text} (${shown(command.key)})`;
     }
     const keys = commands.map(({ key }) => element("kbd", {}, shown(key)));
@@ -55,8 +56,9 @@ function inTurn(run) {
   else run();
 }
 
-// Shift is part of a symbol's own name, on whichever keyboard.
-function nameOf({ key, ctrlKey, metaKey, shiftKey }) {
+// Shift is part of a symbol's own name, and a digit needs none, on whichever keyboard.
+function nameOf({ key, code, ctrlKey, metaKey, shiftKey }) {
+  if (!shiftKey && code.startsWith("Digit")) key = code.at(-1);
   const name = key === " " ? "Space" : key.length === 1 ? key.toUpperCase() : key;
   const shift = shiftKey && /^[A-Z]/.test(name) ? "Shift+" : "";
   return `${ctrlKey || metaKey ? "Ctrl+" : ""}${shift}${name}`;
@@ -76,7 +78,7 @@ function commandFor(name) {
     return;
   }
   return bound.find(({ key, also, views }) =>
-    (key === name || also === name) && (views?.includes(view) ?? true)
+    (key === name || also?.includes(name)) && (views?.includes(view) ?? true)
   );
 }
 
@@ -87,5 +89,5 @@ document.addEventListener("keydown", (event) => {
   if (!command) return;
   event.preventDefault();
   // By its turn, an earlier key may have moved the focus or opened another view.
-  if (command.repeats || !event.repeat) inTurn(() => commandFor(name)?.run());
+  if (command.repeats || !event.repeat) inTurn(() => commandFor(name)?.run(name));
 });

@@ -1,23 +1,29 @@
 // The list of videos. Rows change in place, and move only when the user asks.
 
 import { inOrder } from "./api.js";
-import { $, count, element, picture, setText } from "./dom.js";
+import { $, count, element, middleElided, picture, setText } from "./dom.js";
 import { whenSaved } from "./edits.js";
 import { say } from "./notices.js";
 import { onChange, state } from "./state.js";
 import { onVideo, openId, openVideo } from "./video.js";
 import { onView, remembered, showView, view } from "./views.js";
 
-const STATUSES = { unchecked: "Unchecked", partly: "Partly checked", checked: "✓ Checked" };
+const STATUSES = {
+  unchecked: "Unchecked",
+  partly: "Partly checked",
+  again: "To look at again",
+  checked: "✓ Checked",
+};
 const getEntries = inOrder();
 const rows = new Map();
 let ranked = []; // The ids in the server's order.
 let current = null;
+let hasBegun = false;
 
 // Making a thousand pictures at once would delay the list.
 const nearby = new IntersectionObserver((seen) => {
   for (const { target } of seen.filter((each) => each.isIntersecting)) {
-    target.firstChild.replaceWith(picture(target.entry.id));
+    target.firstChild.replaceWith(picture(target.entry.id, target.entry.stamp));
     nearby.unobserve(target);
   }
 }, { root: $("list"), rootMargin: "300px" });
@@ -84,18 +90,17 @@ async function load() {
 
 // Until a video is open, the user has no place in the list to lose.
 function begin() {
-  if (!$("sort").disabled) sort();
+  if (!hasBegun && !$("sort").disabled) sort();
   const id = rows.has(remembered("video")) ? remembered("video") : ranked[0];
-  if (view === "videos" && id !== undefined) openVideo(id);
-  else if (!state.counts.videos) {
-    setText("no-video", `There are no videos in ${state.folder}. Put some there.`);
-  }
+  // Keys that were meant for a video that has gone must not act on another.
+  if (view === "videos" && id !== undefined && !hasBegun) openVideo(id);
+  const none = `There are no videos in ${state.folder}. Put some there.`;
+  setText("no-video", state.counts.videos ? "Choose a video." : none);
 }
 
 function addRow(id) {
   const properties = { className: "video", tabIndex: -1, title: id, onclick: () => openVideo(id) };
   const row = element("button", properties, element("span"), element("span"));
-  nearby.observe(row);
   rows.set(id, row);
   $("list").append(row);
   return row;
@@ -106,9 +111,11 @@ function fill(row, entry) {
     Object.entries(counts).map(([name, n]) => n > 1 ? `${name} ×${n}` : name).join(", ");
   const [labels, proposals] = [named(entry.labels), named(entry.proposals)];
   const found = [labels, entry.status !== "checked" && proposals && `proposed: ${proposals}`];
+  if (entry.is_awaited) found.push("proposals to come");
+  if (entry.stamp !== row.entry?.stamp) nearby.observe(row);
   row.entry = entry;
   row.lastChild.replaceChildren(
-    element("b", {}, entry.id),
+    element("b", {}, middleElided(entry.id)),
     element("span", {}, found.filter(Boolean).join(" · ")),
     entry.error
       ? element("span", { className: "failed" }, "Cannot be read")
@@ -134,6 +141,7 @@ function drawCount() {
 }
 
 function markCurrent() {
+  hasBegun ||= openId !== null;
   const row = rows.get(openId) ?? null;
   if (row === current) return;
   if (current) Object.assign(current, { ariaCurrent: null, tabIndex: -1 });
@@ -150,5 +158,8 @@ $("filter").onkeydown = ({ key }) => {
   $("timeline").focus();
 };
 onChange(load);
-onVideo(markCurrent);
+onVideo(() => {
+  markCurrent();
+  if (openId === null) begin();
+});
 onView((name) => name === "videos" && openId === null && begin());

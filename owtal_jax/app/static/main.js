@@ -1,5 +1,6 @@
 // Starts the page, and binds the keys that work in every view.
 
+import "./alerts.js";
 import "./controls.js";
 import "./downloads.js";
 import "./editor.js";
@@ -24,10 +25,9 @@ function enter(name) {
 // What was undone in another video should be seen, unless the user has moved on meanwhile.
 async function showReversed(reversing) {
   const askedIn = openId;
-  const changes = await reversing;
-  if (!changes || openId !== askedIn) return false;
-  const videos = new Set(changes.map((change) => change.video));
-  const id = view === "videos" && videos.size === 1 ? changes[0].video : openId;
+  const videos = await reversing;
+  if (!videos || openId !== askedIn) return false;
+  const id = view === "videos" && videos.length && !videos.includes(openId) ? videos[0] : openId;
   await (id === openId ? reload() : openVideo(id));
   return id === openId;
 }
@@ -39,14 +39,13 @@ bind("Everywhere", null, [
   [
     "Videos, Search, Unknown, Train, Export",
     ...VIEWS.map((name, at) => ({
-      key: `${at + 1}`,
+      key: "V/UTE"[at],
       button: `to-${name}`,
       run: () => enter(name),
     })),
   ],
-  ["Search by words", { key: "/", run: () => enter("search") }],
   ["Undo", { key: "Ctrl+Z", button: "undo", run: () => reverse(undo) }],
-  ["Redo", { key: "Ctrl+Shift+Z", also: "Ctrl+Y", button: "redo", run: () => reverse(redo) }],
+  ["Redo", { key: "Ctrl+Shift+Z", also: ["Ctrl+Y"], button: "redo", run: () => reverse(redo) }],
   ["Leave a text field, or dismiss a message", { key: "Escape", run: dismiss }],
   ["This list", { key: "?", button: "help", run: () => $("keys").showModal() }],
 ]);

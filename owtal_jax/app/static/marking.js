@@ -1,20 +1,26 @@
 // What the user can do to the open video's marks and proposals.
 
+import { UNKNOWN } from "./classes.js";
 import { clamp, count } from "./dom.js";
+import { rounded } from "./frames.js";
 import { openNextUnchecked } from "./list.js";
 import { askName } from "./naming.js";
 import { say } from "./notices.js";
-import { goTo, pause, timeline } from "./playback.js";
-import { change, openId, proposals, video } from "./video.js";
+import { goTo, pause } from "./playback.js";
+import { change, proposals, video } from "./video.js";
 
-export const UNKNOWN = "unknown";
-const LEAST_LENGTH_S = 0.05;
+/** What a mark has that says there is no action at all. */
+export const NO_ACTION = { label: UNKNOWN, rejected: true };
 
-const round = (time) => time === null ? null : Math.round(time * 100) / 100;
+/** Only the fields that the server knows. A row's own times stay as they are. */
+export function markOf({ start, end, label, rejected = false, extra = {}, kind }) {
+  if (kind === "proposal") [start, end] = [start, end].map(rounded);
+  return { start, end, label, rejected, extra };
+}
 
-/** Only the fields that the server knows, at the precision that it keeps. */
-export function markOf({ start, end, label, rejected = false, extra = {} }) {
-  return { start: round(start), end: round(end), label, rejected, extra };
+export function nameOf({ label, rejected }) {
+  if (!rejected) return label;
+  return label === UNKNOWN ? "no action" : `not ${label}`;
 }
 
 export async function accept(item) {
@@ -26,40 +32,44 @@ export async function accept(item) {
 /** Rejects a proposal. A mark is removed, be it a label or a rejection. */
 export function reject(item) {
   if (item.kind === "proposal") return settle(item, { rejected: true }, `reject ${item.label}`);
-  const what = `remove ${item.rejected ? "the rejection of " : ""}${item.label}`;
-  change([{ before: markOf(item) }], what, { selects: null });
+  change([{ before: markOf(item) }], `remove ${nameOf(item)}`, { selects: null });
 }
 
+export const rejectAll = (item) => settle(item, NO_ACTION, "mark that there is no action");
+
 export async function rename(item) {
-  const label = await ask("Rename to", item.label === UNKNOWN ? "" : item.label, item.guesses);
+  const suggestion = item.label === UNKNOWN ? "" : item.label;
+  const label = await ask("Rename to", { suggestion, guesses: item.guesses });
   if (label) replace(item, { label, rejected: false }, `rename ${item.label} to ${label}`);
 }
 
 /** To correct a proposal's times is to accept it. */
 export async function retime(item, { start, end }) {
   if (item.start === null) return say("This label is of the whole video, and has no times.");
-  if (end !== null && end - start < LEAST_LENGTH_S) return say("A segment ends after it starts.");
-  if (round(start) === item.start && round(end) === item.end) return;
-  if (item.kind !== "proposal") return replace(item, { start, end }, `move ${item.label}`);
+  if (end !== null && end <= start) return say("A segment ends after it starts.");
+  if (start === item.start && end === item.end) return;
+  if (item.kind !== "proposal") return replace(item, { start, end }, `move ${nameOf(item)}`);
   const label = await nameFor(item);
   if (label) replace(item, { start, end, label }, `move and accept ${label}`);
 }
 
-/** The item's times, moved as far as the video allows. */
-export function shifted({ start, end }, seconds) {
-  const by = clamp(seconds, -start, Math.max(timeline.duration - (end ?? start), 0));
-  return { start: start + by, end: end === null ? null : end + by };
+/** The item's times, so many frames later, as far as the video allows. */
+export function shifted({ start, end }, by) {
+  const { frames } = video;
+  const first = frames.at(start);
+  const last = end === null ? first : Math.max(frames.lastBefore(end), first);
+  const moved = clamp(by, -first, frames.last - last);
+  return { ...frames.stretch(first + moved, last + moved), ...(end === null && { end }) };
 }
 
-/** Adds a segment, or a point if `end` is null. */
-export async function add({ start, end }, label) {
-  if (end !== null && end - start < LEAST_LENGTH_S) return say("A segment ends after it starts.");
-  if (!label || label === UNKNOWN) {
+/** Adds a segment, or a point if `end` is null. Without a label, it asks for one. */
+export async function add({ start, end }, { label, rejected = false } = {}) {
+  if (!label || (label === UNKNOWN && !rejected)) {
     label = await ask(`Name the ${end === null ? "point" : "segment"}`);
   }
   if (!label) return;
-  const after = markOf({ start, end, label });
-  change([{ after }], `add ${label}`, { selects: after });
+  const after = markOf({ start, end, label, rejected });
+  change([{ after }], `add ${nameOf(after)}`, { selects: rejected ? null : after });
 }
 
 export function toggleChecked() {
@@ -69,12 +79,14 @@ export function toggleChecked() {
 
 /** In a video that was checked before, what is still proposed was left out on purpose. */
 export function acceptable() {
-  return video.checked ? [] : proposals().filter((item) => item.label !== UNKNOWN);
+  const isOpen = ({ label }) => !video.again.length || video.again.includes(label);
+  return video.checked ? [] : proposals().filter((item) => item.wins && isOpen(item));
 }
 
 /** Accepts these proposals and checks the video in one edit, and opens the next. */
 export function finish(accepted) {
-  const marks = accepted.map((item) => ({ after: markOf(item), unless_settled: true }));
+  const marks = accepted.toSorted((a, b) => b.score - a.score)
+    .map((item) => ({ after: markOf(item), unless_settled: true }));
   const changes = [...marks, { checked: true }];
   const what = accepted.length ? `accept ${count(accepted.length, "proposal")} and ` : "";
   change(changes, `${what}mark ${video.id} as checked`, { settles: accepted });
@@ -82,14 +94,14 @@ export function finish(accepted) {
 }
 
 async function ask(...question) {
-  const id = openId;
+  const { stamp } = video;
   pause();
   const name = await askName(...question);
-  return id === openId ? name : null;
+  return stamp === video?.stamp ? name : null;
 }
 
 function nameFor({ label, guesses }) {
-  return label === UNKNOWN ? ask("Name this action", "", guesses) : label;
+  return label === UNKNOWN ? ask("Name this action", { suggestion: "", guesses }) : label;
 }
 
 function replace(item, fields, what, next) {

@@ -1,40 +1,52 @@
 // Asks for a class's name, and offers those in use.
 
-import { $, element } from "./dom.js";
-import { state } from "./state.js";
+import { classes, completed, spelling, spelt, tidy } from "./classes.js";
+import { $, element, setText } from "./dom.js";
 
 const MAX_CHOICES = 24;
+const NO_NAME = /^(unknown|none|null|nan|n\/?a|[-–—])$/i; // A label file reads these otherwise.
 let last = "";
-let answer = null;
+let asked = null; // {names, isFree, resolve}
 
-/** As the server stores it, so that a mark can be edited again before the server has answered. */
-export const tidy = (name) => name.normalize("NFC").trim().replace(/\s+/g, " ");
+const typed = () => tidy($("naming-input").value);
 
-/** Resolves to the name, or to null if the user cancels. */
-export function askName(title, suggestion = last, guesses = []) {
-  const names = [...new Set([...guesses, ...state.classes])];
-  const offer = (typed) => {
-    const fitting = names.filter((name) => name.toLowerCase().includes(typed.toLowerCase()));
-    const choice = (name) => element("button", { type: "button", onclick: () => end(name) }, name);
-    $("naming-choices").replaceChildren(...fitting.slice(0, MAX_CHOICES).map(choice));
-  };
-  offer("");
-  $("naming-title").textContent = title;
-  $("naming-input").value = suggestion;
-  $("naming-input").oninput = ({ target }) => offer(tidy(target.value));
-  $("naming").showModal();
-  $("naming-input").select();
-  return new Promise((resolve) => answer = resolve);
+/**
+ * Resolves to the name, or to null if the user cancels. Enter takes the class that the text begins,
+ * or spells otherwise, unless the name `isFree`.
+ */
+export function askName(title, { suggestion = last, guesses = [], isFree = false } = {}) {
+  return new Promise((resolve) => {
+    asked = { names: [...new Set([...guesses, ...classes()])], isFree, resolve };
+    $("naming-title").textContent = title;
+    $("naming-input").value = suggestion;
+    offer("");
+    $("naming").showModal();
+    $("naming-input").select();
+  });
+}
+
+const meant = () => asked.isFree ? typed() : spelt(typed()) ?? completed(typed()) ?? typed();
+
+function offer(filter) {
+  const fitting = asked.names.filter((name) => spelling(name).includes(spelling(filter)));
+  const choice = (name) => element("button", { type: "button", onclick: () => end(name) }, name);
+  $("naming-choices").replaceChildren(...fitting.slice(0, MAX_CHOICES).map(choice));
+  $("naming-new").hidden = asked.isFree || !completed(typed());
+  setText("naming-new", `New class “${typed()}”`);
+  setText("naming-save", meant() === typed() ? "Save" : `Use “${meant()}”`);
+  $("naming-input").setCustomValidity(NO_NAME.test(meant()) ? "Give the action a name." : "");
 }
 
 function end(name) {
   last = name ?? last;
   $("naming").close();
-  answer(name);
+  asked.resolve(name);
 }
 
+$("naming-input").oninput = () => offer(typed());
 $("naming-form").onsubmit = (event) => {
   event.preventDefault();
-  end(tidy($("naming-input").value));
+  end(meant());
 };
+$("naming-new").onclick = () => end(typed());
 $("naming-cancel").onclick = $("naming").oncancel = () => end(null);

@@ -10,7 +10,7 @@ const screen = new Screen($("preview-screen"));
 export function preview(match) {
   $("preview-name").textContent = match.video;
   $("preview-times").textContent = times(match);
-  screen.open(match.video);
+  screen.open(match.video, match.stamp);
   screen.seek(match.start);
   screen.play(match.end);
 }

@@ -6,39 +6,41 @@ const RETRY_MS = 1000;
 
 export class Screen {
   #message;
-  #shown = null; // {id, copy}. An answer about any other object comes too late.
+  #shown = null; // {id, stamp, copy}. An answer about any other object comes too late.
   #wanted = null; // {time, plays}, until the video can seek.
   #stop = null;
+  #callback = 0;
 
-  /** `onTime` is called on each frame. */
-  constructor(root, onTime = () => {}) {
+  /** `onFrame` gets the time of each frame that playing shows, and `onStop` that of `play`'s stop. */
+  constructor(root, { onFrame = () => {}, onStop = (time) => this.seek(time) } = {}) {
     const player = this.player = root.querySelector("video");
     this.#message = root.querySelector("p");
-    const tick = () => {
-      if (this.#wanted) return;
-      if (this.#stop !== null && player.currentTime >= this.#stop) {
-        const stop = this.#stop;
-        this.pause();
-        player.currentTime = stop;
-      }
-      onTime(player.currentTime);
+    const show = (time) => {
+      if (this.#wanted || player.paused || player.seeking) return;
+      const stop = this.#stop;
+      if (stop === null || Math.max(time, player.currentTime) < stop) return onFrame(time);
+      this.pause();
+      onStop(stop);
     };
-    const eachFrame = () => {
-      tick();
-      if (!player.paused) requestAnimationFrame(eachFrame);
+    const eachFrame = (_, { mediaTime }) => {
+      show(mediaTime);
+      this.#callback = player.requestVideoFrameCallback(eachFrame);
     };
-    player.onplay = eachFrame;
-    player.ontimeupdate = tick;
+    player.onplay = () => {
+      player.cancelVideoFrameCallback(this.#callback);
+      this.#callback = player.requestVideoFrameCallback(eachFrame);
+    };
+    player.ontimeupdate = () => document.hidden && show(player.currentTime); // It shows none then.
     player.onerror = () => this.#cannotPlay();
     // With no width, only the sound could be decoded.
     player.onloadeddata = () => player.videoWidth ? this.#begin() : this.#cannotPlay();
   }
 
   /** `media` is the server's, if the caller has it already. */
-  open(id, media) {
-    if (id === this.#shown?.id && !this.#shown.hasFailed) return;
+  open(id, stamp, media) {
+    if (stamp === this.#shown?.stamp && !this.#shown.hasFailed) return;
     this.close("Loading…");
-    this.#load(this.#shown = { id }, media);
+    this.#load(this.#shown = { id, stamp }, media);
   }
 
   close(message) {
@@ -91,10 +93,10 @@ export class Screen {
 
   #cannotPlay() {
     if (!this.#shown) return;
-    const { id, copy } = this.#shown;
+    const { id, stamp, copy } = this.#shown;
     this.#wanted ??= { time: this.player.currentTime, plays: false };
     if (copy) this.#fail(`This browser cannot play ${id}. Try another browser.`);
-    else this.#load(this.#shown = { id, copy: 1 });
+    else this.#load(this.#shown = { id, stamp, copy: 1 });
   }
 
   #fail(message) {

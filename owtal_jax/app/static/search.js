@@ -1,11 +1,11 @@
 // Search by words, or by an example, across the folder.
 
 import { inOrder, latestOnly } from "./api.js";
+import { UNKNOWN } from "./classes.js";
 import { $, count, setText, times } from "./dom.js";
 import { Gallery, placeOf } from "./gallery.js";
-import { UNKNOWN } from "./marking.js";
 import { onChange, onState, state } from "./state.js";
-import { showView, view } from "./views.js";
+import { remember, remembered, showView, view } from "./views.js";
 
 const TOP = 200;
 const PAGE = 24;
@@ -13,7 +13,6 @@ const getMatches = latestOnly();
 let shown = null; // {query, gallery, matches, get}
 let waiting = null; // A search that was asked for before any video had been read.
 let partial = null; // One that was made before all had been.
-let isTouched = false; // Whether the user has begun on its matches, which then must not move.
 let isNew = true;
 
 export function searchLike(id, item) {
@@ -24,9 +23,17 @@ export function searchLike(id, item) {
   search({ id, ...stretch }, `Like ${id}, ${times(item)}`, label === UNKNOWN ? "" : label);
 }
 
+function searchAgain(asked, title, name) {
+  $("query").value = asked.text ?? "";
+  search(asked, title, name);
+}
+
 async function search(asked, title, name) {
   const query = { ...asked, top: TOP };
-  isNew = isTouched = false;
+  // The same search again is for the same class.
+  if (shown && JSON.stringify(shown.query) === JSON.stringify(query)) name = shown.gallery.name;
+  remember("search", JSON.stringify([asked, title, name]));
+  isNew = false;
   shown = waiting = partial = null;
   $("matches").replaceChildren();
   $("more").hidden = $("again").hidden = true;
@@ -37,7 +44,10 @@ async function search(asked, title, name) {
     answer = await getMatches("search", query);
   } catch ({ status, message }) {
     if (status === 503) waiting = [asked, title, name];
-    return setText("search-note", waiting ? `${message} The search will then run.` : message);
+    return setText(
+      "search-note",
+      waiting ? `${message} The search will run as soon as it can.` : message,
+    );
   }
   if (!answer) return;
   const { matches, searched, total } = answer;
@@ -46,25 +56,32 @@ async function search(asked, title, name) {
     ? `Searched only ${searched} of ${total} videos, as the rest had not been read.`
     : `Searched ${count(searched, "video")}.`;
   $("again").hidden = !partial;
-  const advice = matches.length
+  const isGood = matches.some((match) => match.is_good);
+  const advice = isGood
     ? "The best come first. Select those that are right, and accept them."
-    : "Nothing matches. Try other words.";
+    : "Nothing matches well. Try other words.";
   setText("search-note", `${reach} ${advice}`);
   if (!matches.length) return;
   const found = shown = { query, matches, get: inOrder() };
   shown.gallery = new Gallery({ title, name, refresh: () => refreshMarks(found) });
-  $("matches").append(shown.gallery.root);
-  showMore();
+  shown.gallery.root.onchange = () =>
+    remember("search", JSON.stringify([asked, title, found.gallery.name]));
+  if (isGood) return showMore();
+  setText("more", "Show the nearest anyway");
+  $("more").hidden = false;
 }
 
 function showMore() {
   const { gallery, matches } = shown;
   const from = gallery.cards.length;
+  if (!from) $("matches").append(gallery.root);
+  setText("more", "Show more");
   gallery.add(matches.slice(from, from + PAGE));
   $("more").hidden = gallery.cards.length === matches.length;
   const isTyping = document.activeElement.matches("input") &&
     $("query").value.trim() !== shown.query.text;
-  if (view === "search" && !isTyping) gallery.cards[from].focus({ preventScroll: !from });
+  const first = gallery.cards.slice(from).find((card) => !card.hidden);
+  if (view === "search" && !isTyping) first?.focus({ preventScroll: !from });
 }
 
 async function refreshMarks(found = shown) {
@@ -82,12 +99,12 @@ $("search-form").onsubmit = (event) => {
 };
 $("more").onclick = showMore;
 $("again").onclick = () => search(...partial);
-$("matches").onpointerdown = $("matches").onkeydown = () => isTouched = true;
 onChange(refreshMarks, () => view === "search" && shown);
 onState(({ can_search: canSearch, work }) => {
   if (waiting && canSearch) search(...waiting);
-  else if (partial && !work && !isTouched) search(...partial);
+  else if (partial && !work && !shown?.gallery.isTouched) search(...partial);
   if (!isNew) return;
+  if (remembered("search")) return searchAgain(...JSON.parse(remembered("search")));
   const ready = "Matches from all the videos appear here as pictures.";
   const early = "The videos are being read. You can search as soon as the first is done.";
   setText("search-note", canSearch || !work ? ready : early);

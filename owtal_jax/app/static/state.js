@@ -54,9 +54,7 @@ export async function poll() {
   if (!answer) return;
   timer = setTimeout(poll, POLL_MS);
   state = answer;
-  const unreadable = state.labels_error &&
-    `${state.labels_error} Edits are refused until that is put right.`;
-  setNote("problem", unreadable ?? state.work_error);
+  setNote("problem", state.work_error);
   $("saved").title = `Edits are saved in ${state.labels}`;
   for (const draw of listeners) draw(state);
   catchUp();

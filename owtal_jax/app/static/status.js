@@ -28,19 +28,16 @@ function drawEdges({ folder, counts, work, training }) {
 
 function nextStep({ counts, training }) {
   if (!counts.marks) {
-    const text =
-      "Step 1 of 3. Search for an action by words, and accept the matches that are right.";
+    const text = "Step 1 of 3: find each action by words, or mark it in a video.";
     return { text, where: "search", button: "Search by words" };
   }
   if (training.blocked || !counts.checked) {
-    const text = "Step 2 of 3. Once each action has some matches, check their videos: correct " +
-      "the times, add what is missing, and mark each as checked.";
+    const text = "Step 2 of 3: mark all that happens in some videos, and mark them as checked.";
     return { text, where: "videos", button: "Check videos", go: startOver };
   }
   const text = training.state === "running"
-    ? "Step 3 of 3. A model is being trained. You can go on working meanwhile."
-    : "Step 3 of 3. Train a model, which will propose segments in the other videos. The more " +
-      "videos you check first, the better.";
+    ? "Step 3 of 3: a model is being trained."
+    : "Step 3 of 3: train a model, which will propose segments in the other videos.";
   return { text, where: "train", button: "Go to training" };
 }
 

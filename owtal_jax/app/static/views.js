@@ -1,4 +1,4 @@
-// Which view is on screen. The address keeps it and the open video, so that a reload does too.
+// Which view is on screen. The address keeps it, the open video and the search, for Back and reloads.
 
 import { $ } from "./dom.js";
 import { catchUp } from "./state.js";
@@ -9,16 +9,18 @@ const listeners = [];
 export let view = null;
 
 export const onView = (listener) => listeners.push(listener);
-export const remembered = (key) => new URLSearchParams(location.hash.slice(1)).get(key);
+const place = () => new URLSearchParams(location.hash.slice(1));
+export const remembered = (key) => place().get(key);
 
-export function remember(key, value) {
-  const place = new URLSearchParams(location.hash.slice(1));
-  place.set(key, value);
-  history.replaceState(null, "", `#${place}`);
+export function remember(key, value, isNewPage = false) {
+  const changed = place();
+  changed.set(key, value);
+  history[isNewPage ? "pushState" : "replaceState"](null, "", `#${changed}`);
 }
 
 export function showView(name) {
-  remember("view", view = name);
+  remember("view", name, view !== null && remembered("view") !== name);
+  view = name;
   for (const each of VIEWS) {
     $(`${each}-view`).hidden = each !== name;
     $(`to-${each}`).ariaCurrent = each === name ? "page" : null;
@@ -26,3 +28,8 @@ export function showView(name) {
   for (const listener of listeners) listener(name);
   catchUp();
 }
+
+addEventListener(
+  "popstate",
+  () => VIEWS.includes(remembered("view")) && showView(remembered("view")),
+);

@@ -101,11 +101,13 @@ def _renamed(record: Video, renames: Renames) -> Video:
 
     segments = (dataclasses.replace(one, label=action(one.label)) for one in record.segments)
     points = (dataclasses.replace(one, label=action(one.label)) for one in record.points)
+    rejected = (dataclasses.replace(one, label=action(one.label)) for one in record.rejected)
     unclear = (s for s in record.segments if fields.is_ambiguous(renames.get(s.label, "")))
     return dataclasses.replace(
         record,
         labels=tuple(sorted(set(map(action, record.labels)) - {""})),
         segments=tuple(dict.fromkeys(one for one in segments if one.label)),
         points=tuple(dict.fromkeys(one for one in points if one.label)),
+        rejected=tuple(one for one in rejected if one.label),
         ambiguous=(*record.ambiguous, *((one.start_s, one.end_s) for one in unclear)),
     )

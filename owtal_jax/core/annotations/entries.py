@@ -24,6 +24,7 @@ class Entry:
     group: str | None = None
     is_partial: bool = False
     is_clock: bool = False  # Of `time_s`.
+    rejected: str = ""  # The class that `bounds` do not show.
 
     @property
     def video(self) -> str:
@@ -69,4 +70,5 @@ def _video(video_id: str, entries: Sequence[Entry]) -> Video:
         points=tuple(dict.fromkeys(points)),
         group=agreed("group", [entry.group for entry in entries]),
         is_partial=any(entry.is_partial for entry in entries),
+        rejected=tuple(Segment(*e.bounds, e.rejected) for e in entries if e.rejected and e.bounds),
     )

@@ -53,12 +53,14 @@ def read_videos(
     *,
     only_tags: bool = False,
     with_silent: bool = False,
+    with_rejected: bool = False,
 ) -> list[Video]:
     """The videos of all the paths, in order. `durations` fills in the lengths that they lack.
 
     A video may have its tags in one file, its points in another and its segments in a third.
     Where `group_by` is a table's column, it gives the groups. A partly checked video with no label
-    says nothing, so it needs `with_silent`.
+    says nothing, so it needs `with_silent`. Rejections, which only some training
+    can use, need `with_rejected`.
     Unless `only_tags` will be used, times that mostly lie past their videos' ends are refused.
     """
     found: dict[str, list[tuple[Video, PathLike]]] = {}
@@ -76,6 +78,8 @@ def read_videos(
             found[video.id].append((video, path))
     videos = [functools.reduce(_merged, (video for video, _ in own)) for own in found.values()]
     classes.check_spellings(videos := classes.renamed(videos, renames), renames)
+    if not with_rejected:
+        videos = [dataclasses.replace(v, rejected=()) if v.rejected else v for v in videos]
     videos = videos if with_silent else _without_silent(videos, paths)
     videos = _with_durations(videos, lengths, durations)
     if not only_tags and (durations or len(paths) > 1):
@@ -211,7 +215,7 @@ def _is_binary(path: epath.Path) -> bool:
 
 
 def _without_silent(videos: list[Video], paths: Sequence[PathLike]) -> list[Video]:
-    silent = [video.id for video in videos if video.is_partial and not video.labels]
+    silent = dict.fromkeys(v.id for v in videos if v.is_partial and not (v.labels or v.rejected))
     if silent and len(silent) == len(videos):
         raise InputError(
             f"{some(paths)}: every video is partly checked and has no label. Mark some actions."
@@ -221,7 +225,7 @@ def _without_silent(videos: list[Video], paths: Sequence[PathLike]) -> list[Vide
             "Left out %s with no label: %s.",
             *(counted(len(silent), "partly checked video"), some(silent)),
         )
-    return [video for video in videos if video.labels or not video.is_partial]
+    return [video for video in videos if video.id not in silent]
 
 
 def _check_repeat(first: Video, again: Video, where: str) -> None:

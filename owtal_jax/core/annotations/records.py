@@ -46,6 +46,7 @@ class Video:
         ambiguous: Intervals that are neither ground truth nor background (THUMOS-14).
         group: Its person, camera or site, where `data.group_by` names them.
         is_partial: Partly checked. Its marks are true, but the rest of it may hold any action.
+        rejected: Stretches that do not show their class. With UNKNOWN, they show no action at all.
     """
 
     id: str
@@ -57,6 +58,7 @@ class Video:
     points: tuple[Point, ...] = ()
     group: str | None = None
     is_partial: bool = False
+    rejected: tuple[Segment, ...] = ()
 
     @property
     def video(self) -> str:

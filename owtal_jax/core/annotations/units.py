@@ -98,6 +98,7 @@ def _retimed(record: Record, seconds: Callable[[float], float]) -> Record:
     else:
         times = {
             "segments": tuple(Segment(*both(s.start_s, s.end_s), s.label) for s in record.segments),
+            "rejected": tuple(Segment(*both(s.start_s, s.end_s), s.label) for s in record.rejected),
             "ambiguous": tuple(both(*pair) for pair in record.ambiguous),
             "points": tuple(Point(seconds(p.time_s), p.label) for p in record.points),
         }

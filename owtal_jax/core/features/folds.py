@@ -17,11 +17,14 @@ def deal(records: Sequence[Video | Query], folds: str) -> dict[str, set[str]]:
     for record in records:
         members[unit := record.group or record.video].add(record.video)
         labels[unit].update(record.labels if isinstance(record, Video) else ())
+    # What is only partly checked cannot be scored, so it trains in every fold.
+    scored = {r.group or r.video for r in records if not (isinstance(r, Video) and r.is_partial)}
+    members = {unit: own for unit, own in members.items() if unit in scored}
     count = max(len(members), 2) if folds == BY_GROUP else int(folds)
     if count > len(members):
         unit = "group" if any(record.group for record in records) else "video"
         raise InputError(
-            f"{count} folds need as many {unit}s with features, but the annotations have "
+            f"{count} folds need as many checked {unit}s with features, but the annotations have "
             f"{counted(len(members), unit)}. Ask for fewer folds, or add videos."
         )
     if folds == BY_GROUP:

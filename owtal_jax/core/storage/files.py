@@ -47,14 +47,18 @@ def digest(data: bytes | memoryview, length: int = 16) -> str:
     return hashlib.sha256(data).hexdigest()[:length]
 
 
-def fingerprint(path: pathlib.Path) -> str:
-    """A hash of a file's size and of blocks from all over it, which a copy shares."""
-    size = path.stat().st_size
+def fingerprint(path: pathlib.Path, size: int | None = None) -> str:
+    """A hash of a file's size and of blocks from all over it, which a copy shares.
+
+    Args:
+        size: Gives that of a file which has grown, as it was with so many bytes.
+    """
+    size = path.stat().st_size if size is None else size
     blocks = [b"%d" % size]
     with path.open("rb") as file:
         for offset in range(0, size, max(size // 16, _BLOCK_BYTES)):
             file.seek(offset)
-            blocks.append(file.read(_BLOCK_BYTES))
+            blocks.append(file.read(min(_BLOCK_BYTES, size - offset)))
     return digest(b"".join(blocks), 24)
 
 

@@ -44,7 +44,12 @@ def grids_in(path: epath.Path, options: LabelOptions, kind: str) -> Iterator[tup
 
 
 def entries_of(
-    grid: Grid, options: LabelOptions, kind: str = "label", video: str = "", is_alone: bool = True
+    grid: Grid,
+    options: LabelOptions,
+    kind: str = "label",
+    video: str = "",
+    is_alone: bool = True,
+    quiet: bool = False,
 ) -> list[Entry]:
     """`video` is that of a table with no column for it."""
     columns = roles.resolve(grid, options.columns, options.group_by, kind)
@@ -71,7 +76,7 @@ def entries_of(
             raise InputError(f"{entry.where} has a sentence, but no start and end.")
     except InputError as error:
         raise roles.refusal(error, grid, [*columns, *proposed]) from error
-    if found and kind != "duration":
+    if found and kind != "duration" and not quiet:
         _report(rows, read, logging.INFO if is_alone else logging.DEBUG)
     return found if found or columns.of("video") else [Entry(grid.where, video)]
 

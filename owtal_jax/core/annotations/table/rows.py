@@ -82,10 +82,14 @@ class Rows:
             subset = flag.unit.split("/")[self._tick(row, flag, where)]
         checked = self._filled(row, "fully_checked")
         bounds = None if start is None or end is None else (start, end)
+        labels, rejected = list(self._labels(row, where)), self.cell(row, "rejected")
         return Entry(
-            *(where, file, list(self._labels(row, where)), bounds, subset, length, time, group),
+            *(where, file, labels, bounds, subset, length, time, group),
             is_partial=bool(checked and not self._tick(row, checked, where)),
             is_clock=":" in self.cell(row, "time"),
+            rejected=""
+            if labels or not rejected
+            else fields.label(fields.unescaped(rejected), where),
         )
 
     def _file(self, row: list[str], where: str) -> str:

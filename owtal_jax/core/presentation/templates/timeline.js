@@ -1,6 +1,7 @@
 // Lanes of bars above a ruler, which can be zoomed. The offline page and the review page share it.
 
 const MAX_ROWS = 5;
+const MOST_POINTS = 800;
 const LEAST_SHOWN_S = 2;
 const TICK_STEPS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 
@@ -27,6 +28,7 @@ export class Timeline {
   time = 0;
   from = 0; // The first second in view.
   shown = 1; // How many seconds are in view.
+  isHeld = false; // While the user drags, the view stays where it is.
   lanes = element("div", { id: "lanes", className: "lanes" });
   #playhead = element("div", { id: "playhead" });
   #band = element("div", { id: "band", hidden: true });
@@ -35,6 +37,7 @@ export class Timeline {
   #overview = element("div", { id: "overview", title: "Drag to move along" }, this.#thumb);
   #root;
   #stacked = [];
+  #running = [];
   #marked = null;
 
   constructor(root, seek) {
@@ -59,6 +62,9 @@ export class Timeline {
   /**
    * A lane is {label, spans, hint}, and a span is {start, end, className, text, title}, with no end
    * for a point. Each lane's element has its `label`, and each bar's its `span`.
+   *
+   * A lane may also have a `heading` of nodes, a `style`, and a `curve` of {times, levels}: bytes
+   * at even steps between two times. A span that `isRunning` reaches to the playhead.
    */
   setLanes(lanes) {
     this.#stacked = lanes.map((lane) => ({ ...lane, rows: stack(lane.spans) }));
@@ -67,7 +73,7 @@ export class Timeline {
 
   /** The view follows the playhead, unless the user has moved it away and `reveal` is false. */
   setTime(time, reveal = false) {
-    const follows = reveal || this.#sees(this.time);
+    const follows = !this.isHeld && (reveal || this.#sees(this.time));
     this.time = time;
     Object.assign(this.#root, { ariaValueNow: time, ariaValueText: clock(time, this.duration) });
     if (follows && !this.#sees(time)) this.view(time - this.shown / 5, this.shown);
@@ -120,23 +126,51 @@ export class Timeline {
   }
 
   #drawLanes() {
-    const inView = ({ start, end }) =>
-      start <= this.from + this.shown && (end ?? start) >= this.from;
+    const inView = ({ start, end, isRunning }) =>
+      isRunning || (start <= this.from + this.shown && (end ?? start) >= this.from);
     const bar = (span, row) => {
       const { className, title, text } = span;
       const style = `${this.#place(span)};--row:${row}`;
       return element("div", { className: `bar ${className}`, style, title, span }, text);
     };
-    this.lanes.replaceChildren(...this.#stacked.flatMap(({ label, hint, rows }) => [
-      element("span", { title: label }, label),
-      element(
-        "div",
-        { className: "lane", style: `--rows:${rows.length}`, label },
-        ...rows.flatMap((spans, row) => spans.filter(inView).reverse().map((s) => bar(s, row))),
-        ...(hint ? [element("em", {}, hint)] : []),
-      ),
-    ]));
+    this.lanes.replaceChildren(
+      ...this.#stacked.flatMap(({ label, heading = [label], style = "", curve, hint, rows }) => [
+        element("span", { title: label, style }, ...heading),
+        element(
+          "div",
+          { className: "lane", style: `--rows:${rows.length};${style}`, label },
+          ...(curve ? [this.#plot(curve)] : []),
+          ...rows.flatMap((spans, row) => spans.filter(inView).reverse().map((s) => bar(s, row))),
+          ...(hint ? [element("em", {}, hint)] : []),
+        ),
+      ]),
+    );
+    this.#running = [...this.lanes.querySelectorAll(".bar")].filter(({ span }) => span.isRunning);
     this.#ruler.style.setProperty("--lanes", `${this.lanes.offsetHeight}px`);
+    this.#drawCursors();
+  }
+
+  // Where there are more levels than points, each point takes their highest.
+  #plot({ times: [first, last], levels }) {
+    const step = (last - first) / (levels.length - 1) || 1;
+    const [from, to] = [this.from, this.from + this.shown].map((time) => (time - first) / step);
+    const each = Math.ceil((to - from) / MOST_POINTS);
+    const points = [];
+    for (
+      let at = Math.max(Math.floor(from), 0);
+      at < Math.min(to + each, levels.length);
+      at += each
+    ) {
+      const level = Math.max(...levels.subarray(at, at + each));
+      points.push([(100 * (at + (each - 1) / 2 - from)) / (to - from), 100 - level / 2.55]);
+    }
+    const corners = points.length
+      ? [[points[0][0], 100], ...points, [points.at(-1)[0], 100]]
+      : [[0, 0]];
+    const style = `clip-path:polygon(${
+      corners.map(([x, y]) => `${x.toFixed(2)}% ${y.toFixed(0)}%`)
+    })`;
+    return element("div", { className: "curve", style });
   }
 
   #drawRuler() {
@@ -158,6 +192,10 @@ export class Timeline {
   #drawCursors() {
     this.#playhead.style.left = `${this.#percent(this.time)}%`;
     this.#playhead.hidden = !this.#sees(this.time);
+    for (const bar of this.#running) {
+      const [start, end] = [bar.span.start, this.time].sort((a, b) => a - b);
+      bar.style = `${this.#place({ start, end })};--row:${bar.style.getPropertyValue("--row")}`;
+    }
     this.#band.hidden = !this.#marked;
     if (this.#marked) this.#band.style = this.#place(this.#marked);
   }

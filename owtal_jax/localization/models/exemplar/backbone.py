@@ -117,6 +117,8 @@ class ContextBackbone(MultipleInstanceBackbone):
                 unmarked = np.zeros(len(rows)) if own.unmarked is None else own.unmarked[rows]
                 by_row["unmarked"] = unmarked.astype(np.float32)
                 whole["is_partial"] = is_partial[video]
+                absent = np.zeros((len(rows), classes)) if own.absent is None else own.absent[rows]
+                by_row["absent"] = absent
             planned = Example(video, rows, whole, row_targets=by_row)
             return scales.pooled(planned, own_lengths[video], self.pool)
 
@@ -152,7 +154,8 @@ class ContextBackbone(MultipleInstanceBackbone):
 
 def _shares(training: TrainingSet) -> Float[np.ndarray, " N"]:
     """Only fully checked videos show background, so they fill half of the batches or more."""
-    shares, is_partial = video_shares(training.labels), training.is_partial
+    is_partial = training.is_partial
+    shares = video_shares(np.column_stack([training.labels, is_partial]).astype(np.float32))
     if (partial := shares[is_partial].sum()) > 1 - _LEAST_CHECKED_SHARE:
         shares[is_partial] *= (1 - _LEAST_CHECKED_SHARE) / partial
         shares[~is_partial] *= _LEAST_CHECKED_SHARE / (1 - partial)
@@ -192,13 +195,14 @@ def _warn_of_gaps(training: TrainingSet, classes: Sequence[str]) -> None:
 def _window(
     marks: pseudo_labels.Targets, length: int, rng: np.random.Generator
 ) -> Int[np.ndarray, " T"]:
-    """Consecutive rows. In a long video they often surround an action, however rare."""
+    """Consecutive rows. In a long video they often surround a mark, however rare."""
     rows = len(marks.weights)
     if rows <= length:
         return np.arange(rows)
     centre = rng.integers(rows)
-    if len(marks.tags) and (marks.unmarked is not None or rng.random() < _AIMED_SHARE):
-        totals = np.cumsum(marks.shares[:, rng.integers(len(marks.tags))])
+    aims = [*marks.shares.T, *([] if marks.absent is None else [marks.absent.any(axis=1)])]
+    if aims and (marks.unmarked is not None or rng.random() < _AIMED_SHARE):
+        totals = np.cumsum(aims[rng.integers(len(aims))])
         centre = np.searchsorted(totals, rng.random() * totals[-1])
     return np.clip(centre - rng.integers(length), 0, rows - length) + np.arange(length)
 

@@ -55,8 +55,9 @@ def student_loss(
 
     def loss(name: str) -> Float[Array, " B"]:
         losses = optax.sigmoid_binary_cross_entropy(outputs[name], targets["shares"])
-        if "unmarked" in targets:  # A pseudo-label says what is there, not what is absent.
-            losses *= jnp.where(targets["unmarked"][..., None] > 0, targets["shares"], 1)
+        if "unmarked" in targets:  # A pseudo-label says what is there, and a rejection what is not.
+            is_known = jnp.maximum(targets["shares"], targets["absent"])
+            losses *= jnp.where(targets["unmarked"][..., None] > 0, is_known, 1)
         return _row_mean(losses, targets)
 
     heads = {"context": "members", "alone": "alone"}

@@ -163,4 +163,6 @@ def _row_labels(marks: pseudo_labels.Targets, classes: int) -> Int[np.ndarray, "
     label = np.append(marks.tags, bank.NOTHING)[with_doubt.argmax(axis=1)]
     if marks.unmarked is None:
         label[shares.max(axis=1, initial=0) < _IDLE_SHARE] = classes
+    elif marks.absent is not None:
+        label[marks.absent.all(axis=1)] = classes
     return np.where(marks.weights > 0.5, label, bank.NOTHING)

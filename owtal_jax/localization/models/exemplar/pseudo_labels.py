@@ -9,7 +9,7 @@ from scipy import special
 from owtal_jax.localization import signals
 from owtal_jax.localization.models.base import TrainingSet
 from owtal_jax.localization.models.exemplar.folds import EVERYONE_TRAINS, assign
-from owtal_jax.localization.types import Times
+from owtal_jax.localization.types import ANY_CLASS, Times
 
 _OUT_OF_FOLD_WEIGHT = 0.85
 _SMOOTHING_ROWS = 1.15  # As much as in the teacher's loss.
@@ -26,12 +26,14 @@ class Targets(NamedTuple):
         shares: How much of each row shows each tagged class.
         weights: 0 where a row is ignored.
         unmarked: Only for a partly checked video: the rows that may show any class.
+        absent: Of those rows, which classes the user has rejected there, if any.
     """
 
     tags: Int[np.ndarray, " L"]
     shares: Float[np.ndarray, "T L"]
     weights: Float[np.ndarray, " T"]
     unmarked: Bool[np.ndarray, " T"] | None = None
+    absent: Bool[np.ndarray, "T C"] | None = None
 
     def dense(self, rows: Int[np.ndarray, " R"] | slice, classes: int) -> Float[np.ndarray, "R C"]:
         shares = self.shares[rows]
@@ -99,8 +101,24 @@ def of_all(training: TrainingSet) -> list[Targets]:
     """What the student learns."""
     labels, times, is_partial = training.labels, training.times, training.is_partial
     if training.proposals[0] is None:  # There was no teacher.
-        return list(map(given, labels, times, training.lengths, is_partial))
-    return list(map(completed, labels, times, training.proposals, assign(training), is_partial))
+        marks = map(given, labels, times, training.lengths, is_partial)
+    else:
+        marks = map(completed, labels, times, training.proposals, assign(training), is_partial)
+    return [_with_rejections(*both, labels.shape[1]) for both in zip(marks, times, strict=True)]
+
+
+def _with_rejections(marks: Targets, times: Times, classes: int) -> Targets:
+    """A rejection overrules a pseudo-label, but no mark."""
+    if marks.unmarked is None or not len(times.rejected):
+        return marks
+    absent = np.zeros((len(marks.weights), classes), bool)
+    for label in np.unique(times.rejected_labels):
+        rows = coverage(times.rejected[times.rejected_labels == label], len(absent)) > 0.5
+        absent[rows & marks.unmarked, slice(None) if label == ANY_CLASS else label] = True
+    weights = np.maximum(marks.weights, absent.any(axis=1))
+    return marks._replace(
+        shares=marks.shares * ~absent[:, marks.tags], weights=weights, absent=absent
+    )
 
 
 def is_needed(training: TrainingSet) -> Bool[np.ndarray, " C"]:
