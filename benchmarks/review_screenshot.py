@@ -76,7 +76,7 @@ def _work(page: Page) -> None:
     )
     expect(page.locator("#work")).to_be_hidden(timeout=_PATIENCE_MS)
     page.get_by_role("button", name="Review its proposals").click()
-    page.locator(".item").first.click()
+    page.locator(".item.proposal").first.click()
     for key in ("a", "a", "ArrowRight"):
         page.keyboard.press(key)
     expect(page.locator("#saved")).to_have_text("Saved")
@@ -93,7 +93,7 @@ def main() -> None:
         settings = {"train.steps": 150, "snippet.width": 32}
         cache = {"OWTAL_CACHE": str(home / "cache")}
         with pages.review(home, "labels.csv", settings, cache) as (_, address):
-            page = browser.new_page(viewport={"width": 1280, "height": 760})
+            page = browser.new_page(viewport={"width": 1366, "height": 680})
             page.goto(address)
             _work(page)
             page.screenshot(path=flags.output)

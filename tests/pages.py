@@ -92,6 +92,14 @@ def give_name(page, name):
     page.keyboard.type(name + "\n")
 
 
+def add_class(page, name):
+    """Returns its key."""
+    click(page, r"\+ Class")
+    give_name(page, name)
+    lane = page.locator("#lanes > span").and_(page.get_by_title(name, exact=True))
+    return lane.locator("kbd").text_content()
+
+
 def open_video(page, name):
     page.locator(".video").and_(page.get_by_title(name, exact=True)).click()
 

@@ -240,7 +240,7 @@ def test_any_video_plays_a_bad_one_is_named_and_names_stay_text(visit, address, 
     expect(page.locator(".item b")).to_have_text(MARKUP)
     assert page.locator("x-mark").count() == 0
     page.locator(".video", has_text="Cannot be read").click(**PATIENT)
-    expect(page.locator("#video-error")).to_contain_text("bad.mp4")
+    expect(page.locator("#video-note")).to_contain_text("bad.mp4")
 
 
 def test_two_tabs_and_a_spreadsheet_lose_no_edit(visit, address, labels):

@@ -147,8 +147,7 @@ def test_a_rejected_match_stays_rejected_and_the_search_outlives_a_reload(visit,
 def test_the_picture_has_room_and_long_names_are_told_apart(visit, address):
     page = visit(address, f"{LONG}2")
     for number in range(8 - page.locator("#lanes kbd").count()):
-        click(page, r"\+ Class")
-        give_name(page, f"class {number}")
+        pages.add_class(page, f"class {number}")
     expect(page.locator("#lanes kbd")).to_have_count(8)
     for close in page.locator("#alerts").get_by_label("Close").all()[::-1]:
         close.click()

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import pages, videos
-from tests.pages import click, give_name, marks, press, saved
+from tests.pages import add_class, give_name, marks, press, saved
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 
@@ -53,17 +53,10 @@ def shown(page):
     return number
 
 
-def key_for(page, name):
-    click(page, r"\+ Class")
-    give_name(page, name)
-    lane = page.locator("#lanes > span").and_(page.get_by_title(name, exact=True))
-    return lane.locator("kbd").text_content()
-
-
 @pytest.mark.parametrize("name", TIMES)
 def test_fifty_marks_reopen_on_their_frames(visit, address, home, name):
     page, rng, wanted = visit(address, name.split(".")[0]), np.random.default_rng(1), []
-    key = key_for(page, "event")
+    key = add_class(page, "event")
     while len(wanted) < 50:
         if len(wanted) % 10 == 5:  # Wherever playing happens to stop.
             press(page, "Space")
@@ -99,7 +92,7 @@ def test_fifty_marks_reopen_on_their_frames(visit, address, home, name):
 
 def test_keys_mark_the_frames_on_screen_while_the_video_plays(visit, address, home):
     page = visit(address, "even")
-    key = key_for(page, "passing")
+    key = add_class(page, "passing")
     press(page, "Home " + "Shift+ArrowRight " * 10)
     assert shown(page) == 30
     expect(page.locator("#clock")).to_contain_text("0:01.00")
@@ -129,7 +122,7 @@ def test_a_drag_goes_as_far_as_the_pointer_and_a_thin_bar_moves(visit, address, 
         return marks(home / "labels.csv", "even.mp4")[0][:2]
 
     page = visit(address, "even")
-    key = key_for(page, "dragged")
+    key = add_class(page, "dragged")
     press(page, "PageUp " * 6 + f"{key} {'. ' * 14}{key}")
     ruler = page.locator("#ruler").bounding_box()
     start, end = drag(lambda box: box["x"] + box["width"] / 2, ruler["width"] / 10)

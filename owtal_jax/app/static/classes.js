@@ -7,12 +7,16 @@ export const CLASS_KEYS = [
   ..."1234567890QWYBH",
   ...[..."QWYBHACEGIJOPRSUV"].map((k) => `Shift+${k}`),
 ];
-const GOLDEN_ANGLE = 137.5; // However many hues there are, each falls far from the others.
 
 export const classes = () => state.classes.filter(Boolean);
 export const keyFor = (label) => CLASS_KEYS[state.classes.indexOf(label)];
 export const classFor = (key) => state.classes[CLASS_KEYS.indexOf(key)];
-export const colourOf = (label) => `--hue:${250 + GOLDEN_ANGLE * state.classes.indexOf(label)}`;
+
+/** Eight hues, far from one to the next. Those that lie nearest differ in lightness too. */
+export function colourOf(label) {
+  const place = state.classes.indexOf(label);
+  return `--hue:${250 + 135 * place + 20 * (place >> 3)};--shade:${(place + (place >> 3)) % 2}`;
+}
 
 /** As the server stores it, so that a mark can be edited again before the server has answered. */
 export const tidy = (name) => name.normalize("NFC").trim().replace(/\s+/g, " ");

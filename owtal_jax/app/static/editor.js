@@ -128,7 +128,10 @@ for (const edge of ["start", "end"]) {
 
 // After a click, Space should play and not press that button again, even after its dialog.
 addEventListener("click", ({ target, detail }) => {
-  if (detail && view === "videos" && !target.closest("dialog") && target.closest("button, [type=checkbox]")) $("timeline").focus();
+  if (
+    detail && view === "videos" && !target.closest("dialog") &&
+    target.closest("button, [type=checkbox]")
+  ) $("timeline").focus();
 }, { capture: true });
 $("speed").addEventListener("change", () => $("timeline").focus());
 $("show-rejected").onchange = () => select(selected());
