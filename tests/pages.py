@@ -16,7 +16,7 @@ from owtal_jax.core.encoders.pretrained import XCLIP
 from owtal_jax.core.storage import files
 from tests import helpers, videos
 
-expect.set_options(timeout=int(os.environ.get("T", 30_000)))
+expect.set_options(timeout=30_000)
 
 PATIENT = {"timeout": 150_000}
 _OFFLINE = [

@@ -118,7 +118,8 @@ class ContextBackbone(MultipleInstanceBackbone):
                 by_row["unmarked"] = unmarked.astype(np.float32)
                 whole["is_partial"] = is_partial[video]
                 absent = np.zeros((len(rows), classes)) if own.absent is None else own.absent[rows]
-                by_row["absent"] = absent
+                # The loss is a mean over marked rows. A rejected one is to count as a checked one.
+                by_row["absent"] = absent * own.weights[rows].mean()
             planned = Example(video, rows, whole, row_targets=by_row)
             return scales.pooled(planned, own_lengths[video], self.pool)
 

@@ -25,6 +25,7 @@ SMOOTHINGS = (0.0, 0.7, 1.2, 2.0, 3.5)
 _USUAL_SMOOTHING = 1.2
 _BLEND_WEIGHTS, _SLIGHT_AP = (0.0, 0.2, 0.4), 0.005
 _CAUTIONS, _EVIDENCE_ROWS, _SLIGHT_F1 = (0.1, 0.3, 1.0, 3.0), (3, 6, 12), 0.01
+_MANY_ACTIONS = 100
 _TIOUS = (0.3, 0.5, 0.7)
 _LEAST_SCORES = np.linspace(0.05, 0.5, 19)
 _FEW_SEGMENTS = 19  # With fewer, a new one is the most novel more often than AUTO_SHARE.
@@ -33,7 +34,7 @@ _MIN_PEAK = 0.1  # Fainter curves decide nothing here, and take long.
 
 def blend_weight(videos: Sequence[Video]) -> float:
     """The ridge classifier's weight: the least with which the AP is near its best."""
-    videos = _checked(videos)
+    videos = _scored(videos)
     return _near_best(
         _BLEND_WEIGHTS,
         lambda weight: _tried([video.blended(weight) for video in videos], _USUAL_SMOOTHING)[0],
@@ -43,7 +44,7 @@ def blend_weight(videos: Sequence[Video]) -> float:
 
 def for_bounds(videos: Sequence[Video], has_segments: bool) -> Arrays:
     """The smoothing with the best AP, and then the least score with the best F1."""
-    videos = _checked(videos)
+    videos = _scored(videos)
     instances = sum(len(video.marked) for video in videos)
     # Pseudo-labels share the model's own jitter, and so cannot show that it needs smoothing.
     allowed = [one for one in SMOOTHINGS if has_segments or one >= _USUAL_SMOOTHING]
@@ -62,9 +63,10 @@ def for_bounds(videos: Sequence[Video], has_segments: bool) -> Arrays:
 def for_sequence(videos: Sequence[Video]) -> Arrays:
     """Durations and transitions, and how they weigh against the evidence, by F1."""
     # A partly checked video overstates the background, but may alone show a class's length.
+    videos = [video for video in videos if len(video.marked) or not video.is_partial]
     rows, classes = [len(video.label) for video in videos], videos[0].probabilities.shape[1]
     model = SequenceModel.fit([video.marked for video in videos], rows, classes)
-    videos = _checked(videos)
+    videos = _scored(videos)
     marked = [video.marked for video in videos]
 
     @functools.cache
@@ -77,9 +79,12 @@ def for_sequence(videos: Sequence[Video]) -> Arrays:
     # Even a brief action must gather the evidence to pay for a segment.
     brief = min(float(np.exp(model.lengths[:-1, 0].min())), scales.SHORTEST_ROWS)
     weights = [rows / brief for rows in _EVIDENCE_ROWS]
-    cautions = _near_best(_CAUTIONS, lambda caution: f1(caution, weights[1]), _SLIGHT_F1)
+    # Among few actions, two more that are found are chance, and must not swing the whole list.
+    chance = max(2 / max(sum(map(len, marked)), 1) - 2 / _MANY_ACTIONS, 0)
+    cautions = _near_best(_CAUTIONS, lambda caution: f1(caution, weights[1]), _SLIGHT_F1 + chance)
     caution = float(np.exp(np.log(cautions).mean()))
-    weight = _near_best(weights, lambda weight: f1(caution, weight), _SLIGHT_F1).min()
+    lead = {weights[1]: chance}
+    weight = _near_best(weights, lambda w: f1(caution, w) + lead.get(w, 0), _SLIGHT_F1).min()
     return {"sequence": model._replace(caution=caution, weight=weight)._asdict()}
 
 
@@ -126,9 +131,23 @@ def _near_best(
     return np.array(values)[scores >= scores.max() - slight]
 
 
-def _checked(videos: Sequence[Video]) -> list[Video]:
-    """In a partly checked video, a detection that matches no mark may still be right."""
-    return [video for video in videos if not video.is_partial]
+def _scored(videos: Sequence[Video]) -> list[Video]:
+    """In a partly checked video, only a detection of what was rejected is known to be wrong.
+
+    Without those, calibration would answer a network that rejections made warier by listing more.
+    """
+    return [
+        video._replace(marked=Detections.join([])) if video.is_partial else video
+        for video in videos
+        if not video.is_partial or video.absent is not None
+    ]
+
+
+def _judged(found: Detections, video: Video) -> Detections:
+    if video.absent is None:
+        return found
+    shares = curves.means(video.absent.astype(np.float64), found.bounds)
+    return found[shares[np.arange(len(found)), found.label] > 0.5]
 
 
 def _tried(videos: Sequence[Video], smoothing: float) -> tuple[float, list[Detections]]:
@@ -149,6 +168,7 @@ def _hits(
         video = np.repeat(np.arange(len(parts)), list(map(len, parts)))
         return Detections(video * classes + joined.label, joined.bounds, joined.score).ranked()
 
-    ours, truth = pooled(found), pooled([video.marked for video in videos])
+    ours = pooled(list(map(_judged, found, videos)))
+    truth = pooled([video.marked for video in videos])
     matched = precision.match(ours.label, ours.bounds, truth.label, truth.bounds, _TIOUS)
     return matched != precision.UNMATCHED, ours.score

@@ -30,6 +30,7 @@ class Video(NamedTuple):
     Attributes:
         weights: 0 where a row is ignored.
         ridge: The kernel ridge classifier's probabilities, fitted without the video's group.
+        absent: In a partly checked video, where the user has rejected each class.
     """
 
     probabilities: Float[np.ndarray, "T C"]
@@ -40,6 +41,7 @@ class Video(NamedTuple):
     group: int
     is_partial: bool = False
     ridge: Float[np.ndarray, "T C"] = np.zeros(())
+    absent: Bool[np.ndarray, "T C"] | None = None
 
     def blended(self, weight: float) -> "Video":
         return self._replace(
@@ -133,7 +135,10 @@ def _video(
     analysis: Analysis, marks: pseudo_labels.Targets, members: list[int] | slice, group: int
 ) -> Video:
     classes, length = len(analysis.class_scores), len(analysis.attention)
-    first_action = int(np.argmax(marks.shares.sum(axis=1) > 0.5))
+    is_marked = marks.shares.sum(axis=1) > 0.5
+    first_action = int(
+        np.argmax(is_marked | (marks.absent is not None and marks.absent.any(axis=1)))
+    )
     first = max(min(first_action - _MOST_ROWS_OF_A_VIDEO // 10, length - _MOST_ROWS_OF_A_VIDEO), 0)
     rows = slice(first, min(first + _MOST_ROWS_OF_A_VIDEO, length))
     probabilities = special.expit(analysis.head["members"][rows][:, members]).mean(axis=1)
@@ -149,7 +154,8 @@ def _video(
         ]
     )
     inputs, label = inputs_of(analysis)[rows].copy(), _row_labels(marks, classes)[rows]
-    return Video(probabilities, inputs, weights, label, marked, group, is_partial)
+    absent = None if marks.absent is None else marks.absent[rows]
+    return Video(probabilities, inputs, weights, label, marked, group, is_partial, absent=absent)
 
 
 def _relative(marks: pseudo_labels.Targets) -> Float[np.ndarray, "T L"]:
