@@ -38,11 +38,15 @@ def decide(draft: Draft, changes: Sequence[Change], classes: Collection[str]) ->
             if change.unless_settled and marks.is_settled(own, after.label, *stretch):
                 continue
         draft.apply(Change(change.video, before, after, change.checked), is_strict=True)
-        others = draft.labelled(change.video).marks
-        for earlier, left in marks.overruled(others, after) if after else ():
-            draft.apply(Change(change.video, earlier, left[0] if left else None))
-            for rest in left[1:]:
-                draft.apply(Change(change.video, after=rest))
+        if after:
+            _overrule(draft, change.video, after)
+
+
+def _overrule(draft: Draft, video: str, later: Mark) -> None:
+    for earlier, left in marks.overruled(draft.labelled(video).marks, later):
+        draft.apply(Change(video, earlier, left[0] if left else None))
+        for rest in left[1:]:
+            draft.apply(Change(video, after=rest))
 
 
 def _checked(after: Mark, before: Mark | None, classes: Collection[str]) -> Mark:
@@ -56,17 +60,18 @@ def _checked(after: Mark, before: Mark | None, classes: Collection[str]) -> Mark
 
 
 def follow_classes(
-    draft: Draft, before: Mapping[str, Labelled], modelled: Collection[str] = ()
+    draft: Draft, before: Mapping[str, Labelled], shown: Collection[str], showing: Collection[str]
 ) -> None:
     """A video that was checked before a class was added is only partly checked, until it is again.
 
     Args:
-        modelled: The classes whose proposals the user saw while checking.
+        shown, showing: The classes that the page has without any mark, before and after the draft.
     """
-    was = count_classes(before.values())
-    now = was - count_classes(before.get(video, Labelled()) for video in draft.edited)
-    now += count_classes(map(draft.labelled, draft.edited))
-    new, gone = sorted(now.keys() - was.keys() - {*modelled}), was.keys() - now.keys()
+    counts = count_classes(before.values())
+    was = {*counts, *shown}
+    counts -= count_classes(before.get(video, Labelled()) for video in draft.edited)
+    now = {*counts, *count_classes(map(draft.labelled, draft.edited)), *showing}
+    new, gone = sorted(now - was), was - now
     if not (new or gone):
         return
     renamed = dict(zip(gone, new, strict=True)) if len(gone) == len(new) == 1 else {}
@@ -81,10 +86,13 @@ def follow_classes(
 
 
 def rename_class(draft: Draft, videos: Mapping[str, Labelled], old: str, new: str) -> None:
-    """Also in rejections. Where the two are merged, the marks of both stay."""
+    """Also in rejections. Where the two are merged, a label of either overrules those."""
     for video, own in videos.items():
         for mark in (mark for mark in own.marks if mark.label == old):
             draft.apply(Change(video, mark, replace(mark, label=new)))
+        for mark in draft.labelled(video).marks if video in draft.edited else ():
+            if mark.label == new and not mark.rejected:
+                _overrule(draft, video, mark)
 
 
 def attach(draft: Draft, orphan: str, video: str) -> None:

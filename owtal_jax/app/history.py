@@ -17,11 +17,35 @@ FORMAT_VERSION = 1
 logger = logging.getLogger(__name__)
 
 
-class Step(msgspec.Struct):
-    """The changes that take back an edit. `what` names it for the user, as in "accept jump"."""
+class Naming(msgspec.Struct, frozen=True):
+    """What the label file cannot say of the classes.
+
+    Attributes:
+        classes: In the order of their keys and colours. A blank is a free place.
+        declared: The classes that stay although nothing is marked with them.
+        renamed: The classes' new names, for a model that has the old ones.
+    """
+
+    classes: list[str] = []
+    declared: list[str] = []
+    renamed: dict[str, str] = {}
+
+    def with_renamed(self, old: str, new: str) -> "Naming":
+        """If `new` is a class already, the two are merged."""
+        is_free = new not in self.classes
+        return Naming(
+            [new if name == old and is_free else name for name in self.classes],
+            [new if name == old else name for name in self.declared],
+            {old: new} | {a: new if b == old else b for a, b in self.renamed.items()},
+        )
+
+
+class Step(msgspec.Struct, omit_defaults=True):
+    """What takes back an edit. `what` names it for the user, as in "accept jump"."""
 
     what: str
     changes: list[Change]
+    naming: Naming | None = None
 
 
 class Memory(msgspec.Struct):
@@ -30,11 +54,9 @@ class Memory(msgspec.Struct):
     Attributes:
         digest: Of the label file, as it was last seen.
         last_sound: The newest kept version that could be read, and had rows or was the page's own.
-        lost: The changes that bring back what other programs have removed.
+        lost: The changes that bring back the work that other programs have overwritten.
         again: For a video that was checked, the classes that have been added since.
-        classes: In the order of their keys and colours. A blank is a free place.
-        declared: The classes that stay although nothing is marked with them.
-        renamed: The classes' new names, for a model that has the old ones.
+        run: The name of the model that was last in use.
     """
 
     format_version: int = FORMAT_VERSION
@@ -45,9 +67,8 @@ class Memory(msgspec.Struct):
     undone: list[Step] = []
     lost: list[Change] = []
     again: dict[str, list[str]] = {}
-    classes: list[str] = []
-    declared: list[str] = []
-    renamed: dict[str, str] = {}
+    naming: Naming = Naming()
+    run: str = ""
 
 
 class History:
@@ -72,7 +93,7 @@ class History:
         return True
 
     def save(self) -> None:
-        is_begun = self.memory.digest or self.memory.declared  # Looking leaves nothing behind.
+        is_begun = self.memory.digest or self.memory.done or self._stored  # Not by looking alone.
         if is_begun and (stored := msgspec.json.encode(self.memory)) != self._stored:
             files.write_bytes(self._file, stored)
             self._stored = stored

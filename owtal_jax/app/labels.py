@@ -15,7 +15,7 @@ from typing import NamedTuple
 import filelock
 from msgspec.structs import replace
 
-from owtal_jax.app import decisions, marks
+from owtal_jax.app import decisions, losses
 from owtal_jax.app.draft import Draft
 from owtal_jax.app.folder import Folder, VideoFile
 from owtal_jax.app.history import History, Step
@@ -45,8 +45,8 @@ class Snapshot:
 
     Attributes:
         videos: By id.
-        lost: What other programs have removed, with each video by its path.
-        classes: As in `Memory`, and so is `renamed`.
+        lost: What other programs have overwritten, with each video by its path.
+        classes: As in `Naming`, and so is `renamed`.
         to_undo, to_redo: What those would take back.
     """
 
@@ -66,11 +66,7 @@ class Snapshot:
 
 
 class Labels:
-    """An edit names the marks that it changes, and is applied to the file as it is by then.
-
-    Attributes:
-        modelled: The classes of the model in use.
-    """
+    """An edit names the marks that it changes, and is applied to the file as it is by then."""
 
     def __init__(
         self, path: files.PathLike, folder: Folder, options: LabelOptions = DEFAULTS
@@ -79,13 +75,14 @@ class Labels:
         self.path = pathlib.Path(os.path.realpath(os.path.expanduser(path)))
         if files.is_remote(path) or self.path.suffix.lower() not in (".csv", ".tsv"):
             raise InputError(f"--labels={path} must be a .csv or .tsv file on this machine.")
-        self.modelled: Sequence[str] = ()
+        self._run, self._run_classes = "", list[str]()
         self.history, self._lock, self._snapshot = History(self.path), threading.RLock(), Snapshot()
         name = f"{files.digest(os.fsencode(self.path))}.lock"
         self._other_servers = filelock.FileLock(files.cache_dir() / "locks" / name)
         self._seen: tuple[bytes, int] | None = None
         self._by_key: Mapping[str, Labelled] | None = None
         self._sheet: tuple[bytes, Sheet] | None = None
+        self.history.refresh()
         folder.preferred = self._paths
         folder.look()
         if error := self.current().error:
@@ -108,7 +105,6 @@ class Labels:
         with self._editing(what, {(c.video, c.stamp) for c in changes}) as draft:
             keyed = [replace(c, video=self._key(c.video, c.stamp)) for c in changes]
             decisions.decide(draft, keyed, self._names())
-            decisions.follow_classes(draft, self._by_key or {}, self.modelled)
 
     def reverse(self, redo: bool = False) -> tuple[str, list[str]] | None:
         """Undoes the last edit, or redoes one. Returns what that was, and its videos."""
@@ -120,12 +116,14 @@ class Labels:
             for change in source[-1].changes:
                 draft.apply(change)
             self._write(draft)
-            target.append(Step(what := source.pop().what, draft.undo))
+            step = source.pop()
+            target.append(Step(step.what, draft.undo, step.naming and memory.naming))
+            memory.naming = step.naming or memory.naming
             ids = [self._table.ids[key] for key in draft.edited if key in self._table.ids]
-            return what, ids
+            return step.what, ids
 
     def restore(self) -> None:
-        """Brings back what other programs have removed, or the whole of a file that they spoilt."""
+        """Brings back what other programs have overwritten, or all of a file that they spoilt."""
         with self._lock, self._other_servers:
             is_spoilt = self.current().error or not self._stored().strip()
             if is_spoilt and (sound := self.history.last_sound()) is not None:
@@ -134,7 +132,6 @@ class Labels:
             with self._editing("restore") as draft:
                 for change in self.history.memory.lost:
                     draft.apply(change)
-                decisions.follow_classes(draft, self._by_key or {}, self.modelled)
             self.dismiss()
 
     def dismiss(self) -> None:
@@ -151,29 +148,26 @@ class Labels:
 
     def declare(self, typed: str) -> None:
         """Adds a class before anything is marked with it, so that it has a key."""
-        with self._editing(None):
+        with self._editing(f"add the class {typed}"):
             name, memory = decisions.spelt(typed, self._names()), self.history.memory
-            memory.declared += [name] * (name not in memory.declared)
+            declared = dict.fromkeys([*memory.naming.declared, name])
+            memory.naming = replace(memory.naming, declared=list(declared))
 
     def rename_class(self, old: str, typed: str) -> None:
         """With another class's name, the two merge. With none, an unused class is dropped."""
         with self._editing(f"rename the class {old}") as draft:
             memory, videos = self.history.memory, self._by_key or {}
-            others = [name for name in self._names() if name != old]
             if typed or decisions.count_classes(videos.values())[old]:
-                new = decisions.spelt(typed, others)
+                new = decisions.spelt(typed, [name for name in self._names() if name != old])
                 decisions.rename_class(draft, videos, old, new)
-                decisions.follow_classes(draft, videos, self.modelled)
-                memory.renamed = {a: new if b == old else b for a, b in memory.renamed.items()}
-                memory.renamed[old] = new
-                memory.declared += [new] * (old in memory.declared)
-                if new not in others:
-                    memory.classes = [new if name == old else name for name in memory.classes]
-            memory.declared = [name for name in memory.declared if name != old]
+                memory.naming = memory.naming.with_renamed(old, new)
+            else:
+                declared = [name for name in memory.naming.declared if name != old]
+                memory.naming = replace(memory.naming, declared=declared)
 
-    def use_model(self, classes: Sequence[str]) -> None:
+    def use_model(self, run: str, classes: Sequence[str]) -> None:
         with self._lock:
-            self.modelled, self._seen = classes, None
+            self._run, self._run_classes, self._seen = run, list(classes), None
 
     def for_training(self) -> bytes:
         with self._lock:
@@ -184,9 +178,9 @@ class Labels:
         self, what: str | None, shown: Collection[tuple[str, str | None]] = ()
     ) -> Iterator[Draft]:
         """With `what`, the draft is saved as a step. `shown` has the page's ids and stamps."""
-        known = [self._folder.videos.get(name) for name, _ in shown]
+        seen = [self._folder.videos.get(name) for name, _ in shown]
         if not all(
-            video and video == VideoFile.of(video.file, self._folder.path) for video in known
+            video and video == VideoFile.of(video.file, self._folder.path) for video in seen
         ):
             self._folder.look()
         with self._lock, self._other_servers:
@@ -194,12 +188,19 @@ class Labels:
             if error := self.current().error:
                 raise ConflictError(f"Nothing was saved. {error}")
             memory = self.history.memory
+            naming, known = memory.naming, self._unmarked_classes()
             try:
                 yield (draft := self._table.draft(memory.again))
-                if what and draft.undo:
-                    self._write(draft)
-                    memory.done = [*memory.done[1 - _MOST_STEPS :], Step(what, draft.undo)]
-                    memory.undone = []
+                if what:
+                    videos = self._by_key or {}
+                    decisions.follow_classes(draft, videos, known, self._unmarked_classes())
+                    step = Step(what, draft.undo, naming if naming != memory.naming else None)
+                    if step.changes or step.naming:
+                        self._write(draft)
+                        memory.done, memory.undone = [*memory.done[1 - _MOST_STEPS :], step], []
+            except (InputError, OSError):
+                memory.naming = naming
+                raise
             finally:
                 self._publish()
 
@@ -212,12 +213,18 @@ class Labels:
     def _names(self) -> list[str]:
         return list(filter(None, self._snapshot.classes))
 
+    def _unmarked_classes(self) -> list[str]:
+        """Those that are on the page whether or not anything is marked with them."""
+        naming = self.history.memory.naming
+        return [*naming.declared, *(naming.renamed.get(name, name) for name in self._run_classes)]
+
     def _paths(self) -> set[str]:
-        """Those that the file names, as far as it can be read."""
+        """Those of labelled footage, and those that the file names, as far as it can be read."""
+        paths = {known.path for known in [*self.history.memory.registry.footage.values()]}
         with contextlib.suppress(InputError):
             sheet = self._sheet[1] if self._sheet else self._read(self._stored())
-            return set(map(sheet.file_of, sheet.rows))
-        return set()
+            paths |= set(map(sheet.file_of, sheet.rows))
+        return paths
 
     def _stored(self) -> bytes:
         return files.read_bytes(self.path, MAX_BYTES) if self.path.exists() else b""
@@ -247,7 +254,8 @@ class Labels:
         history.keep(stored, is_sound=bool(table.rows))
         self._seen, draft = (stored, version), table.draft(memory.again)
         self._by_key = {key: draft.labelled(key) for key in table.rows}
-        self._note_changes(before)
+        if is_foreign:
+            losses.note(memory, before, self._by_key)
         if before:
             table.doubt_new_videos(draft, before)
         table.correct_names(draft)
@@ -270,21 +278,6 @@ class Labels:
             )
             return {key: table.draft(memory.again).labelled(key) for key in table.rows}
         return {}
-
-    def _note_changes(self, before: Mapping[str, Labelled]) -> None:
-        """Keeps what another program has removed, and lets undo follow what it has changed."""
-        memory, became = self.history.memory, collections.defaultdict[str, list](list)
-        for key, was in before.items():
-            now = (self._by_key or {}).get(key, Labelled())
-            for old, new in marks.paired(was.marks, now.marks) if was.marks != now.marks else ():
-                became[key] += [(old, new)] * bool(new)
-                memory.lost += [Change(key, new, old)] * (not (new and new.is_like(old)))
-            memory.lost += [Change(key, checked=True)] * (was.checked and not now.checked)
-        for changes in (memory.lost, *(step.changes for step in memory.done + memory.undone)):
-            for at, change in enumerate(changes):
-                for old, new in became.get(change.video, ()):
-                    if change.before == old:
-                        changes[at] = replace(change, before=new)
 
     def _write(self, draft: Draft) -> None:
         if not draft.edited:
@@ -309,11 +302,13 @@ class Labels:
 
     def _publish(self) -> None:
         memory, table, by_key = self.history.memory, self._table, self._by_key or {}
-        memory.lost = _still_lost(memory.lost, by_key)
+        memory.lost = losses.remaining(memory.lost, by_key)
         used = decisions.count_classes(by_key.values())
-        renamed = {old: new for old, new in memory.renamed.items() if old not in used}
-        modelled = [renamed.get(name, name) for name in self.modelled]
-        memory.classes = _in_places(memory.classes, [*sorted(used), *memory.declared, *modelled])
+        if self._run not in ("", memory.run):  # Its training may have begun before a renaming.
+            renamed = {a: b for a, b in memory.naming.renamed.items() if b not in self._run_classes}
+            memory.run, memory.naming = self._run, replace(memory.naming, renamed=renamed)
+        classes = _in_places(memory.naming.classes, [*sorted(used), *self._unmarked_classes()])
+        memory.naming = replace(memory.naming, classes=classes)
         self._snapshot = Snapshot(
             videos={table.ids[key]: own for key, own in by_key.items() if key in table.ids},
             orphans=[
@@ -322,23 +317,13 @@ class Labels:
                 if key not in table.ids and (own.marks or own.checked)
             ],
             lost=[replace(change, video=table.name(change.video)) for change in memory.lost],
-            classes=memory.classes,
-            renamed=renamed,
+            classes=classes,
+            renamed=memory.naming.renamed,
             to_undo=memory.done[-1].what if memory.done else None,
             to_redo=memory.undone[-1].what if memory.undone else None,
             version=self._snapshot.version + 1,
         )
         self.history.save()
-
-
-def _still_lost(lost: Sequence[Change], videos: Mapping[str, Labelled]) -> list[Change]:
-    """Once each, and without what has come back."""
-    kept = {}
-    for change in lost:
-        now = videos.get(change.video, Labelled())
-        if not (change.after in now.marks if change.after else now.checked):
-            kept[repr((change.video, change.after))] = change
-    return list(kept.values())
 
 
 def _in_places(places: Sequence[str], classes: Sequence[str]) -> list[str]:

@@ -139,8 +139,8 @@ def overruled(marks: Sequence[Mark], later: Mark) -> Iterator[tuple[Mark, list[M
         yield mark, [replace(mark, start=a, end=b) for a, b in outside if is_most]
 
 
-def paired(old: Sequence[Mark], new: Sequence[Mark]) -> Iterator[tuple[Mark, Mark | None]]:
-    """Each mark that is no longer as it was, with what it has most likely become."""
+def paired(old: Sequence[Mark], new: Sequence[Mark]) -> Iterator[tuple[Mark | None, Mark | None]]:
+    """Each changed mark with what it has most likely become, then those that went and came."""
     gone, come = list(old), []
     for mark in new:
         if mark in gone:
@@ -160,6 +160,7 @@ def paired(old: Sequence[Mark], new: Sequence[Mark]) -> Iterator[tuple[Mark, Mar
                 come.remove(other)
                 yield mark, other
     yield from ((mark, None) for mark in gone)
+    yield from ((None, mark) for mark in come)
 
 
 def _overlap(mark: Mark, start_s: float, end_s: float) -> float | None:

@@ -231,7 +231,7 @@ class Session:
         else:
             localizer = model.localizer
         self.run, self._model = run, results.describe(run, localizer.classes)
-        self.labels.use_model(localizer.classes)
+        self.labels.use_model(run.name, localizer.classes)
 
 
 def _status(own: Labelled) -> str:

@@ -16,7 +16,7 @@ _NEVER_FOUND = "?"  # Before a name, it is the key of a video that the folder ha
 
 
 class Table:
-    """A row belongs to the footage that it was last seen with, and a new row to the file it names.
+    """A row belongs to the footage that it was last seen with, and a new row goes by its name.
 
     Attributes:
         ids: Each key's video, if the folder holds it.
@@ -30,14 +30,16 @@ class Table:
         self._index = IdIndex(videos, {name: video.file for name, video in videos.items()})
         self.ids = registry.locate(videos)
         self._keys = {name: key for key, name in self.ids.items()}
-        self._familiar: set[str] = set()
         self._named: dict[str, str | None] = {}
+        named = [(name, row) for row in sheet.rows if (name := sheet.file_of(row))]
+        keys = {row: key for name, row in named if (key := registry.key_of(name, row))}
+        self._familiar = set(keys.values())
+        # A spreadsheet may have been open since before files were renamed, as its old rows show.
+        meant = {name: keys[row] for name, row in named if row.mark and row in keys}
+        misnamed = {key for name, key in meant.items() if self.named(name) != self.ids.get(key)}
         rows = collections.defaultdict(list)
-        for row in sheet.rows:
-            if name := sheet.file_of(row):
-                if key := registry.key_of(name, row):
-                    self._familiar.add(key)
-                rows[key or self._key_by_name(name)].append(row)
+        for name, row in named:
+            rows[keys.get(row) or meant.get(name) or self._key_by_name(name, misnamed)].append(row)
         self.rows: dict[str, list[Row]] = dict(rows)
         self.remember(self.rows)
 
@@ -92,11 +94,11 @@ class Table:
                     changed[row] = [self.sheet.moved(row, self.name(key))]
         return self.sheet.encoded(new for row in self.sheet.rows for new in changed.get(row, [row]))
 
-    def _key_by_name(self, name: str) -> str:
-        if (video := self.named(name)) is not None:
-            return self.key(video)
-        earlier = self.registry.rows.get(name)
-        return next(reversed(earlier.values())) if earlier else _NEVER_FOUND + name
+    def _key_by_name(self, name: str, called_otherwise: Collection[str]) -> str:
+        """That of the file with the name, or else of the last one that had it."""
+        video, earlier = self.named(name), list(self.registry.rows.get(name, {}).values())
+        keys = [*([] if video is None else [self.key(video)]), *reversed(earlier)]
+        return min(keys, key=called_otherwise.__contains__, default=_NEVER_FOUND + name)
 
     def _safe(self, key: str, name: str) -> str:
         if (video := self.ids.get(key)) is not None:

@@ -119,9 +119,10 @@ def test_other_footage_under_a_name_is_unlabelled_until_the_labels_are_attached(
     assert page.now.orphans == [orphan] and not any(page.now.videos["a"])
 
 
-def test_a_twin_is_named_and_the_labelled_file_stays(tmp_path):
+@pytest.mark.parametrize("written", ["a.mov", "a"])
+def test_a_twin_is_named_and_the_labelled_file_stays(tmp_path, written):
+    (tmp_path / "labels.csv").write_text(f"video,start,end,label\n{written},1,2.5,jump\n")
     page = Page(tmp_path, {"a.mov": "one"})
-    page.add("a")
     page.put("a.mp4", "two")
     for _ in range(2):
         assert page.marks == {"a": [JUMP]} and page.folder.videos["a"].path == "a.mov"
@@ -153,6 +154,30 @@ def test_what_a_stale_save_removes_is_named_and_restored(tmp_path, while_stopped
     assert page.marks == {"a": [moved], "b": [Mark(7, 8, "jump"), JUMP]}
     assert page.now.videos["a"].checked and not page.now.lost
     assert len(list(page.labels.history.folder.glob("*.csv.gz"))) == 5
+
+
+def test_a_stale_save_does_not_take_back_a_removal_a_move_or_an_unchecking(tmp_path):
+    page = Page(tmp_path, {"a.mp4": "one", "b.mp4": "two"})
+    page.labels.edit([Change("a", after=JUMP), Change("b", after=JUMP), Change("a", checked=True)])
+    stale = page.path.read_text()
+    page.labels.edit([Change("a", JUMP, moved := Mark(3, 4, "jump")), Change("a", checked=False)])
+    page.labels.edit([Change("b", JUMP)])
+    page.path.write_text(stale)
+    assert len(page.now.lost) == 4
+    page.labels.restore()
+    assert page.marks == {"a": [moved]} and not (page.now.videos["a"].checked or page.now.lost)
+
+
+@pytest.mark.parametrize("sibling", ["", "a.mp4,7,8,jump\n"])
+def test_a_row_edited_in_a_stale_spreadsheet_stays_with_its_footage(tmp_path, sibling):
+    stale = f"video,start,end,label\na.mp4,1,2.5,jump\nb.mp4,4,5,walk\n{sibling}"
+    (tmp_path / "labels.csv").write_text(stale)
+    page = Page(tmp_path, {"a.mp4": "one", "b.mp4": "two"})
+    for old, new in (("a.mp4", "x"), ("b.mp4", "a.mp4"), ("x", "b.mp4")):
+        page.move(old, new)
+    assert page.marks["b"][0] == JUMP
+    page.path.write_text(stale.replace("2.5", "2.7"))
+    assert (page.marks["a"], page.marks["b"][0]) == ([Mark(4, 5, "walk")], Mark(1, 2.7, "jump"))
 
 
 @pytest.mark.parametrize("spoilt", [None, "", "video,start,end,label\na.mp4,soon,2,jump\n"])
@@ -276,7 +301,7 @@ def test_no_mix_of_events_loses_a_label_or_moves_one(tmp_path, seed):
         for start in wanted:
             assert start in shown[made_on[start]] or made_on[start] not in present().values()
             assert f"{start:.4f}" in page.path.read_text()
-        wanted |= set().union(*shown.values())  # A stale save brings back what was removed.
+        wanted |= set().union(*shown.values())  # Past undo's reach, a stale save revives rows.
 
 
 @pytest.mark.slow

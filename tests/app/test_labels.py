@@ -416,3 +416,47 @@ def test_a_class_keeps_its_key_when_others_come_and_go(tmp_path):
     add(labels, "a", 5, 6, "climb")
     labels.rename_class("walk", "stroll")
     assert labels.current().classes == ["stroll", "climb", "jump"]
+
+
+def test_a_class_added_in_advance_asks_only_for_the_videos_checked_by_then(tmp_path):
+    labels = opened(tmp_path / "l.csv")
+    labels.edit([Change("=c", checked=True)])
+    labels.declare("groom")
+    labels.declare("walk")
+    add(labels, "a", 1, 2, "groom")
+    labels.edit([Change("a", checked=True)])
+    add(labels, "b", 1, 2, "walk")
+    videos = labels.current().videos
+    assert videos["a"].checked and videos["=c"].again == ["groom", "walk"]
+
+
+def test_undo_takes_back_an_added_or_renamed_class(tmp_path):
+    labels = opened(tmp_path / "l.csv")
+    labels.declare("rear")
+    add(labels, "a", 1, 2, "rear")
+    labels.rename_class("rear", "stand")
+    labels.declare("typo")
+    for classes in (["stand"], ["rear"]):
+        labels.reverse()
+        assert labels.current().classes == classes == list(labels.current().counts)
+    labels.reverse(redo=True)
+    assert labels.current().classes == ["stand"]
+
+
+def test_a_models_class_keeps_its_new_name_until_another_model_knows_that(tmp_path):
+    labels = opened(tmp_path / "l.csv")
+    add(labels, "a", 1, 2, "slide")
+    labels.use_model("1", ["slide"])
+    labels.rename_class("slide", "glide")
+    add(labels, "a", 3, 4, "slide")
+    assert labels.current().renamed == {"slide": "glide"}
+    labels.use_model("2", ["glide", "slide"])
+    assert labels.current().renamed == {}
+
+
+def test_a_merged_label_overrules_the_other_classs_rejection(tmp_path):
+    labels = opened(tmp_path / "l.csv")
+    marks = [Mark(1, 2.5, "jump"), Mark(1, 2.5, "hop", rejected=True), Mark(4, 5, "hop")]
+    labels.edit([Change("a", after=mark) for mark in marks])
+    labels.rename_class("hop", "jump")
+    assert labels.current().videos["a"].marks == [marks[0], Mark(4, 5, "jump")]

@@ -217,6 +217,11 @@ def test_matches_of_words_and_of_an_example_are_played_and_accepted(visit, addre
     expect(cards.nth(3)).to_contain_text("not slide")
     written = sorted((row["label"], row["rejected"]) for row in rows(labels))
     assert written == [("", "slide")] + [("slide", "")] * 3
+    click(page, "Select all")
+    for decided in range(4):
+        expect(cards.nth(decided)).to_have_attribute("aria-selected", "false")
+    press(page, "Control+a")
+    cards.nth(3).focus()
     expect(page.locator("#guide")).to_contain_text("Step 2")
     press(page, "ArrowLeft o")
     expect(page.locator(".bar.selected")).to_have_count(1)
@@ -328,7 +333,7 @@ def test_training_proposals_unknown_groups_and_downloads(visit, home, tmp_path, 
         with held(page, "edit"):  # The page cannot know yet that this settles the first.
             press(page, "ArrowRight n ArrowRight ArrowRight n")
             give_name(page, "slide")
-            click(page, "Accept 2, mark checked, then next")
+            click(page, "Accept 2, check, then next")
         saved(page)
         assert [label for *_, label in marks(labels, "b.mp4")] == ["slide", "drop"]
         assert checked(labels) == {*known, "b.mp4"}

@@ -144,6 +144,14 @@ def test_a_rejected_match_stays_rejected_and_the_search_outlives_a_reload(visit,
     expect(cards.first).to_be_visible()
 
 
+def test_checking_a_video_ends_a_segment_that_has_begun(visit, address, home):
+    page = visit(address, "a")
+    press(page, f"{pages.add_class(page, 'rear')} ArrowRight c")
+    expect(page.locator("#checked")).to_be_checked()
+    saved(page)
+    assert (0, 1.1, "rear") in marks(home / "labels.csv")
+
+
 def test_the_picture_has_room_and_long_names_are_told_apart(visit, address):
     page = visit(address, f"{LONG}2")
     for number in range(8 - page.locator("#lanes kbd").count()):

@@ -22,7 +22,7 @@ from owtal_jax.localization.models.exemplar import (
 )
 from owtal_jax.localization.models.exemplar.ridge import RidgeClassifier, blend
 from owtal_jax.localization.models.multiple_instance import SnippetOptions
-from owtal_jax.localization.types import Detections, Times
+from owtal_jax.localization.types import ANY_CLASS, Detections, Times
 
 
 def test_crossings_lie_between_the_rows_centres():
@@ -43,6 +43,20 @@ def test_a_row_gets_the_share_of_it_that_a_segment_covers():
     marks = pseudo_labels.given(np.array([0, 1, 1]), times, 4)
     assert marks.dense(slice(None), 3).T.tolist() == [[0] * 4, [0.5, 1, 0.25, 0], [0] * 4]
     assert marks.weights.tolist() == [1, 1, 1, 0]
+
+
+def test_a_rejection_says_what_is_absent_but_yields_to_a_mark():
+    times = Times(
+        np.array([[0.0, 2.0]]),
+        np.array([0]),
+        rejected=np.array([[1.0, 4.0], [9.0, 11.0]]),
+        rejected_labels=np.array([1, ANY_CLASS]),
+    )
+    training = TrainingSet(np.array([12]), np.array([[1.0, 0]]), [None], [times], partial=[0])
+    (marks,) = pseudo_labels.of_all(training)
+    assert np.flatnonzero(marks.absent[:, 0]).tolist() == [9, 10]
+    assert np.flatnonzero(marks.absent[:, 1]).tolist() == [2, 3, 9, 10]
+    assert marks.shares[:2, 0].tolist() == marks.weights[9:11].tolist() == [1, 1]
 
 
 def test_a_tag_marks_every_believed_stretch_and_a_point_only_its_own():

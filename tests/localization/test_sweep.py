@@ -67,8 +67,13 @@ def test_folds_hold_whole_groups_and_every_video_once():
     dealt = folds.deal(videos, "2").values()
     assert sorted(v for fold in dealt for v in fold) == sorted(video.id for video in videos)
     assert sorted(len({video[0] for video in fold}) for fold in dealt) == [2, 2]
-    with pytest.raises(InputError, match="5 folds need as many groups"):
+    with pytest.raises(InputError, match="5 folds need as many checked groups"):
         folds.deal(videos, "5")
+
+
+def test_a_partly_checked_video_is_in_no_test_fold():
+    videos = [Video(name, is_partial=name == "b") for name in "abc"]
+    assert sorted(map(sorted, folds.deal(videos, "2").values())) == [["a"], ["c"]]
 
 
 def test_folds_of_videos_are_stratified():

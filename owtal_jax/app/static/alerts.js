@@ -13,8 +13,9 @@ let drawn;
 
 const button = (text, onclick, className = "") => element("button", { onclick, className }, text);
 
-function describeLoss({ video, before, after }) {
-  if (!after) return `${video} is no longer checked`;
+function describeLoss({ video, before, after, checked }) {
+  if (!(before || after)) return `${video} is ${checked ? "no longer checked" : "checked again"}`;
+  if (!after) return `${video}: ${nameOf(before)}, ${times(before)}, which you removed, is back`;
   const was = `${video}: ${nameOf(after)}, ${times(after)}`;
   return before ? `${was}, is now ${nameOf(before)}, ${times(before)}` : was;
 }

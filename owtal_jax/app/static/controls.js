@@ -78,6 +78,11 @@ async function addClass() {
   if (name) send("class", { name }, `add the class ${name}`);
 }
 
+function toggleChecked() {
+  if (!video.checked) recording.endAll();
+  marking.toggleChecked();
+}
+
 function finish(accepted) {
   if (video.is_awaited && accepted) return say("Its proposals are still to come. Shift+D goes on.");
   recording.endAll();
@@ -145,7 +150,7 @@ bind("Videos", ["videos"], [
   ["Checked: every action in it is marked", {
     key: "C",
     button: "checked",
-    run: ifLoaded(marking.toggleChecked),
+    run: ifLoaded(toggleChecked),
   }],
   ["Accept all named proposals, mark checked, and go to the next", {
     key: "D",

@@ -101,7 +101,7 @@ function draw() {
   const waiting = video ? acceptable().length : 0;
   const next = video?.checked ? "Next unchecked" : "Mark checked, then next";
   if ($("name").textContent !== openId) $("name").replaceChildren(middleElided(openId ?? ""));
-  setText("done-text", waiting ? `Accept ${waiting}, mark checked, then next` : next);
+  setText("done-text", waiting ? `Accept ${waiting}, check, then next` : next);
   const advice = video && adviceOn();
   setNote("video-note", advice);
   setNote("no-items", video && !advice && !items.length ? whyEmpty() : "");

@@ -119,7 +119,7 @@ export class Gallery {
   toggleAll() {
     const isSelected = !this.#selected().length;
     // A decision on several at once overrules none that was made on one.
-    for (const card of this.cards) card.isSelected = isSelected && !rejections(card.match).length;
+    for (const card of this.cards) card.isSelected = isSelected && !decisions(card.match).length;
     this.#draw();
   }
 
@@ -213,13 +213,15 @@ export class Gallery {
   }
 }
 
-/** Those that cover half of the match, or of themselves. */
-function rejections({ marks, start, end }) {
+/** The points in a match, and the marks that cover half of it or of themselves. */
+function decisions({ marks, start, end }) {
   return marks.filter((mark) => {
     const shared = Math.min(end, mark.end) - Math.max(start, mark.start);
-    return mark.rejected && shared >= Math.min(end - start, mark.end - mark.start) / 2;
+    return mark.end === null || shared >= Math.min(end - start, mark.end - mark.start) / 2;
   });
 }
+
+const rejections = (match) => decisions(match).filter((mark) => mark.rejected);
 
 // One action is not labelled twice. The server takes back whatever a decision contradicts.
 function editFor(cards, label, rejected) {

@@ -19,7 +19,7 @@ export function styleOf({ kind, label }) {
 }
 
 export function stateOf({ kind, score, doubtful }) {
-  if (kind === "proposal") return `proposed, ${score.toFixed(2)}${doubtful ? ", doubtful" : ""}`;
+  if (kind === "proposal") return `${doubtful ? "doubtful" : "score"} ${score.toFixed(2)}`;
   return kind === "label" ? "accepted" : "rejected";
 }
 
