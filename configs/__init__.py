@@ -19,7 +19,7 @@ CHECKSUMS = {
     "activitynet": "3eac7f5f",
     "activitynet_captions": "1d831a28",
     "charades": "dce13a77",
-    "custom": "8480bb31",
+    "custom": "06debe09",
     "custom_grounding": "e81d5dff",
     "demo": "8a404563",
     "demo_grounding": "d0b23634",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from owtal_jax.core import suffixes
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.features.formats import video_files
+from owtal_jax.core.features.formats import notices, video_files
 from owtal_jax.core.storage import files
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -64,7 +64,9 @@ class Folder:
 
     def look(self) -> None:
         with self._lock:
-            every = files.find_files(self.path)
+            every = list(files.find_files(self.path))
+            others = [file for file in every if file.suffix.lower() not in suffixes.VIDEO]
+            notices.left_out(self.path, others, "for having no video's extension")
             found = [
                 VideoFile.of(f, self.path) for f in every if f.suffix.lower() in suffixes.VIDEO
             ]

@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from owtal_jax.core import annotations, cli
+from owtal_jax.core import annotations, cli, host
 from owtal_jax.core.annotations.ids import IdIndex, match_predicted
 from owtal_jax.core.annotations.options import DEFAULTS, LabelOptions
 from owtal_jax.core.annotations.records import UNKNOWN
 from owtal_jax.core.errors import InputError, some, suggest
 from owtal_jax.core.features import clips
 from owtal_jax.core.features.clips import Features
-from owtal_jax.core.runtime import host
 from owtal_jax.core.storage import files, folders, guards
 from owtal_jax.core.storage.provenance import Provenance
 from owtal_jax.core.timebase import Timebase

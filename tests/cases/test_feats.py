@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 
-from owtal_jax.app import media
+from owtal_jax.app.folder import Folder
 from owtal_jax.core import suffixes
 from owtal_jax.core.annotations import ids
 from owtal_jax.core.encoders import decoding
@@ -131,13 +131,15 @@ def test_what_is_left_out_is_named_once(tmp_path, caplog):
     (tmp_path / "raw").mkdir()
     for name in ("a.mp4", "a.h264", "raw/a.asf", "z.seq", *(f"{n}.jpg" for n in range(9))):
         (tmp_path / name).touch()
+    folder = Folder(tmp_path)
     for _ in range(2):
-        assert media.find(tmp_path) == {"a": tmp_path / "a.mp4", "raw/a": tmp_path / "raw/a.asf"}
-    twins, others = caplog.messages
+        folder.look()
+    assert [video.path for video in folder.videos.values()] == ["a.mp4", "raw/a.asf"]
+    (twins,), (others,) = folder.left_out, caplog.messages
     assert "a.h264" in twins and "10 files" in others and "z.seq" in others
     (tmp_path / "new.xyz").touch()
-    media.find(tmp_path)
-    assert "1 file," in caplog.messages[2] and "new.xyz" in caplog.messages[2]
+    folder.look()
+    assert "1 file," in caplog.messages[1] and "new.xyz" in caplog.messages[1]
 
 
 def test_damage_anywhere_in_cached_features_is_mended(tmp_path, extractor):

@@ -270,7 +270,6 @@ def test_extracted_features_and_the_review_page_count_the_videos_frames(tmp_path
         "video,start,end,label\na,00:00:00:02,00:00:00:08,x\nb,00:00:00:04,00:00:00:16,x"
     )
     page = Session(tmp_path / "videos", str(labels), None, {}).labels
-    page.match({"a": "a.mp4", "b": "b.mp4"})
     shown = [(m.start, m.end) for own in page.current().videos.values() for m in own.marks]
     assert shown == [(0.2, 0.8)] * 2
 

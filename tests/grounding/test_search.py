@@ -138,7 +138,7 @@ def test_an_example_s_flanks_are_left_out_but_not_its_next_occurrence():
 def test_refresh_encodes_only_what_is_new_and_names_what_is_bad(tmp_path, model, monkeypatch):
     library, encoded, extract = Library(tmp_path, model), [], extraction.extract
     assert library.search("red") == []
-    spy = lambda paths, how: encoded.extend(p.stem for p in paths) or extract(paths, how)  # noqa: E731
+    spy = lambda jobs, how: encoded.extend(j.path.stem for j in jobs) or extract(jobs, how)  # noqa: E731
     monkeypatch.setattr(extraction, "extract", spy)
     for at, name in enumerate(("kept", "changed", "removed")):
         film(tmp_path / f"{name}.mp4", "red", at, at + 6)

@@ -115,7 +115,7 @@ def test_teaching_settles_a_doubt():
 
 def test_a_localizer_passes_on_the_doubt(monkeypatch):
     localizer, video = Localizer.load(RELEASED / "exemplar"), RELEASED / "features/v0.npy"
-    monkeypatch.setattr(Model, "score", lambda *_: None)
+    monkeypatch.setattr(Model, "score", lambda _, videos: videos)
     monkeypatch.setattr(Model, "describe", lambda *_: None)
     monkeypatch.setattr(Model, "decode", lambda *_: VideoPrediction(FOUND[FOUND.label < 2]))
     assert [one.doubtful for one in localizer.predict(video, threshold=0.7)] == [False, True]

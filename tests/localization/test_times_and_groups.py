@@ -53,7 +53,8 @@ def load(settings):
 
 
 def plain(dataset):
-    return [[column.tolist() for column in own] for own in dataset.train.times(dataset.classes)]
+    """Without the columns of rejections."""
+    return [[part.tolist() for part in own[:5]] for own in dataset.train.times(dataset.classes)]
 
 
 MIXED = [

@@ -13,14 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Shaped, UInt8
 
-from owtal_jax.core import progress
+from owtal_jax.core import host, progress
 from owtal_jax.core.encoders import batching, bicubic, decoding, motion, movement
 from owtal_jax.core.encoders.decoding import Frame, UnreadableVideoError
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.encoders.partial import Rows, Share, Store
 from owtal_jax.core.encoders.snippets import Part, Sampler
 from owtal_jax.core.errors import counted
-from owtal_jax.core.runtime import host
 from owtal_jax.core.runtime.inference import RowWise
 
 _MAX_DECODERS, _MAX_THREADS_OF_A_DECODER = 32, 16

@@ -21,10 +21,9 @@ from typing import Any, NoReturn
 
 import psutil
 
-from owtal_jax.core import cli
+from owtal_jax.core import cli, host
 from owtal_jax.core.config.options import RuntimeOptions
 from owtal_jax.core.errors import InputError
-from owtal_jax.core.runtime import host
 from owtal_jax.core.runtime.devices import Devices
 
 _PREPARE, _ANSWER = "prepare", "\0"

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array
 
 from owtal_jax.core import progress
+from owtal_jax.core.host import ahead
 from owtal_jax.core.layers.batch import Batch, Variables
 from owtal_jax.core.runtime.devices import AXIS, Devices
-from owtal_jax.core.runtime.host import ahead
 from owtal_jax.core.runtime.plan import Example, Plan, bucket
 
 _AHEAD = 3

@@ -10,11 +10,11 @@ import threading
 import numpy as np
 import pytest
 
+from owtal_jax.core import host
 from owtal_jax.core.encoders import batching, decoding, extraction
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.features.clips import Inputs
 from owtal_jax.core.features.spec import FeatureSpec
-from owtal_jax.core.runtime import host
 from tests import videos
 
 SECONDS = (3.3, 0.2, 7.0, 2.0, 4.6)

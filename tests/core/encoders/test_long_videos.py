@@ -7,12 +7,12 @@ import av
 import numpy as np
 import pytest
 
+from owtal_jax.core import host
 from owtal_jax.core.encoders import decoding, snippets
 from owtal_jax.core.encoders.extractor import Extractor
 from owtal_jax.core.encoders.frames import FrameIndex, read_index
 from owtal_jax.core.encoders.partial import Share
 from owtal_jax.core.features.formats import video_files
-from owtal_jax.core.runtime import host
 from tests import videos
 
 EVEN = np.arange(620) / 30
