@@ -2,8 +2,8 @@
 
 import { colourOf } from "./classes.js";
 import { $, clamp, count, element, middleElided, setNote, setText, times } from "./dom.js";
-import { stateOf, styleOf } from "./lanes.js";
-import { accept, acceptable, nameOf, reject, retime } from "./marking.js";
+import { styleOf } from "./lanes.js";
+import { accept, acceptable, markOf, nameOf, reject, retime } from "./marking.js";
 import { goTo, timeline } from "./playback.js";
 import { onRecording, running } from "./recording.js";
 import { onState, state } from "./state.js";
@@ -30,7 +30,7 @@ function makeRow(item) {
   const name = nameOf(item) + (item.guesses?.length ? `: ${item.guesses.join(", ")}?` : "");
   // The user's own cells tell apart two rows that have the same times.
   const facts = [times(item, video.duration), ...Object.values(item.extra ?? {})];
-  if (item.kind === "proposal") facts.push(stateOf(item));
+  if (item.kind === "proposal") facts.push(item.doubtful ? "doubtful" : item.score.toFixed(2));
   const row = element(
     "div",
     {
@@ -66,7 +66,7 @@ function drawRows(items, chosen) {
 function drawInspector(item) {
   for (const edge of ["start", "end"]) {
     const isTyping = document.activeElement === $(edge) && item?.key === chosenKey;
-    if (!isTyping) $(edge).value = item?.[edge] ?? "";
+    if (!isTyping) $(edge).value = item ? markOf(item)[edge] ?? "" : "";
     $(edge).disabled = (item?.[edge] ?? null) === null;
   }
   const { start = null, end = null } = item ?? {};

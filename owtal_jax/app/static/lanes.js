@@ -18,8 +18,8 @@ export function styleOf({ kind, label }) {
   return kind === "label" ? "hued" : "muted";
 }
 
-export function stateOf({ kind, score, doubtful }) {
-  if (kind === "proposal") return `${doubtful ? "doubtful" : "score"} ${score.toFixed(2)}`;
+function stateOf({ kind, score, doubtful }) {
+  if (kind === "proposal") return `proposed, ${score.toFixed(2)}${doubtful ? ", doubtful" : ""}`;
   return kind === "label" ? "accepted" : "rejected";
 }
 
