@@ -19,7 +19,12 @@ TIMES = {
 }
 PICTURED = """async () => {
   const player = document.querySelector("#screen video");
-  while (player.seeking) await new Promise((resolve) => setTimeout(resolve, 2));
+  const deadline = performance.now() + 20_000;
+  // One seek may follow another after a moment.
+  for (let calm = 0; calm < 4; calm = player.seeking ? 0 : calm + 1) {
+    if (performance.now() > deadline) throw new Error("The seek never ended.");
+    await new Promise((resolve) => setTimeout(resolve, 4));
+  }
   const pen = new OffscreenCanvas(96, 8).getContext("2d");
   pen.drawImage(player, 0, 0, 96, 8);
   const { data } = pen.getImageData(0, 4, 96, 1);

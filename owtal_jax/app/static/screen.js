@@ -8,6 +8,7 @@ export class Screen {
   #message;
   #shown = null; // {id, stamp, copy}. An answer about any other object comes too late.
   #wanted = null; // {time, plays}, until the video can seek.
+  #next = null; // Where to seek when the seek that is under way has ended.
   #stop = null;
   #callback = 0;
 
@@ -16,7 +17,7 @@ export class Screen {
     const player = this.player = root.querySelector("video");
     this.#message = root.querySelector("p");
     const show = (time) => {
-      if (this.#wanted || player.paused || player.seeking) return;
+      if (this.#wanted || this.#next !== null || player.paused || player.seeking) return;
       const stop = this.#stop;
       if (stop === null || Math.max(time, player.currentTime) < stop) return onFrame(time);
       this.pause();
@@ -31,6 +32,7 @@ export class Screen {
       this.#callback = player.requestVideoFrameCallback(eachFrame);
     };
     player.ontimeupdate = () => document.hidden && show(player.currentTime); // It shows none then.
+    player.onseeked = () => this.#next !== null && this.#chase(this.#next);
     player.onerror = () => this.#cannotPlay();
     // With no width, only the sound could be decoded.
     player.onloadeddata = () => player.videoWidth ? this.#begin() : this.#cannotPlay();
@@ -44,7 +46,7 @@ export class Screen {
   }
 
   close(message) {
-    this.#shown = this.#stop = null;
+    this.#shown = this.#stop = this.#next = null;
     this.#wanted = { time: 0, plays: false };
     this.player.removeAttribute("src");
     this.player.load();
@@ -54,7 +56,13 @@ export class Screen {
   seek(time) {
     this.#stop = null;
     if (this.#wanted) this.#wanted.time = time;
-    else this.player.currentTime = time;
+    else this.#chase(time);
+  }
+
+  // One seek at a time: in Chromium, one that overtakes another may never end.
+  #chase(time) {
+    this.#next = this.player.seeking ? time : null;
+    if (!this.player.seeking) this.player.currentTime = time;
   }
 
   play(stop = null) {
@@ -94,7 +102,8 @@ export class Screen {
   #cannotPlay() {
     if (!this.#shown) return;
     const { id, stamp, copy } = this.#shown;
-    this.#wanted ??= { time: this.player.currentTime, plays: false };
+    this.#wanted ??= { time: this.#next ?? this.player.currentTime, plays: false };
+    this.#next = null;
     if (copy) this.#fail(`This browser cannot play ${id}. Try another browser.`);
     else this.#load(this.#shown = { id, stamp, copy: 1 });
   }

@@ -25,7 +25,7 @@ SMOOTHINGS = (0.0, 0.7, 1.2, 2.0, 3.5)
 _USUAL_SMOOTHING = 1.2
 _BLEND_WEIGHTS, _SLIGHT_AP = (0.0, 0.2, 0.4), 0.005
 _CAUTIONS, _EVIDENCE_ROWS, _SLIGHT_F1 = (0.1, 0.3, 1.0, 3.0), (3, 6, 12), 0.01
-_MANY_ACTIONS = 100
+_FEW_ACTIONS, _MANY_ACTIONS = 20, 100
 _TIOUS = (0.3, 0.5, 0.7)
 _LEAST_SCORES = np.linspace(0.05, 0.5, 19)
 _FEW_SEGMENTS = 19  # With fewer, a new one is the most novel more often than AUTO_SHARE.
@@ -80,7 +80,8 @@ def for_sequence(videos: Sequence[Video]) -> Arrays:
     brief = min(float(np.exp(model.lengths[:-1, 0].min())), scales.SHORTEST_ROWS)
     weights = [rows / brief for rows in _EVIDENCE_ROWS]
     # Among few actions, two more that are found are chance, and must not swing the whole list.
-    chance = max(2 / max(sum(map(len, marked)), 1) - 2 / _MANY_ACTIONS, 0)
+    actions = min(max(sum(map(len, marked)), _FEW_ACTIONS), _MANY_ACTIONS)
+    chance = 2 / actions - 2 / _MANY_ACTIONS
     cautions = _near_best(_CAUTIONS, lambda caution: f1(caution, weights[1]), _SLIGHT_F1 + chance)
     caution = float(np.exp(np.log(cautions).mean()))
     lead = {weights[1]: chance}
